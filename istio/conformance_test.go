@@ -3,7 +3,7 @@ package istio_test
 import (
 	"testing"
 
-	"github.com/trafficshift/trafficshift/internal/kubeharness"
+	"github.com/trafficshift/trafficshift/internal/testsupport/kubeharness"
 	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/router/routertest"
 )

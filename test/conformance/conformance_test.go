@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
-	"github.com/trafficshift/trafficshift/internal/kubeharness"
+	"github.com/trafficshift/trafficshift/internal/testsupport/kubeharness"
 	"github.com/trafficshift/trafficshift/router/routertest"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
 )

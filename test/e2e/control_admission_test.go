@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/trafficshift/trafficshift/internal/meshsim"
+	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 )
 
 // Unit tests rely on meshsim for istiod's verdict, so hold it to the real one.
@@ -29,7 +29,7 @@ func TestMeshsimRefusesWhatIstiodRefuses(t *testing.T) {
 		}
 	}
 
-	data, err := os.ReadFile("../../internal/meshsim/testdata/admission.json")
+	data, err := os.ReadFile("../../internal/testsupport/meshsim/testdata/admission.json")
 	must(t, err)
 	var cases []map[string]any
 	must(t, json.Unmarshal(data, &cases))

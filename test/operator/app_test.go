@@ -22,7 +22,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/examples/operator/api/v1alpha1"
 	"github.com/trafficshift/trafficshift/examples/operator/controller"
-	"github.com/trafficshift/trafficshift/internal/meshsim"
+	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
 )
 

@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/trafficshift/trafficshift/internal/scenario"
+	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
 )
 

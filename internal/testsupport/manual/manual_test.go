@@ -14,14 +14,14 @@ import (
 	"github.com/trafficshift/trafficshift/appmesh"
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
 	"github.com/trafficshift/trafficshift/gatewayapi"
-	"github.com/trafficshift/trafficshift/internal/scenario"
+	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/router"
 )
 
 // read returns every file of the repository that has an extension, by path.
 func read(t *testing.T, extension string) map[string]string {
 	files := map[string]string{}
-	err := filepath.WalkDir(filepath.Join("..", ".."), func(path string, _ fs.DirEntry, err error) error {
+	err := filepath.WalkDir(filepath.Join("..", "..", ".."), func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != extension {
 			return err
 		}
@@ -106,7 +106,7 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 			with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"a": "b"} }), sticky,
 		},
 	}
-	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | App Mesh |\n")
+	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | App Mesh |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	lines := strings.Split(table, "\n")[1:]
 	w.Check(len(lines) == len(rows), "the table has %d rows, and the test %d", len(lines), len(rows))
@@ -125,7 +125,7 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 
 func TestProvidersDoNotImportEachOthersClients(t *testing.T) {
 	for pkg, foreign := range map[string]string{"appmesh": "k8s.io/", "istio": "github.com/aws/", "gatewayapi": "istio.io/", "router/routertest": "k8s.io/"} {
-		out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../"+pkg).Output()
+		out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../../"+pkg).Output()
 		if err != nil || strings.Contains(string(out), foreign) {
 			t.Errorf("%s imports %s, or cannot be listed: %v", pkg, foreign, err)
 		}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/trafficshift/trafficshift/internal/meshsim"
+	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 )
 
 func TestIstioTakesTheFirstMatch(t *testing.T) {
