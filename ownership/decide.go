@@ -51,7 +51,17 @@ type Facts struct {
 	OtherOwners bool
 	// Outlived is set when a route to the object would not be collected with the owner.
 	Outlived bool
-	Proof    Proof
+	// RoutesUnchecked is set when nobody has looked for such a route, so that Outlived says nothing.
+	RoutesUnchecked bool
+	// Proof is the result of the latest lookup, which may be that of an earlier call.
+	Proof Proof
+}
+
+// NeedsLookups reports whether Outlived and Proof could change the decision. They cost
+// requests, so a caller may leave them out when it is false.
+func (f Facts) NeedsLookups() bool {
+	_, decided := proposeWithoutLookups(f)
+	return !decided
 }
 
 // Decision is a strategy and the reason for it.
@@ -98,24 +108,45 @@ func Decide(facts Facts, policy Policy) (Decision, error) {
 	return Decision{}, fmt.Errorf("%w: the policy chose %q, but %s", ErrUnsafe, chosen.Strategy, proposed.Reason)
 }
 
+// Inherit returns the strategy for an object that is being handed back. No lookup is made for
+// it, so it keeps the strategy that previous had for it, as far as that is still safe for owner.
+func Inherit(strategy Strategy, previous, owner Owner) Decision {
+	if strategy == OwnerReference && previous.UID != owner.UID {
+		return Decision{Label, "the owner has a new UID, which has not been looked up"}
+	}
+	return Decision{strategy, "it was chosen while the object was in use"}
+}
+
 func propose(f Facts) Decision {
+	if decision, decided := proposeWithoutLookups(f); decided {
+		return decision
+	}
 	switch {
-	case !f.Created:
-		return Decision{Shared, "the object was there before us"}
-	case f.DeclaredShared:
-		return Decision{Shared, "the object is declared shared"}
-	case f.OtherOwners:
-		return Decision{Label, "the object has other owners"}
-	case f.Owner.UID == "" || f.Owner.APIVersion == "":
-		return Decision{Label, "the owner is not a Kubernetes object"}
-	case f.Owner.Namespace != "" && f.Owner.Namespace != f.Namespace:
-		return Decision{Label, "the owner is in another namespace"}
 	case f.Outlived:
 		return Decision{Label, "a route to the object would outlive the owner"}
 	case f.Proof == Forbidden:
 		return Decision{Label, "we may not read the owner in the object's cluster"}
 	case f.Proof != Present:
 		return Decision{Label, "the owner is not in the object's cluster"}
+	case f.RoutesUnchecked:
+		return Decision{Label, "a route to the object might outlive the owner"}
 	}
 	return Decision{OwnerReference, "the garbage collector can see the owner"}
+}
+
+// proposeWithoutLookups applies the rules that rest on the object and the owner alone.
+func proposeWithoutLookups(f Facts) (decision Decision, decided bool) {
+	switch {
+	case !f.Created:
+		return Decision{Shared, "the object was there before us"}, true
+	case f.DeclaredShared:
+		return Decision{Shared, "the object is declared shared"}, true
+	case f.OtherOwners:
+		return Decision{Label, "the object has other owners"}, true
+	case f.Owner.UID == "" || f.Owner.APIVersion == "":
+		return Decision{Label, "the owner is not a Kubernetes object"}, true
+	case f.Owner.Namespace != "" && f.Owner.Namespace != f.Namespace:
+		return Decision{Label, "the owner is in another namespace"}, true
+	}
+	return Decision{}, false
 }

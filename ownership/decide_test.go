@@ -32,6 +32,7 @@ func TestDecide(t *testing.T) {
 		"other namespace":      {func(f *ownership.Facts) { f.Namespace = "zoo" }, ownership.Label},
 		"no namespace":         {func(f *ownership.Facts) { f.Namespace = "" }, ownership.Label},
 		"outlived":             {func(f *ownership.Facts) { f.Outlived = true }, ownership.Label},
+		"routes unchecked":     {func(f *ownership.Facts) { f.RoutesUnchecked = true }, ownership.Label},
 		"absent":               {func(f *ownership.Facts) { f.Proof = ownership.Absent }, ownership.Label},
 		"forbidden":            {func(f *ownership.Facts) { f.Proof = ownership.Forbidden }, ownership.Label},
 		"not looked up":        {func(f *ownership.Facts) { f.Proof = ownership.NotLookedUp }, ownership.Label},
@@ -62,6 +63,18 @@ func TestForceAppliesOnlyToWhatWeCreate(t *testing.T) {
 	} {
 		if got, err := ownership.Decide(f, ownership.Force(ownership.Label)); err != nil || got.Strategy != want {
 			t.Errorf("%+v: got %+v, %v", f, got, err)
+		}
+	}
+}
+
+func TestLookupsAreNeededOnlyWhereTheyCouldGiveAnOwnerReference(t *testing.T) {
+	for f, want := range map[ownership.Facts]bool{
+		facts(func(f *ownership.Facts) { f.Proof = ownership.NotLookedUp }): true,
+		facts(func(f *ownership.Facts) { f.Created = false }):               false,
+		facts(func(f *ownership.Facts) { f.Namespace = "zoo" }):             false,
+	} {
+		if f.NeedsLookups() != want {
+			t.Errorf("%+v: want %v", f, want)
 		}
 	}
 }
