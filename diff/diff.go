@@ -1,8 +1,9 @@
 // Package diff builds a whole desired value on a copy of the live one, compares the two,
 // and renders the changes. It is useful in any controller.
 //
-// There is deliberately no function that compares two values of the caller's. With one,
-// it is easy to mutate the live object, compare it with itself, and never write.
+// There is deliberately no function that just compares two values of the caller's. With one,
+// it is easy to mutate the live object, compare it with itself, and never write. Build and
+// Baseline both notice that mistake.
 package diff
 
 import (
@@ -13,7 +14,7 @@ import (
 )
 
 var (
-	// ErrLiveMutated means that the function given to Build changed the live value.
+	// ErrLiveMutated means that the live value was changed while the desired one was built.
 	ErrLiveMutated = errors.New("the live value was changed instead of its copy")
 	// ErrUncomparable means that a value could not be copied or compared: it is cyclic, say.
 	ErrUncomparable = delta.ErrUncomparable
@@ -29,10 +30,31 @@ type Change struct {
 	New any `json:"new,omitempty"`
 }
 
-// Option adjusts how Build compares.
+// Option adjusts how values are compared.
 type Option func(*options)
 
-type options struct{ present []string }
+type options struct {
+	present []string
+	// allPresent makes every empty object differ from none.
+	allPresent bool
+}
+
+func comparerFor(opts []Option) delta.Comparer {
+	var o options
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	if o.allPresent {
+		return delta.Comparer{}
+	}
+	return delta.Comparer{Present: o.isPresent}
+}
+
+// AllPresent makes an empty object differ from none at every key. It suits a desired value
+// that was made from the live one, and so spells everything as the server does.
+func AllPresent() Option { return func(o *options) { o.allPresent = true } }
 
 // Present names more keys of a raw JSON tree at which an empty object differs from none.
 func Present(keys ...string) Option {
@@ -53,13 +75,7 @@ func Present(keys ...string) Option {
 // message or has a DeepCopy method on its value. Mutate must leave that alone.
 func Build[T any](live T, mutate func(desired *T) error, opts ...Option) (desired T, changes []Change, err error) {
 	var zero T
-	var o options
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&o)
-		}
-	}
-	before, err := delta.Clone(live)
+	baseline, err := NewBaseline(live)
 	if err != nil {
 		return zero, nil, err
 	}
@@ -71,23 +87,13 @@ func Build[T any](live T, mutate func(desired *T) error, opts ...Option) (desire
 			return zero, nil, err
 		}
 	}
-	comparer := delta.Comparer{Present: o.isPresent}
-	if strayed, err := comparer.Compare(before, live); err != nil {
+	if changes, err = baseline.Compare(desired, opts...); err != nil {
 		return zero, nil, err
-	} else if len(strayed) > 0 {
-		return zero, nil, ErrLiveMutated
-	}
-	found, err := comparer.Compare(before, desired)
-	if err != nil {
-		return zero, nil, err
-	}
-	for _, change := range found {
-		changes = append(changes, Change(change))
 	}
 	return desired, changes, nil
 }
 
-func (o *options) isPresent(parent, key string) bool {
+func (o options) isPresent(parent, key string) bool {
 	switch parent {
 	case "withoutHeaders", "queryParams":
 		return true

@@ -39,10 +39,13 @@ type Step struct {
 	Action Action `json:"action"`
 	Object Ref    `json:"object"`
 	// Changes are those to the object's content. They are empty for a delete, and for a
-	// write that only keeps the books.
+	// write that changes only the record.
 	Changes []Change `json:"changes,omitempty"`
 	// Note says what the write does besides Changes.
 	Note string `json:"note,omitempty"`
+	// Reason is package ownership's, for a step that claims, releases or deletes its object or
+	// changes how it is owned. String leaves it out.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Plan is a list of writes, in the order in which they are made.
