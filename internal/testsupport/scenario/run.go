@@ -26,10 +26,13 @@ func Run(t *testing.T, platform func() Platform) {
 			test(NewWorld(t, platform(), namespace))
 		})
 	}
-	for i, own := range [][]func(*World){slices.Concat(istioScenarios(), subsetScenarios(), templateScenarios()), gatewayScenarios()} {
+	for i, own := range [][]func(*World){
+		slices.Concat(istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios()),
+		slices.Concat(gatewayScenarios(), gatewayGuardScenarios()),
+	} {
 		m := Meshes()[i]
 		t.Run(m.Name, func(t *testing.T) {
-			for _, group := range [][]func(*World, Mesh){weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios()} {
+			for _, group := range [][]func(*World, Mesh){weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios()} {
 				for _, scenario := range group {
 					run(t, scenario, func(w *World) { scenario(w, m) })
 				}
