@@ -52,34 +52,36 @@ func (f Listers) List(_ context.Context, kind schema.GroupVersionKind, namespace
 	return nil, errNotCached
 }
 
-// get returns nil if there is no such object. It reads live on first sight, and until the cache
-// has caught up.
-func (c *Cluster) get(ctx context.Context, a address, live bool, by holder) (jsontree.Tree, error) {
+// get reads an object that we may write, and returns nil if there is none. The cache is used only
+// once it is known to be up to date, so the first read of each object goes to the API server.
+func (c *Cluster) get(ctx context.Context, a address, live bool, claim string) (jsontree.Tree, error) {
 	if !live {
-		if object, ok := c.cached(ctx, a); ok && c.hints.confirm(a, object) {
+		if object, ok := c.cached(ctx, a); ok && c.versions.confirm(a, object) {
 			return object, nil
 		}
 	}
-	began := c.hints.clock()
+	writesBefore := c.versions.writeCount()
 	object, err := c.fetch(ctx, a)
 	if err == nil {
-		c.hints.read(a, object, began, by)
+		c.versions.recordRead(a, object, writesBefore, claim)
 	}
 	return object, err
 }
 
-// peek is get for an object that is not to be written. It trusts the cache on first sight, and
-// leaves no hint.
-func (c *Cluster) peek(ctx context.Context, a address, live bool) (jsontree.Tree, error) {
+// getReadOnly is get for an object that we will not write. It trusts the cache unless that is
+// behind a version we have seen, and it does not start tracking the object.
+func (c *Cluster) getReadOnly(ctx context.Context, a address, live bool) (jsontree.Tree, error) {
 	if !live {
-		if object, ok := c.cached(ctx, a); ok && (!c.hints.has(a) || c.hints.confirm(a, object)) {
+		object, ok := c.cached(ctx, a)
+		if ok && (!c.versions.has(a) || c.versions.confirm(a, object)) {
 			return object, nil
 		}
 	}
 	return c.fetch(ctx, a)
 }
 
-// cached reports whether the cache has an answer, which may be nil.
+// cached looks an object up in the cache. If ok is false the cache cannot say, and the API server
+// must be asked. A nil object with ok set means that the object does not exist.
 func (c *Cluster) cached(ctx context.Context, a address) (object jsontree.Tree, ok bool) {
 	if c.cache == nil {
 		return nil, false
@@ -88,39 +90,48 @@ func (c *Cluster) cached(ctx context.Context, a address) (object jsontree.Tree, 
 	if err == nil {
 		return treeOf(a.kind, found)
 	}
-	return nil, apierrors.IsNotFound(err) && !uninstalled(err)
+	return nil, apierrors.IsNotFound(err) && !isKindNotServed(err)
 }
 
+// list reads a collection from the cache if that is up to date and usable, and otherwise from the
+// API server.
 func (c *Cluster) list(ctx context.Context, a address, selector labels.Selector, live bool) ([]jsontree.Tree, error) {
-	if live || c.cache == nil || !c.caughtUp(ctx, a) {
+	if live || c.cache == nil || !c.cacheHasCaughtUp(ctx, a) {
 		return c.fetchAll(ctx, a, selector)
 	}
 	found, err := c.cache.List(ctx, a.kind.GroupVersionKind, a.namespace, selector)
-	objects, ok := make([]jsontree.Tree, len(found)), err == nil
-	for i := 0; ok && i < len(found); i++ {
-		objects[i], ok = treeOf(a.kind, found[i])
-	}
-	if !ok {
+	if err != nil {
 		return c.fetchAll(ctx, a, selector)
+	}
+	objects := make([]jsontree.Tree, len(found))
+	for i, item := range found {
+		object, ok := treeOf(a.kind, item)
+		if !ok {
+			return c.fetchAll(ctx, a, selector)
+		}
+		objects[i] = object
 	}
 	return objects, nil
 }
 
-// caughtUp reports whether the cache has all our writes to a collection.
-func (c *Cluster) caughtUp(ctx context.Context, collection address) bool {
-	for _, a := range c.hints.unconfirmed(collection) {
-		if object, ok := c.cached(ctx, a); !ok || !c.hints.confirm(a, object) {
+// cacheHasCaughtUp reports whether the cache has all our writes to a collection.
+func (c *Cluster) cacheHasCaughtUp(ctx context.Context, collection address) bool {
+	for _, a := range c.versions.unconfirmed(collection) {
+		if object, ok := c.cached(ctx, a); !ok || !c.versions.confirm(a, object) {
 			return false
 		}
 	}
 	return true
 }
 
+// treeOf converts a cached object to raw JSON. It refuses typed objects other than Services, Pods
+// and EndpointSlices, because their Go types may have dropped fields that we would write back.
 func treeOf(kind Kind, object runtime.Object) (jsontree.Tree, bool) {
 	if raw, ok := object.(runtime.Unstructured); ok {
 		return raw.UnstructuredContent(), true
 	}
-	if object == nil || kind != serviceKind() && kind != podKind() && kind != sliceKind() {
+	mayBeTyped := kind == serviceKind() || kind == podKind() || kind == sliceKind()
+	if object == nil || !mayBeTyped {
 		return nil, false
 	}
 	tree, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)

@@ -17,10 +17,10 @@ import (
 // Cluster is a connection to one API server. Make one for each cluster, and share it among all
 // routers: they then take turns on an object instead of conflicting. It is safe for concurrent use.
 type Cluster struct {
-	client *rest.RESTClient
-	cache  Cache
-	hints  hints
-	locks  locks
+	client   *rest.RESTClient
+	cache    Cache
+	versions versionTracker
+	locks    locks
 }
 
 // Option adjusts Connect.
@@ -71,7 +71,8 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 	return c, nil
 }
 
-// logWarnings keeps client-go from printing them.
+// logWarnings sends the API server's warnings to the context's logger. By default client-go would
+// print them.
 type logWarnings struct{}
 
 func (logWarnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {

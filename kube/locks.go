@@ -10,44 +10,50 @@ import (
 
 // locks makes the routers of one process take turns on an object.
 type locks struct {
-	mu    sync.Mutex
-	turns map[diff.Ref]*turn
+	mu       sync.Mutex
+	byObject map[diff.Ref]*objectLock
 }
 
-type turn struct {
+// objectLock is a mutex whose wait can be cancelled. Whoever has put a value in token holds it.
+type objectLock struct {
 	token chan struct{}
+	// users counts the holder and the waiters, so that an idle lock can be deleted.
 	users int
 }
 
 func (l *locks) acquire(ctx context.Context, ref diff.Ref) error {
 	l.mu.Lock()
-	if l.turns == nil {
-		l.turns = map[diff.Ref]*turn{}
+	if l.byObject == nil {
+		l.byObject = map[diff.Ref]*objectLock{}
 	}
-	t := l.turns[ref]
-	if t == nil {
-		t = &turn{token: make(chan struct{}, 1)}
-		l.turns[ref] = t
+	lock := l.byObject[ref]
+	if lock == nil {
+		lock = &objectLock{token: make(chan struct{}, 1)}
+		l.byObject[ref] = lock
 	}
-	t.users++
+	lock.users++
 	l.mu.Unlock()
 	select {
-	case t.token <- struct{}{}:
+	case lock.token <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		l.leave(ref)
+		l.removeUser(ref)
 		return &router.Error{Kind: router.ErrRetry, Object: ref, Message: "another router is writing it", Cause: ctx.Err()}
 	}
 }
 
-func (l *locks) release(ref diff.Ref) { <-l.leave(ref).token }
+func (l *locks) release(ref diff.Ref) {
+	lock := l.removeUser(ref)
+	<-lock.token
+}
 
-func (l *locks) leave(ref diff.Ref) *turn {
+func (l *locks) removeUser(ref diff.Ref) *objectLock {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := l.turns[ref]
-	if t.users--; t.users == 0 {
-		delete(l.turns, ref)
+	lock := l.byObject[ref]
+	lock.users--
+	if lock.users == 0 {
+		delete(l.byObject, ref)
 	}
-	return t
+	return lock
 }

@@ -17,6 +17,7 @@ func claimID(key string) string {
 	return ""
 }
 
+// marksOf reads the claims and owner references from an object's metadata.
 func marksOf(metadata jsontree.Tree) (marks ownership.Marks) {
 	for _, field := range [...]string{"labels", "annotations"} {
 		for key, value := range jsontree.Map(metadata, field) {
@@ -45,12 +46,15 @@ func marksOf(metadata jsontree.Tree) (marks ownership.Marks) {
 	return marks
 }
 
-// marked returns a copy of metadata that has these marks and no others.
-func marked(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
+// withMarks returns a copy of metadata that has these marks and no others.
+func withMarks(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
 	unmarked := func(field string) jsontree.Tree {
 		values := jsontree.Tree{}
 		for key, value := range jsontree.Map(metadata, field) {
-			if claimID(key) == "" && key != ownership.ClaimedLabel && (key != manifest.KeysAnnotation || len(marks.Claims) > 0) {
+			isMark := claimID(key) != "" || key == ownership.ClaimedLabel
+			// The list of generated keys is removed along with the last claim.
+			isObsolete := key == manifest.KeysAnnotation && len(marks.Claims) == 0
+			if !isMark && !isObsolete {
 				values[key] = value
 			}
 		}
@@ -77,7 +81,8 @@ func marked(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
 	for field, value := range map[string]any{
 		"labels": jsontree.OrNil(labels), "annotations": jsontree.OrNil(annotations), "ownerReferences": jsontree.OrNil(references),
 	} {
-		if out[field] = value; value == nil {
+		out[field] = value
+		if value == nil {
 			delete(out, field)
 		}
 	}

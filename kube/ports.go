@@ -11,7 +11,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// portsOf returns none for a Service that is missing.
+// portsOf returns a Service's ports, or none if the Service is missing.
 func portsOf(ctx context.Context, view *View, namespace, name string) ([]any, error) {
 	service, err := view.Get(ctx, serviceRef(namespace, name))
 	if service == nil {
@@ -37,23 +37,27 @@ func checkPort(ctx context.Context, view *View, namespace string, b router.Backe
 	return err
 }
 
-// derivePort finds the port of a target's Service that stands for its source's.
+// derivePort chooses the port for a new target that is modelled on an existing one, its source. If
+// the target inherited a port number that its own Service lacks, it gets the port of the same name,
+// or the only port if neither Service has several.
 func derivePort(ctx context.Context, view *View, namespace string, source, target driver.Target) (int32, error) {
 	number := target.Backend.Port
 	if number == 0 || number != source.Backend.Port || target.Backend.Service == source.Backend.Service {
 		return number, nil
 	}
-	ours, err := portsOf(ctx, view, namespace, target.Backend.Service)
-	if len(ours) == 0 || indexOfPort(ours, number) >= 0 {
+	targetPorts, err := portsOf(ctx, view, namespace, target.Backend.Service)
+	if len(targetPorts) == 0 || indexOfPort(targetPorts, number) >= 0 {
 		return number, err
 	}
-	theirs, err := portsOf(ctx, view, namespace, source.Backend.Service)
+	sourcePorts, err := portsOf(ctx, view, namespace, source.Backend.Service)
 	if err != nil {
 		return 0, err
 	}
-	at := indexOfPort(theirs, number)
-	for _, port := range ours {
-		if len(ours) == 1 && len(theirs) <= 1 || at >= 0 && jsontree.String(port, "name") == jsontree.String(theirs[at], "name") {
+	at := indexOfPort(sourcePorts, number)
+	onlyChoice := len(targetPorts) == 1 && len(sourcePorts) <= 1
+	for _, port := range targetPorts {
+		sameName := at >= 0 && jsontree.String(port, "name") == jsontree.String(sourcePorts[at], "name")
+		if onlyChoice || sameName {
 			return int32(jsontree.Int(port, "port")), nil
 		}
 	}

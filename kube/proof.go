@@ -15,7 +15,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// prove looks an owner up as the garbage collector of a kind's cluster would.
+// prove reports whether an owner exists in the cluster that holds objects of a kind. That cluster's
+// garbage collector would delete an object whose owner reference it cannot resolve.
 func (s *store) prove(ctx context.Context, kind string, owner ownership.Owner) (ownership.Proof, error) {
 	cluster, _ := s.locate(diff.Ref{Kind: kind})
 	metadata, err := cluster.ownerMetadata(ctx, owner)
@@ -31,6 +32,8 @@ func (s *store) prove(ctx context.Context, kind string, owner ownership.Owner) (
 	return ownership.Absent, nil
 }
 
+// ownerMetadata finds the owner's resource by discovery and reads its metadata. It returns nil if
+// the cluster cannot have such an object.
 func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jsontree.Tree, error) {
 	kind := Kind{GroupVersionKind: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)}
 	for _, segment := range []string{kind.Group, kind.Version, owner.Namespace, owner.Name} {
@@ -41,8 +44,9 @@ func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jso
 	served, err := send(ctx, c.client.Get().AbsPath(kind.root()))
 	for _, resource := range jsontree.List(served, "resources") {
 		kind.Resource = jsontree.String(resource, "name")
-		if jsontree.String(resource, "kind") == owner.Kind && !strings.Contains(kind.Resource, "/") &&
-			jsontree.Get(resource, "namespaced") == (owner.Namespace != "") {
+		isSubresource := strings.Contains(kind.Resource, "/")
+		sameScope := jsontree.Get(resource, "namespaced") == (owner.Namespace != "")
+		if jsontree.String(resource, "kind") == owner.Kind && !isSubresource && sameScope {
 			object, err := send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
 			return jsontree.Map(object, "metadata"), err
 		}

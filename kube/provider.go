@@ -66,18 +66,21 @@ func checkCluster(mesh, workloads *Cluster) error {
 	return nil
 }
 
+// configure completes a provider's Config with what all Kubernetes providers share.
 func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 	c := p.Config
 	s := &store{
 		mesh: cluster, workloads: cmp.Or(p.Workloads, cluster), kinds: slices.Concat(p.RouteKinds, p.DestinationKinds, p.ReadKinds),
 		namespace: c.Namespace, objects: c.Objects,
 	}
-	s.holder = holder(c.Owner.ClaimID(c.Provider))
+	s.claim = c.Owner.ClaimID(c.Provider)
 	c.Store, c.Check, c.Prove, c.Lock, c.Forget = s, s.workloads.check, s.prove, s.lock, s.forget
 	written := len(s.kinds) - len(p.ReadKinds)
 	c.Kinds = make([]driver.Kind, written, written+1)
 	for i, kind := range s.kinds[:written] {
-		if c.Kinds[i].Name = kind.Kind; i >= len(p.RouteKinds) {
+		c.Kinds[i].Name = kind.Kind
+		if i >= len(p.RouteKinds) {
+			// A destination must exist before a route names it.
 			c.Kinds[i].Layer = -1
 		}
 	}
@@ -95,7 +98,8 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		return validate(want)
 	}
 	c.Derive = func(ctx context.Context, view *View, in diff.Ref, source, target driver.Target) (_ driver.Target, err error) {
-		if target.Backend.Port, err = derivePort(ctx, view, s.namespace, source, target); err != nil || derive == nil {
+		target.Backend.Port, err = derivePort(ctx, view, s.namespace, source, target)
+		if err != nil || derive == nil {
 			return target, err
 		}
 		return derive(ctx, view, in, source, target)

@@ -20,20 +20,24 @@ func (c *Cluster) Readiness() router.Readiness {
 
 const serviceNameLabel = "kubernetes.io/service-name"
 
+// check is the default readiness. It reads EndpointSlices where the Service already selects the
+// backend's pods, and the Pods themselves where it does not.
 func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
 	b := probe.Backend
 	endpoints := func() (router.Health, error) {
 		return c.anyReady(ctx, address{kind: sliceKind(), namespace: probe.Namespace}, map[string]string{serviceNameLabel: b.Service}, hasReadyEndpoint, live)
 	}
-	if len(b.Revision) == 0 { // then the Service matters only if it has no endpoint
+	if len(b.Revision) == 0 {
+		// The Service is read only if it has no ready endpoint, to tell empty from missing.
 		if health, err := endpoints(); health != router.Empty {
 			return health, err
 		}
 	}
-	service, err := c.peek(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
-	if err == nil && service == nil && b.CloneOf != "" { // as in a plan, which creates nothing
+	service, err := c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
+	if err == nil && service == nil && b.CloneOf != "" {
+		// The clone does not exist yet, as during a Plan, so judge by its source.
 		b.Service = b.CloneOf
-		service, err = c.peek(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
+		service, err = c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
 	}
 	switch {
 	case err != nil:
@@ -45,10 +49,10 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	case len(b.Revision) == 0:
 		return router.Empty, nil
 	}
-	selector, selected, reaimed := selectorOf(service), true, b.Pin || b.CloneOf != ""
+	selector, selected, retargeted := selectorOf(service), true, b.Pin || b.CloneOf != ""
 	for key, value := range b.Revision {
 		current, set := selector[key]
-		if set && current != value && !reaimed {
+		if set && current != value && !retargeted {
 			return router.Empty, nil // the Service selects another revision
 		}
 		selected = selected && set && current == value
@@ -56,7 +60,8 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	if selected {
 		return endpoints()
 	}
-	if reaimed { // the labels of an earlier revision are about to go
+	if retargeted {
+		// The labels of an earlier revision are about to be replaced, so they must not count.
 		selector = unpinnedSelector(objectOf(serviceKind().Kind, service))
 	}
 	return c.anyReady(ctx, address{kind: podKind(), namespace: probe.Namespace}, labels.Merge(selector, b.Revision), isReadyPod, live)

@@ -40,7 +40,8 @@ func (c *Cluster) request(method string, a address) *rest.Request {
 	if a.namespace != "" {
 		path += "/namespaces/" + a.namespace
 	}
-	if path += "/" + a.kind.Resource; a.name != "" && method != http.MethodPost {
+	path += "/" + a.kind.Resource
+	if a.name != "" && method != http.MethodPost {
 		path += "/" + a.name
 	}
 	return c.client.Verb(method).AbsPath(path)
@@ -60,8 +61,8 @@ func send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
 // fetch reads from the API server. It returns nil if there is no such object.
 func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
 	object, err := send(ctx, c.request(http.MethodGet, a))
-	if err != nil && (!apierrors.IsNotFound(err) || uninstalled(err)) {
-		return nil, failure("get", a, err)
+	if err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)) {
+		return nil, requestError("get", a, err)
 	}
 	return object, nil
 }
@@ -74,7 +75,7 @@ func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selec
 	}
 	list, err := send(ctx, request)
 	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, failure("list", a, err)
+		return nil, requestError("list", a, err)
 	}
 	var objects []jsontree.Tree
 	for _, item := range jsontree.List(list, "items") {
@@ -85,16 +86,22 @@ func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selec
 	return objects, nil
 }
 
-// uninstalled tells a missing kind from a missing object, which the server names.
-func uninstalled(err error) bool {
+// isKindNotServed reports whether a 404 is about the kind, as when its CRD is not installed. A 404
+// for a missing object has the name of that object in its details.
+func isKindNotServed(err error) bool {
 	var status apierrors.APIStatus
-	return apierrors.IsNotFound(err) && errors.As(err, &status) && (status.Status().Details == nil || status.Status().Details.Name == "")
+	if !apierrors.IsNotFound(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.Status().Details
+	return details == nil || details.Name == ""
 }
 
-func failure(verb string, a address, err error) error {
+// requestError turns the error of a request into a router.Error that says what to do about it.
+func requestError(verb string, a address, err error) error {
 	e := &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "cannot " + verb + " it", Cause: err}
 	switch {
-	case uninstalled(err):
+	case isKindNotServed(err):
 		e.Kind = router.ErrUnsupported
 		e.Message = fmt.Sprintf("the cluster does not serve %s at version %s; install that CRD", a.kind.GroupVersionResource().GroupResource(), a.kind.Version)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && verb != "create":

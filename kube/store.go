@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/trafficshift/trafficshift/diff"
@@ -26,12 +23,15 @@ import (
 type store struct {
 	mesh, workloads *Cluster
 	kinds           []Kind
-	// namespace is the backends'. With those of the objects, it is where we may surely read.
+	// namespace is that of the backends. It and the namespaces of the configured objects are
+	// listed one by one if a cluster-wide list is forbidden.
 	namespace string
 	objects   []driver.Selection
-	holder    holder
+	// claim is the router's claim ID, under which the versions that it sees are tracked.
+	claim string
 }
 
+// locate returns where an object lives. Any kind that is not the provider's is a Service.
 func (s *store) locate(ref diff.Ref) (*Cluster, address) {
 	for _, kind := range s.kinds {
 		if kind.Kind == ref.Kind {
@@ -55,72 +55,11 @@ func objectOf(kind string, body jsontree.Tree) *Object {
 
 func (s *store) Get(ctx context.Context, ref diff.Ref, live bool) (*Object, error) {
 	cluster, a := s.locate(ref)
-	body, err := cluster.get(ctx, a, live, s.holder)
+	body, err := cluster.get(ctx, a, live, s.claim)
 	return objectOf(ref.Kind, body), err
 }
 
-func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Object, error) {
-	cluster, a := s.locate(diff.Ref{Kind: query.Kind, Namespace: query.Namespace})
-	if a.kind == serviceKind() {
-		a.namespace = cmp.Or(a.namespace, s.namespace)
-	}
-	selector, own := labels.Everything(), claimID(query.Label) != ""
-	if query.Label != "" {
-		exists, err := labels.NewRequirement(query.Label, selection.Exists, nil)
-		if err != nil {
-			return nil, &router.Error{Kind: router.ErrInvalid, Cause: err}
-		}
-		selector = selector.Add(*exists)
-	}
-	// A new process cannot know whether its cache has what the last one wrote.
-	live = live || own && !cluster.hints.has(searchOf(query.Label))
-	began := cluster.hints.clock()
-	bodies, err := cluster.list(ctx, a, selector, live)
-	if errors.Is(err, router.ErrForbidden) && a.namespace == "" && s.namespace != "" {
-		bodies, err = s.listWhereAllowed(ctx, cluster, a, selector)
-	}
-	if err != nil {
-		return nil, err
-	}
-	objects := make([]*Object, len(bodies))
-	for i, body := range bodies {
-		objects[i] = objectOf(query.Kind, body)
-		// Whoever reads an object only by listing must still be able to correct its hint.
-		if found := (address{a.kind, objects[i].Ref.Namespace, objects[i].Ref.Name}); live && query.Label != ownership.ClaimedLabel && (own || cluster.hints.has(found)) {
-			cluster.hints.read(found, body, began, s.holder)
-		}
-	}
-	if own && live && cluster.cache != nil {
-		cluster.hints.read(searchOf(query.Label), nil, began, s.holder)
-	}
-	slices.SortFunc(objects, func(a, b *Object) int {
-		return cmp.Or(
-			cmp.Compare(jsontree.String(a.Body, "metadata", "creationTimestamp"), jsontree.String(b.Body, "metadata", "creationTimestamp")),
-			cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
-	})
-	return objects, nil
-}
-
-// listWhereAllowed serves a controller that has Roles and no ClusterRole, or no rights at all
-// to a kind that it does not configure.
-func (s *store) listWhereAllowed(ctx context.Context, cluster *Cluster, a address, selector labels.Selector) (all []jsontree.Tree, err error) {
-	namespaces := []string{s.namespace}
-	for _, object := range s.objects {
-		if !slices.Contains(namespaces, object.Ref.Namespace) {
-			namespaces = append(namespaces, object.Ref.Namespace)
-		}
-	}
-	for _, a.namespace = range namespaces {
-		found, err := cluster.fetchAll(ctx, a, selector)
-		configured := slices.ContainsFunc(s.objects, func(o driver.Selection) bool { return o.Ref.Kind == a.kind.Kind && o.Ref.Namespace == a.namespace })
-		if err != nil && (configured || !errors.Is(err, router.ErrForbidden)) {
-			return nil, err
-		}
-		all = append(all, found...)
-	}
-	return all, nil
-}
-
+// Admit refuses, before anything is written, an object whose metadata the API server would reject.
 func (s *store) Admit(object *Object) error {
 	metadata := jsontree.Map(object.Body, "metadata")
 	size := 0
@@ -146,7 +85,7 @@ func (s *store) Admit(object *Object) error {
 
 func (s *store) Write(ctx context.Context, before, after *Object) (*Object, error) {
 	cluster, a := s.locate(cmp.Or(before, after).Ref)
-	if before != nil && cluster.hints.outdated(a, before.Version) {
+	if before != nil && cluster.versions.isOutdated(a, before.Version) {
 		return nil, &router.Error{Kind: router.ErrRetry, Object: before.Ref, Cause: driver.ErrConflict}
 	}
 	verb, method, accept := "create", http.MethodPost, acceptJSON
@@ -155,9 +94,11 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 		verb, method = "delete", http.MethodDelete
 		body = jsontree.Tree{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": jsontree.Tree{"uid": before.UID, "resourceVersion": before.Version}}
 	} else {
-		metadata := marked(jsontree.Map(after.Body, "metadata"), after.Marks)
+		metadata := withMarks(jsontree.Map(after.Body, "metadata"), after.Marks)
 		if before != nil {
-			verb, method, metadata["uid"], metadata["resourceVersion"] = "update", http.MethodPut, before.UID, before.Version
+			verb, method = "update", http.MethodPut
+			metadata["uid"], metadata["resourceVersion"] = before.UID, before.Version
+			// A Service is read back whole, because the server fills in parts of its spec.
 			if a.kind != serviceKind() {
 				accept = acceptMetadata
 			}
@@ -177,15 +118,17 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 	reply, err := send(ctx, request)
 	switch {
 	case err != nil:
-		cluster.hints.wrote(a, "", false, s.holder) // it may have landed
-		return nil, failure(verb, a, err)
+		cluster.versions.recordWrite(a, "", false, s.claim) // The write may have succeeded all the same.
+		return nil, requestError(verb, a, err)
 	case after == nil:
-		cluster.hints.wrote(a, before.Version, true, s.holder)
+		cluster.versions.recordWrite(a, before.Version, true, s.claim)
 		return nil, nil
 	case reply["kind"] != a.kind.Kind:
-		body["metadata"], reply = reply["metadata"], body
+		// The reply has only metadata, as we asked. The rest is what we sent.
+		body["metadata"] = reply["metadata"]
+		reply = body
 	}
-	cluster.hints.wrote(a, versionOf(reply), false, s.holder)
+	cluster.versions.recordWrite(a, versionOf(reply), false, s.claim)
 	return objectOf(a.kind.Kind, reply), nil
 }
 
@@ -209,6 +152,6 @@ func (s *store) lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 }
 
 func (s *store) forget() {
-	s.mesh.hints.forget(s.holder)
-	s.workloads.hints.forget(s.holder)
+	s.mesh.versions.forget(s.claim)
+	s.workloads.versions.forget(s.claim)
 }
