@@ -16,12 +16,14 @@ func (m *mesh) service(host, namespace string) string {
 		return name + "." + namespace + ".svc." + m.ClusterDomain
 	}
 	rest, inNamespace := strings.CutPrefix(rest, m.Namespace)
-	if rest, isService := strings.CutPrefix(rest, ".svc."); inNamespace && isService && rest == m.ClusterDomain {
+	domain, isService := strings.CutPrefix(rest, ".svc.")
+	if inNamespace && isService && domain == m.ClusterDomain {
 		return name
 	}
 	return host
 }
 
+// isBackend reports whether a result of mesh.service names a Service in the backends' namespace.
 func isBackend(service string) bool { return !strings.ContainsAny(service, ".*") }
 
 func (m *mesh) fullHost(service string) string {
@@ -31,7 +33,8 @@ func (m *mesh) fullHost(service string) string {
 	return service + "." + m.Namespace + ".svc." + m.ClusterDomain
 }
 
-// host spells a Service for an object in a namespace.
+// host returns how an object in a namespace refers to a Service: by its short name if they are in
+// the same namespace, and otherwise in full.
 func (m *mesh) host(service, namespace string) string {
 	if namespace == m.Namespace {
 		return service

@@ -110,7 +110,8 @@ func Kinds() []kube.Kind {
 type mesh struct {
 	Config
 	objects []driver.Selection
-	// templates holds those of both kinds, and ruleTemplates names the DestinationRules among them.
+	// templates holds the VirtualService and DestinationRule templates as raw JSON.
+	// ruleTemplates lists the keys of the DestinationRules, in the configured order.
 	templates     map[diff.Ref]kube.Tree
 	ruleTemplates []diff.Ref
 	delegates     map[diff.Ref]bool

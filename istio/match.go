@@ -11,9 +11,11 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// maxRegex is the longest regex, in bytes, that Istio accepts.
 const maxRegex = 1024
 
-// narrow ANDs each of a route's matches with each condition, and leaves out what nothing can meet.
+// narrow ANDs each of a route's matches with each condition. Pairs that no request can meet are
+// left out.
 func narrow(matches []any, conditions []router.Match) (narrowed []any, _ error) {
 	if len(conditions) == 0 {
 		return matches, nil
@@ -24,21 +26,26 @@ func narrow(matches []any, conditions []router.Match) (narrowed []any, _ error) 
 	for _, match := range matches {
 		for _, condition := range conditions {
 			n := narrowing{match: jsontree.Map(match), possible: true}
-			if n.add(condition); n.possible && n.err != nil {
-				return nil, n.err
-			} else if n.possible {
-				narrowed = append(narrowed, n.match)
+			n.add(condition)
+			if !n.possible {
+				continue // It is left out, so it does not matter whether Istio could express it.
 			}
+			if n.err != nil {
+				return nil, n.err
+			}
+			narrowed = append(narrowed, n.match)
 		}
 	}
 	return narrowed, nil
 }
 
-// narrowing is a match on its way to having a condition ANDed in.
+// narrowing builds the AND of one HTTPMatchRequest and one condition.
 type narrowing struct {
-	match    kube.Tree
+	match kube.Tree
+	// possible is false once the two are known to contradict each other.
 	possible bool
-	err      error
+	// err says why Istio cannot express the result.
+	err error
 }
 
 func (n *narrowing) add(condition router.Match) {
@@ -53,13 +60,14 @@ func (n *narrowing) add(condition router.Match) {
 		n.and(router.StringMatch{Exact: condition.Method}, "method")
 	}
 	for _, name := range slices.Sorted(maps.Keys(condition.Headers)) {
-		spelling := name
+		// Header names ignore case, so find the key under which the match has this one already.
+		key := name
 		for theirs := range jsontree.Map(n.match, "headers") {
 			if strings.EqualFold(theirs, name) {
-				spelling = min(spelling, theirs)
+				key = min(key, theirs)
 			}
 		}
-		n.and(condition.Headers[name], "headers", spelling)
+		n.and(condition.Headers[name], "headers", key)
 	}
 	for _, name := range slices.Sorted(maps.Keys(condition.Query)) {
 		n.and(condition.Query[name], "queryParams", name)
@@ -75,9 +83,10 @@ func (n *narrowing) add(condition router.Match) {
 	}
 }
 
+// and ANDs a test into the StringMatch at a path in the match.
 func (n *narrowing) and(test router.StringMatch, path ...string) {
-	spelled := jsontree.Map(n.match, path...)
-	theirs, understood := readTest(spelled)
+	raw := jsontree.Map(n.match, path...)
+	theirs, understood := parseStringMatch(raw)
 	if !understood {
 		if !test.Present {
 			n.err = unsupported("its condition on %s cannot be combined with another", strings.Join(path, " "))
@@ -93,24 +102,28 @@ func (n *narrowing) and(test router.StringMatch, path ...string) {
 	case len(both.Regex) > maxRegex:
 		n.err = unsupported("the regex for %s would be %d bytes, and Istio's limit is %d", strings.Join(path, " "), len(both.Regex), maxRegex)
 	case both != theirs:
-		n.match = jsontree.With(n.match, spellTest(both, path[0]), path...)
+		n.match = jsontree.With(n.match, renderStringMatch(both, path[0]), path...)
 	}
 }
 
-func readTest(spelled kube.Tree) (test router.StringMatch, understood bool) {
+// parseStringMatch reads an Istio StringMatch. A missing one gives the zero value, which accepts
+// everything.
+func parseStringMatch(raw kube.Tree) (test router.StringMatch, understood bool) {
 	test = router.StringMatch{
-		Exact: jsontree.String(spelled, "exact"), Prefix: jsontree.String(spelled, "prefix"), Regex: jsontree.String(spelled, "regex"),
+		Exact: jsontree.String(raw, "exact"), Prefix: jsontree.String(raw, "prefix"), Regex: jsontree.String(raw, "regex"),
 	}
 	switch {
-	case spelled == nil:
+	case raw == nil:
 		return test, true
-	case len(spelled) == 0, test.Regex == ".*", spelled["prefix"] == "":
+	case len(raw) == 0, test.Regex == ".*", raw["prefix"] == "":
 		return router.StringMatch{Present: true}, true
 	}
-	return test, len(spelled) == 1 && test != router.StringMatch{}
+	return test, len(raw) == 1 && test != router.StringMatch{}
 }
 
-func spellTest(test router.StringMatch, field string) kube.Tree {
+// renderStringMatch writes an Istio StringMatch. A test for presence is an empty one for a header,
+// and a regex that accepts anything for other fields.
+func renderStringMatch(test router.StringMatch, field string) kube.Tree {
 	switch {
 	case test.Exact != "":
 		return kube.Tree{"exact": test.Exact}

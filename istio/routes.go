@@ -10,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// sections returns the fields of a VirtualService's spec that hold routes.
 func sections() [3]string { return [...]string{"http", "tcp", "tls"} }
 
 func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object) ([]driver.Route, error) {
@@ -19,7 +20,7 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 	}
 	routes := make([]driver.Route, 0, count)
 	targets := make([]driver.Target, 0, count+1) // one array for all, as most routes have one target
-	r := resolver{mesh: m, view: view, viewer: object.Ref.Namespace}
+	r := resolver{mesh: m, view: view, clientNamespace: object.Ref.Namespace}
 	for _, section := range sections() {
 		for i, item := range jsontree.List(spec, section) {
 			route := driver.Route{
@@ -48,7 +49,8 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 	return routes, r.err
 }
 
-// mirrorsOf returns a route's mirrors in the form of the field "mirrors", however they are spelled.
+// mirrorsOf returns a route's mirrors in the form of the field "mirrors", even if it uses the older
+// field "mirror".
 func mirrorsOf(route kube.Tree) []any {
 	if route["mirror"] == nil {
 		return jsontree.List(route, "mirrors")
@@ -63,16 +65,16 @@ func mirrorsOf(route kube.Tree) []any {
 // resolver reads destinations as the proxies of one namespace do. It keeps its first error.
 type resolver struct {
 	*mesh
-	view     *kube.View
-	viewer   string
-	backends []router.Backend
-	rules    *ruleBook
-	err      error
+	view            *kube.View
+	clientNamespace string
+	backends        []router.Backend
+	rules           *ruleIndex
+	err             error
 }
 
 func (r *resolver) target(ctx context.Context, destination kube.Tree) driver.Target {
 	target := driver.Target{Subset: jsontree.String(destination, "subset"), Weight: driver.NoWeight}
-	target.Backend.Service = r.service(jsontree.String(destination, "host"), r.viewer)
+	target.Backend.Service = r.service(jsontree.String(destination, "host"), r.clientNamespace)
 	target.Backend.Port = int32(jsontree.Int(destination, "port", "number"))
 	if target.Subset != "" && isBackend(target.Backend.Service) && r.err == nil {
 		target.Backend.Revision, r.err = r.revision(ctx, target.Backend.Service, target.Subset)
@@ -83,17 +85,18 @@ func (r *resolver) target(ctx context.Context, destination kube.Tree) driver.Tar
 	return target
 }
 
-// revision returns what a subset selects, spelled as a known backend spells it if one fits.
+// revision returns the labels that a subset selects. If it selects the pods of a known backend,
+// that backend's Revision is returned instead, so that the engine sees the two as equal.
 func (r *resolver) revision(ctx context.Context, service, name string) (map[string]string, error) {
 	if r.rules == nil {
-		r.rules, r.backends = r.newRuleBook(r.view), r.view.Backends()
+		r.rules, r.backends = r.newRuleIndex(r.view), r.view.Backends()
 	}
 	for _, b := range r.backends {
 		if b.Service == service && len(b.Revision) > 0 && subsetName(b.Revision) == name {
 			return b.Revision, nil
 		}
 	}
-	rules, err := r.rules.inEffect(ctx, r.viewer, service, nil)
+	rules, err := r.rules.inEffect(ctx, r.clientNamespace, service, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -102,16 +105,17 @@ func (r *resolver) revision(ctx context.Context, service, name string) (map[stri
 		if b.Service != service || len(b.Revision) == 0 {
 			continue
 		}
-		if fits, err := r.rules.fits(ctx, subset, b); fits || err != nil {
+		if selects, err := r.rules.selectsBackend(ctx, subset, b); selects || err != nil {
 			return b.Revision, err
 		}
 	}
 	return jsontree.Strings(subset, "labels"), nil
 }
 
-// undefined reports whether no rule in any namespace has a subset. Its clients may be anywhere.
+// undefined reports whether no DestinationRule defines a subset. All namespaces are searched,
+// because a client in any of them may have a rule of its own.
 func (r *resolver) undefined(ctx context.Context, service, name string) (bool, error) {
-	near, err := r.rules.inEffect(ctx, r.viewer, service, nil)
+	near, err := r.rules.inEffect(ctx, r.clientNamespace, service, nil)
 	if subset, _ := near.subset(name); subset != nil || err != nil {
 		return false, err
 	}

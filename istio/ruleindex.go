@@ -15,7 +15,7 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// rule is a DestinationRule as it is, or as we mean it to be.
+// rule is a DestinationRule. live is what the cluster has, and body is what we want it to be.
 type rule struct {
 	ref diff.Ref
 	// live is nil for a rule that is yet to be created.
@@ -34,10 +34,11 @@ func (r *rule) visibleTo(namespace string) bool {
 	})
 }
 
-// merged is the rules for one host in one namespace, oldest first, which Istio reads as one.
-type merged []*rule
+// mergedRules are the rules for one host in one namespace, oldest first. Istio merges them into
+// one.
+type mergedRules []*rule
 
-func (g merged) subset(name string) (kube.Tree, *rule) {
+func (g mergedRules) subset(name string) (kube.Tree, *rule) {
 	for _, r := range g {
 		if subset := subsetOf(r.body, name); subset != nil {
 			return subset, r
@@ -55,7 +56,7 @@ func subsetOf(rule kube.Tree, name string) kube.Tree {
 	return nil
 }
 
-func (g merged) policy() any {
+func (g mergedRules) policy() any {
 	for _, r := range g {
 		if policy := r.spec("trafficPolicy"); policy != nil {
 			return policy
@@ -64,20 +65,21 @@ func (g merged) policy() any {
 	return nil
 }
 
-func (g merged) isWildcard() bool { return len(g) > 0 && strings.HasPrefix(g[0].host(), "*") }
+func (g mergedRules) isWildcard() bool { return len(g) > 0 && strings.HasPrefix(g[0].host(), "*") }
 
-// ruleBook finds DestinationRules, with the templates already applied.
-type ruleBook struct {
+// ruleIndex finds DestinationRules by namespace and host, with the templates already applied.
+type ruleIndex struct {
 	*mesh
 	view       *kube.View
 	namespaces map[string][]*rule
 }
 
-func (m *mesh) newRuleBook(view *kube.View) *ruleBook {
-	return &ruleBook{mesh: m, view: view, namespaces: map[string][]*rule{}}
+func (m *mesh) newRuleIndex(view *kube.View) *ruleIndex {
+	return &ruleIndex{mesh: m, view: view, namespaces: map[string][]*rule{}}
 }
 
-func (b *ruleBook) in(ctx context.Context, namespace string) ([]*rule, error) {
+// in returns the rules in a namespace, or in all namespaces for "". Each is listed only once.
+func (b *ruleIndex) in(ctx context.Context, namespace string) ([]*rule, error) {
 	rules, known := b.namespaces[namespace]
 	if known {
 		return rules, nil
@@ -105,11 +107,12 @@ func (b *ruleBook) in(ctx context.Context, namespace string) ([]*rule, error) {
 	return rules, nil
 }
 
-// inEffect returns the rules that proxies in a namespace apply to a Service, were it not for
-// those that skip reports. The first namespace with any rule wins, then the most specific host.
-func (b *ruleBook) inEffect(ctx context.Context, viewer, service string, skip func(*rule) bool) (best merged, _ error) {
-	order := []string{viewer, b.Namespace, b.RootNamespace}
-	if viewer == b.RootNamespace || viewer == anywhere {
+// inEffect returns the rules that proxies in a namespace apply to a Service, ignoring those for
+// which skip is true. Like Istio, it looks in the client's namespace, then the Service's, then the
+// root namespace, and takes the most specific host in the first that has a match.
+func (b *ruleIndex) inEffect(ctx context.Context, clientNamespace, service string, skip func(*rule) bool) (best mergedRules, _ error) {
+	order := []string{clientNamespace, b.Namespace, b.RootNamespace}
+	if clientNamespace == b.RootNamespace || clientNamespace == anyNamespace {
 		order = order[1:]
 	}
 	for _, namespace := range order {
@@ -121,9 +124,9 @@ func (b *ruleBook) inEffect(ctx context.Context, viewer, service string, skip fu
 		for _, r := range rules {
 			rank := b.specificity(r, service)
 			switch {
-			case rank == 0 || rank < bestRank || r.spec("workloadSelector") != nil || !r.visibleTo(viewer) || skip != nil && skip(r):
+			case rank == 0 || rank < bestRank || r.spec("workloadSelector") != nil || !r.visibleTo(clientNamespace) || skip != nil && skip(r):
 			case rank > bestRank:
-				best, bestRank = merged{r}, rank
+				best, bestRank = mergedRules{r}, rank
 			default:
 				best = append(best, r)
 			}
@@ -135,8 +138,9 @@ func (b *ruleBook) inEffect(ctx context.Context, viewer, service string, skip fu
 	return best, nil
 }
 
-// specificity is 0 for a rule that is not about a Service.
-func (b *ruleBook) specificity(r *rule, service string) int {
+// specificity ranks how closely a rule's host matches a Service: an exact host is highest, then
+// longer wildcards. It is 0 if the host does not match.
+func (b *ruleIndex) specificity(r *rule, service string) int {
 	const exact = 1 << 16
 	switch host := r.host(); {
 	case b.service(host, r.ref.Namespace) == service:
@@ -147,18 +151,19 @@ func (b *ruleBook) specificity(r *rule, service string) int {
 	return 0
 }
 
-// audience is a set of proxies that go by the same rules.
-type audience struct {
-	viewer string
-	rules  merged
+// proxyGroup is a set of client proxies to which the same DestinationRules apply.
+type proxyGroup struct {
+	clientNamespace string
+	rules           mergedRules
 }
 
-// anywhere stands for a namespace that has no rules, and that no exportTo names.
-const anywhere = "*"
+// anyNamespace stands for a namespace that has no rules, and that no exportTo names.
+const anyNamespace = "*"
 
-// viewers returns the namespaces that the configured routes are written for, the Service's first.
-func (b *ruleBook) viewers(ctx context.Context) ([]string, error) {
-	viewers := []string{b.Namespace}
+// clientNamespaces returns the namespaces whose proxies may use the configured VirtualServices. The
+// Service's namespace is first.
+func (b *ruleIndex) clientNamespaces(ctx context.Context) ([]string, error) {
+	clientNamespaces := []string{b.Namespace}
 	for _, selection := range b.objects {
 		body := b.templates[selection.Ref]
 		if object, err := b.view.Get(ctx, selection.Ref); err != nil {
@@ -166,53 +171,54 @@ func (b *ruleBook) viewers(ctx context.Context) ([]string, error) {
 		} else if object != nil && (body == nil || !b.view.Generates(selection.Ref)) {
 			body = object.Body
 		}
-		viewers = append(viewers, selection.Ref.Namespace)
+		clientNamespaces = append(clientNamespaces, selection.Ref.Namespace)
 		for _, gateway := range jsontree.List(body, "spec", "gateways") {
 			if namespace, _, qualified := strings.Cut(jsontree.String(gateway), "/"); qualified {
-				viewers = append(viewers, namespace)
+				clientNamespaces = append(clientNamespaces, namespace)
 			}
 		}
 		exportTo := jsontree.List(body, "spec", "exportTo")
 		if len(exportTo) == 0 {
-			viewers = append(viewers, anywhere)
+			clientNamespaces = append(clientNamespaces, anyNamespace)
 		}
 		for _, namespace := range exportTo {
-			viewers = append(viewers, jsontree.String(namespace))
+			clientNamespaces = append(clientNamespaces, jsontree.String(namespace))
 		}
 	}
-	viewers = slices.DeleteFunc(viewers, func(viewer string) bool {
-		return viewer != b.Namespace && viewer != anywhere && len(validation.IsDNS1123Label(viewer)) > 0
+	clientNamespaces = slices.DeleteFunc(clientNamespaces, func(clientNamespace string) bool {
+		return clientNamespace != b.Namespace && clientNamespace != anyNamespace && len(validation.IsDNS1123Label(clientNamespace)) > 0
 	})
-	slices.Sort(viewers[1:])
-	return slices.Compact(viewers), nil
+	slices.Sort(clientNamespaces[1:])
+	return slices.Compact(clientNamespaces), nil
 }
 
-// audiences returns everyone whom we know to follow the configured routes to a Service. A subset
-// has to exist for all of them.
-func (b *ruleBook) audiences(ctx context.Context, service string) (all []audience, _ error) {
-	viewers, err := b.viewers(ctx)
+// proxyGroups returns the groups of proxies known to use the configured routes to a Service. A
+// subset has to be defined for every group, or the requests of that group fail.
+func (b *ruleIndex) proxyGroups(ctx context.Context, service string) (all []proxyGroup, _ error) {
+	clientNamespaces, err := b.clientNamespaces(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, viewer := range viewers {
-		rules, err := b.inEffect(ctx, viewer, service, nil)
-		if errors.Is(err, router.ErrForbidden) && viewer != b.Namespace {
-			continue // as for any other namespace, we must suppose that it has no rule of its own
+	for _, clientNamespace := range clientNamespaces {
+		rules, err := b.inEffect(ctx, clientNamespace, service, nil)
+		if errors.Is(err, router.ErrForbidden) && clientNamespace != b.Namespace {
+			continue // We may not read this namespace, so assume that it has no rule of its own.
 		} else if err != nil {
 			return nil, err
 		}
-		all = append(all, audience{viewer, rules})
-		for _, r := range b.namespaces[viewer] {
-			if r.spec("workloadSelector") != nil && b.service(r.host(), viewer) == service {
-				all = append(all, audience{viewer, merged{r}})
+		all = append(all, proxyGroup{clientNamespace, rules})
+		for _, r := range b.namespaces[clientNamespace] {
+			if r.spec("workloadSelector") != nil && b.service(r.host(), clientNamespace) == service {
+				all = append(all, proxyGroup{clientNamespace, mergedRules{r}})
 			}
 		}
 	}
 	return all, nil
 }
 
-// fits reports whether a subset selects just a backend's pods. It may repeat the Service's selector.
-func (b *ruleBook) fits(ctx context.Context, subset kube.Tree, backend router.Backend) (bool, error) {
+// selectsBackend reports whether a subset selects exactly a backend's pods: it has the labels of
+// the Revision, and any others only repeat the Service's selector.
+func (b *ruleIndex) selectsBackend(ctx context.Context, subset kube.Tree, backend router.Backend) (bool, error) {
 	labels := jsontree.Map(subset, "labels")
 	for key, value := range backend.Revision {
 		if labels[key] != value {
@@ -234,29 +240,30 @@ func (b *ruleBook) fits(ctx context.Context, subset kube.Tree, backend router.Ba
 	return true, nil
 }
 
-// nameFor returns the subset to route a backend by: ours if that exists, else one of the user's
-// that fits for every audience, else ours.
-func (b *ruleBook) nameFor(ctx context.Context, backend router.Backend) (string, error) {
+// subsetNameFor returns the subset by which to route to a backend. It prefers our generated subset
+// if that exists already, then one of the user's that selects the backend for every proxy group.
+// Failing both, it returns the generated name, and that subset is to be added.
+func (b *ruleIndex) subsetNameFor(ctx context.Context, backend router.Backend) (string, error) {
 	ours := subsetName(backend.Revision)
-	audiences, err := b.audiences(ctx, backend.Service)
+	proxyGroups, err := b.proxyGroups(ctx, backend.Service)
 	if err != nil {
 		return "", err
 	}
-	if subset, _ := audiences[0].rules.subset(ours); subset != nil {
+	if subset, _ := proxyGroups[0].rules.subset(ours); subset != nil {
 		return ours, nil
 	}
-	for _, r := range audiences[0].rules {
+	for _, r := range proxyGroups[0].rules {
 		for _, candidate := range jsontree.List(r.spec("subsets")) {
-			name, fits := jsontree.String(candidate, "name"), true
-			for _, a := range audiences {
+			name, selectsEverywhere := jsontree.String(candidate, "name"), true
+			for _, a := range proxyGroups {
 				subset, _ := a.rules.subset(name)
-				fitsHere, err := b.fits(ctx, subset, backend)
+				selectsHere, err := b.selectsBackend(ctx, subset, backend)
 				if err != nil {
 					return "", err
 				}
-				fits = fits && fitsHere
+				selectsEverywhere = selectsEverywhere && selectsHere
 			}
-			if fits {
+			if selectsEverywhere {
 				return name, nil
 			}
 		}
@@ -264,7 +271,8 @@ func (b *ruleBook) nameFor(ctx context.Context, backend router.Backend) (string,
 	return ours, nil
 }
 
-// subsetName is made of the revision, so that no subset is ever relabelled. Objects store it.
+// subsetName derives a subset's name from its labels, so that a name never comes to select other
+// pods. The names are stored in clusters, so the derivation must not change.
 func subsetName(revision map[string]string) string {
 	var words []string
 	for _, key := range slices.Sorted(maps.Keys(revision)) {

@@ -13,15 +13,16 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// ruleSuffix follows a Service's name in that of the rule that we make for it. If that one stands
-// for a private wildcard, exportedSuffix is added for the rule that everyone else sees.
+// A rule that we create for a Service is named after it, with ruleSuffix. If the namespace has a
+// wildcard rule that some clients cannot see, those clients get a second rule, whose name also has
+// exportedSuffix.
 const ruleSuffix, exportedSuffix = "-trafficshift", "-exported"
 
 func isSubset(b router.Backend) bool { return len(b.Revision) > 0 && !b.Pin && b.CloneOf == "" }
 
 // ruleEditor works out the DestinationRules that backends need.
 type ruleEditor struct {
-	*ruleBook
+	*ruleIndex
 	touched []*rule
 	parts   map[*rule][]driver.Part
 }
@@ -31,7 +32,7 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 		!slices.ContainsFunc(need.Backends, func(b router.Backend) bool { return isSubset(b) || b.CloneOf != "" }) {
 		return nil, nil
 	}
-	e := &ruleEditor{ruleBook: m.newRuleBook(view), parts: map[*rule][]driver.Part{}}
+	e := &ruleEditor{ruleIndex: m.newRuleIndex(view), parts: map[*rule][]driver.Part{}}
 	for _, ref := range m.ruleTemplates {
 		rules, err := e.in(ctx, ref.Namespace)
 		if err != nil {
@@ -39,7 +40,8 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 		}
 		e.touch(rules[slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref })])
 	}
-	// A clone keeps its rule while it waits to be re-aimed, so the Traffic decides.
+	// The backends come from the Traffic and not from need.Backends, so that a clone keeps its
+	// rule while it waits to be retargeted.
 	backends := []router.Backend{need.Want.Stable}
 	for _, canary := range need.Want.Canaries {
 		backends = append(backends, canary.Backend())
@@ -58,6 +60,7 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 	return e.supports()
 }
 
+// touch adds a rule to the result, along with the parts of it that we claim.
 func (e *ruleEditor) touch(r *rule, parts ...driver.Part) {
 	if !slices.Contains(e.touched, r) {
 		e.touched = append(e.touched, r)
@@ -69,45 +72,48 @@ func (e *ruleEditor) touch(r *rule, parts ...driver.Part) {
 	}
 }
 
-// isOurs reports whether a rule is one that a router made for a Service that had none.
-func (b *ruleBook) isOurs(r *rule) bool {
+// isImplicitRule reports whether a router created a rule, without a template, for a Service that
+// had none.
+func (b *ruleIndex) isImplicitRule(r *rule) bool {
 	return !r.templated && strings.TrimSuffix(r.ref.Name, exportedSuffix) == b.service(r.host(), r.ref.Namespace)+ruleSuffix && b.view.Created(r.ref)
 }
 
+// addSubset makes sure that every proxy group has a subset for a backend. A subset of stable's
+// Service gets the traffic policy of stable's subset.
 func (e *ruleEditor) addSubset(ctx context.Context, b, stable router.Backend) error {
-	name, err := e.nameFor(ctx, b)
+	name, err := e.subsetNameFor(ctx, b)
 	if err != nil {
 		return err
 	}
-	audiences, err := e.audiences(ctx, b.Service)
+	proxyGroups, err := e.proxyGroups(ctx, b.Service)
 	if err != nil {
 		return err
 	}
 	part := driver.Part{Backend: router.Backend{Service: b.Service, Revision: b.Revision}, Subset: name}
-	for _, a := range audiences {
-		existing, home := a.rules.subset(name)
+	for _, a := range proxyGroups {
+		existing, targetRule := a.rules.subset(name)
 		if name != subsetName(b.Revision) {
-			if home.templated && e.view.Generates(home.ref) {
-				e.touch(home, part) // it has to settle like any other
+			if targetRule.templated && e.view.Generates(targetRule.ref) {
+				e.touch(targetRule, part) // A template's subset must reach the proxies before it is used, too.
 			}
 			continue
 		}
 		switch {
 		case len(a.rules) == 0 || a.rules.isWildcard():
-			if home, err = e.ownRule(ctx, a, b.Service); err != nil {
+			if targetRule, err = e.implicitRule(ctx, a, b.Service); err != nil {
 				return err
 			}
-		case home == nil:
-			home = a.rules[0]
+		case targetRule == nil:
+			targetRule = a.rules[0]
 		}
-		if e.isOurs(home) {
-			if err := e.inherit(ctx, home, a.viewer, b.Service); err != nil {
+		if e.isImplicitRule(targetRule) {
+			if err := e.inherit(ctx, targetRule, a.clientNamespace, b.Service); err != nil {
 				return err
 			}
 		}
 		subset := jsontree.With(existing, name, "name")
 		subset["labels"] = jsontree.FromStrings(b.Revision)
-		if _, others := e.view.Claims(home.ref); existing == nil || !holdsSubset(others, name) {
+		if _, others := e.view.Claims(targetRule.ref); existing == nil || !holdsSubset(others, name) {
 			policy, known, err := e.stablePolicy(ctx, a, stable)
 			if err != nil {
 				return err
@@ -116,8 +122,8 @@ func (e *ruleEditor) addSubset(ctx context.Context, b, stable router.Backend) er
 				subset = jsontree.With(subset, policy, "trafficPolicy")
 			}
 		}
-		home.body = withSubset(home.body, subset)
-		e.touch(home, part)
+		targetRule.body = withSubset(targetRule.body, subset)
+		e.touch(targetRule, part)
 	}
 	return nil
 }
@@ -138,24 +144,25 @@ func withSubset(rule, subset kube.Tree) kube.Tree {
 	return jsontree.With(rule, subsets, "spec", "subsets")
 }
 
-// ownRule returns our rule for a Service, where it takes effect for an audience.
-func (e *ruleEditor) ownRule(ctx context.Context, a audience, service string) (*rule, error) {
+// implicitRule finds or makes our own rule for a Service, in the namespace where it takes effect
+// for a proxy group.
+func (e *ruleEditor) implicitRule(ctx context.Context, a proxyGroup, service string) (*rule, error) {
 	ref := diff.Ref{Kind: kindDestinationRule, Namespace: e.Namespace, Name: service + ruleSuffix}
 	spec := kube.Tree{}
-	if len(a.rules) > 0 && a.rules[0].ref.Namespace == a.viewer {
-		ref.Namespace, spec = a.viewer, jsontree.With(spec, a.rules[0].spec("exportTo"), "exportTo")
+	if len(a.rules) > 0 && a.rules[0].ref.Namespace == a.clientNamespace {
+		ref.Namespace, spec = a.clientNamespace, jsontree.With(spec, a.rules[0].spec("exportTo"), "exportTo")
 	}
 	rules, err := e.in(ctx, ref.Namespace)
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(rules, func(r *rule) bool {
-		return (merged{r}).isWildcard() && e.specificity(r, service) > 0 && !r.visibleTo(a.viewer)
+		return (mergedRules{r}).isWildcard() && e.specificity(r, service) > 0 && !r.visibleTo(a.clientNamespace)
 	}) {
 		ref.Name += exportedSuffix
 	}
 	if at := slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref }); at >= 0 {
-		if !e.isOurs(rules[at]) {
+		if !e.isImplicitRule(rules[at]) {
 			return nil, &router.Error{Kind: router.ErrOwned, Object: ref,
 				Message: "we need that name for a rule for " + service + ", and Settings.Adopt cannot apply because this one is not in effect for it"}
 		}
@@ -167,14 +174,15 @@ func (e *ruleEditor) ownRule(ctx context.Context, a audience, service string) (*
 	return made, nil
 }
 
-// inherit gives our rule what the wildcard or mesh-wide rule that it hides would have applied.
-func (e *ruleEditor) inherit(ctx context.Context, own *rule, viewer, service string) error {
-	hidden, err := e.inEffect(ctx, viewer, service, e.isOurs)
+// inherit copies into our rule the policy and subsets of the wildcard or mesh-wide rule that it
+// shadows. Istio applies only the closest rule, so they would otherwise be lost.
+func (e *ruleEditor) inherit(ctx context.Context, own *rule, clientNamespace, service string) error {
+	hidden, err := e.inEffect(ctx, clientNamespace, service, e.isImplicitRule)
 	if err != nil {
 		return err
 	}
 	if len(hidden) > 0 && !hidden.isWildcard() && hidden[0].ref.Namespace == own.ref.Namespace {
-		hidden = nil // it is merged with ours, whose policy must not win for being older
+		hidden = nil // Istio merges this rule with ours, and a policy in ours could override it by being older.
 	}
 	own.body = jsontree.With(own.body, hidden.policy(), "spec", "trafficPolicy")
 	for _, r := range slices.Backward(hidden) {
@@ -185,13 +193,13 @@ func (e *ruleEditor) inherit(ctx context.Context, own *rule, viewer, service str
 	return nil
 }
 
-// stablePolicy returns the traffic policy of the user's subset that stands for stable, or else
-// of the one that their routes lead to.
-func (e *ruleEditor) stablePolicy(ctx context.Context, a audience, stable router.Backend) (policy any, known bool, _ error) {
+// stablePolicy returns the traffic policy of the user's subset that selects stable or, if there is
+// none, of the subset that the user's routes lead to. known is false if neither exists.
+func (e *ruleEditor) stablePolicy(ctx context.Context, a proxyGroup, stable router.Backend) (policy any, known bool, _ error) {
 	var name string
 	if isSubset(stable) {
 		var err error
-		if name, err = e.nameFor(ctx, stable); err != nil {
+		if name, err = e.subsetNameFor(ctx, stable); err != nil {
 			return nil, false, err
 		}
 	}
@@ -210,7 +218,7 @@ func (e *ruleEditor) stablePolicy(ctx context.Context, a audience, stable router
 
 // routedSubset returns the user's first subset of a Service in the last configured route that
 // has one, which is the most general. Weights are not looked at, since we change them.
-func (e *ruleEditor) routedSubset(ctx context.Context, a audience, service string) (string, error) {
+func (e *ruleEditor) routedSubset(ctx context.Context, a proxyGroup, service string) (string, error) {
 	for _, selection := range e.objects {
 		object, err := e.view.Get(ctx, selection.Ref)
 		if object == nil {
@@ -239,11 +247,11 @@ func (e *ruleEditor) routedSubset(ctx context.Context, a audience, service strin
 
 // addClonePolicy gives a cloned Service the policy of its source, unless the user gave it one.
 func (e *ruleEditor) addClonePolicy(ctx context.Context, b router.Backend) error {
-	audiences, err := e.audiences(ctx, b.CloneOf)
+	proxyGroups, err := e.proxyGroups(ctx, b.CloneOf)
 	if err != nil {
 		return err
 	}
-	for _, a := range audiences {
+	for _, a := range proxyGroups {
 		if len(a.rules) == 0 || a.rules.isWildcard() || a.rules[0].spec("workloadSelector") != nil {
 			continue
 		}
@@ -255,14 +263,14 @@ func (e *ruleEditor) addClonePolicy(ctx context.Context, b router.Backend) error
 		for field, value := range jsontree.Map(narrower) {
 			policy = jsontree.With(policy, value, field)
 		}
-		theirs, err := e.inEffect(ctx, a.viewer, b.Service, e.isOurs)
+		theirs, err := e.inEffect(ctx, a.clientNamespace, b.Service, e.isImplicitRule)
 		if err != nil {
 			return err
 		}
 		if policy == nil || len(theirs) > 0 && !theirs.isWildcard() {
 			continue
 		}
-		own, err := e.ownRule(ctx, a, b.Service)
+		own, err := e.implicitRule(ctx, a, b.Service)
 		if err != nil {
 			return err
 		}
@@ -275,10 +283,10 @@ func (e *ruleEditor) addClonePolicy(ctx context.Context, b router.Backend) error
 func (e *ruleEditor) supports() ([]driver.Support[kube.Tree], error) {
 	supports := make([]driver.Support[kube.Tree], len(e.touched))
 	for i, r := range e.touched {
-		s := driver.Support[kube.Tree]{Ref: r.ref, Body: r.body, Generate: r.templated || e.isOurs(r), Parts: e.parts[r]}
-		if e.isOurs(r) || r.templated && e.view.Generates(r.ref) {
+		s := driver.Support[kube.Tree]{Ref: r.ref, Body: r.body, Generate: r.templated || e.isImplicitRule(r), Parts: e.parts[r]}
+		if e.isImplicitRule(r) || r.templated && e.view.Generates(r.ref) {
 			var err error
-			if s.Body, err = e.finishRule(r.ref, r.body); err != nil {
+			if s.Body, err = e.hookDestinationRule(r.ref, r.body); err != nil {
 				return nil, err
 			}
 		}
@@ -307,7 +315,7 @@ func (m *mesh) Remove(_ *kube.View, object *kube.Object, parts []driver.Part) (k
 
 func (m *mesh) derive(ctx context.Context, view *kube.View, _ diff.Ref, _, target driver.Target) (_ driver.Target, err error) {
 	if len(target.Backend.Revision) > 0 {
-		target.Subset, err = m.newRuleBook(view).nameFor(ctx, target.Backend)
+		target.Subset, err = m.newRuleIndex(view).subsetNameFor(ctx, target.Backend)
 	}
 	return target, err
 }
@@ -318,7 +326,7 @@ func (m *mesh) inUse(ctx context.Context, view *kube.View, object *kube.Object) 
 		return false, nil
 	}
 	service := m.service(jsontree.String(object.Body, "spec", "host"), object.Ref.Namespace)
-	others, err := m.newRuleBook(view).inEffect(ctx, object.Ref.Namespace, service, func(r *rule) bool { return r.ref == object.Ref })
+	others, err := m.newRuleIndex(view).inEffect(ctx, object.Ref.Namespace, service, func(r *rule) bool { return r.ref == object.Ref })
 	if err != nil {
 		return false, err
 	}

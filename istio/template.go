@@ -16,7 +16,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// readTemplates turns the templates into trees, and refuses those that istiod would.
+// readTemplates converts the templates to raw JSON, and refuses those that istiod would reject.
 func (m *mesh) readTemplates() error {
 	read := func(ref diff.Ref, typed any) (tree kube.Tree, err error) {
 		if m.templates == nil {
@@ -33,7 +33,7 @@ func (m *mesh) readTemplates() error {
 		ref := m.objects[i].Ref
 		tree, err := read(ref, vs.Template)
 		if err == nil {
-			err = checkVirtualService(ref, m.leadToStable(ref, tree, router.Backend{Service: "stable"}), vs.Delegate)
+			err = checkVirtualService(ref, m.withDefaultDestination(ref, tree, router.Backend{Service: "stable"}), vs.Delegate)
 		}
 		if err != nil {
 			return err
@@ -45,7 +45,8 @@ func (m *mesh) readTemplates() error {
 			return invalid(diff.Ref{}, field, "it is nil")
 		}
 		ref := diff.Ref{Kind: kindDestinationRule, Namespace: cmp.Or(template.Namespace, m.Namespace), Name: template.Name}
-		if slices.Contains(m.ruleTemplates, ref) || len(validation.IsDNS1123Subdomain(ref.Name))+len(validation.IsDNS1123Label(ref.Namespace)) > 0 {
+		validName := len(validation.IsDNS1123Subdomain(ref.Name)) == 0 && len(validation.IsDNS1123Label(ref.Namespace)) == 0
+		if !validName || slices.Contains(m.ruleTemplates, ref) {
 			return invalid(ref, field, "it needs a valid name of its own")
 		}
 		m.ruleTemplates = append(m.ruleTemplates, ref)
@@ -65,11 +66,12 @@ func (m *mesh) template(ref diff.Ref, live *kube.Object, want router.Traffic) (k
 	if live != nil {
 		current = live.Body
 	}
-	return manifest.Generate(apiVersion, ref, current, m.leadToStable(ref, m.templates[ref], want.Stable)), nil
+	return manifest.Generate(apiVersion, ref, current, m.withDefaultDestination(ref, m.templates[ref], want.Stable)), nil
 }
 
-// leadToStable gives stable to the routes of a template that lead nowhere.
-func (m *mesh) leadToStable(ref diff.Ref, template kube.Tree, stable router.Backend) kube.Tree {
+// withDefaultDestination routes to stable each route of a template that has no action. A template
+// without routes gets one for HTTP.
+func (m *mesh) withDefaultDestination(ref diff.Ref, template kube.Tree, stable router.Backend) kube.Tree {
 	destination := kube.Tree{"host": m.host(stable.Service, ref.Namespace)}
 	if stable.Port != 0 {
 		destination["port"] = kube.Tree{"number": int64(stable.Port)}
@@ -80,7 +82,7 @@ func (m *mesh) leadToStable(ref diff.Ref, template kube.Tree, stable router.Back
 	for _, section := range sections() {
 		routes := slices.Clone(jsontree.List(template, "spec", section))
 		for i, item := range routes {
-			if route := jsontree.Map(item); actions(route) == 0 {
+			if route := jsontree.Map(item); countActions(route) == 0 {
 				routes[i] = jsontree.With(route, []any{kube.Tree{"destination": destination}}, "route")
 			}
 		}
@@ -89,7 +91,8 @@ func (m *mesh) leadToStable(ref diff.Ref, template kube.Tree, stable router.Back
 	return template
 }
 
-// ruleFromTemplate keeps the subsets that routers have added, which routes may still name.
+// ruleFromTemplate generates a DestinationRule from its template. It keeps the subsets that routers
+// have added to the live one, because routes may still name them.
 func (m *mesh) ruleFromTemplate(view *kube.View, ref diff.Ref, live kube.Tree) kube.Tree {
 	body := manifest.Generate(apiVersion, ref, live, m.templates[ref])
 	mine, others := view.Claims(ref)
@@ -102,7 +105,9 @@ func (m *mesh) ruleFromTemplate(view *kube.View, ref diff.Ref, live kube.Tree) k
 	return body
 }
 
-func (m *mesh) finishRule(ref diff.Ref, body kube.Tree) (kube.Tree, error) {
+// hookDestinationRule runs the caller's hook, and refuses a result that would send requests
+// elsewhere.
+func (m *mesh) hookDestinationRule(ref diff.Ref, body kube.Tree) (kube.Tree, error) {
 	if m.Hook.DestinationRule == nil {
 		return body, nil
 	}
@@ -121,7 +126,7 @@ func (m *mesh) finishRule(ref diff.Ref, body kube.Tree) (kube.Tree, error) {
 	return hooked, checkDestinationRule(ref, hooked)
 }
 
-func (m *mesh) finishVirtualService(ctx context.Context, view *kube.View, ref diff.Ref, body kube.Tree) (kube.Tree, error) {
+func (m *mesh) hookVirtualService(ctx context.Context, view *kube.View, ref diff.Ref, body kube.Tree) (kube.Tree, error) {
 	if m.Hook.VirtualService == nil {
 		return body, nil
 	}
