@@ -9,36 +9,37 @@ import (
 
 // withDefaults fills in what the API server would, so that a second Apply finds no difference.
 func withDefaults(kind string, route kube.Tree) kube.Tree {
-	route = each(route, filler(kube.Tree{"group": group, "kind": "Gateway"}), "spec", "parentRefs")
-	return each(route, func(rule kube.Tree) kube.Tree {
+	route = editEach(route, defaulter(kube.Tree{"group": group, "kind": "Gateway"}), "spec", "parentRefs")
+	return editEach(route, func(rule kube.Tree) kube.Tree {
 		if kind == kindHTTP && len(jsontree.List(rule, "matches")) == 0 {
 			rule = jsontree.With(rule, []any{kube.Tree{}}, "matches")
 		}
-		rule = each(rule, func(match kube.Tree) kube.Tree { return matchWithDefaults(kind, match) }, "matches")
-		rule = each(rule, filterWithDefaults, "filters")
-		return each(rule, func(ref kube.Tree) kube.Tree {
-			return each(filler(kube.Tree{"group": "", "kind": "Service", "weight": int64(1)})(ref), filterWithDefaults, "filters")
+		rule = editEach(rule, func(match kube.Tree) kube.Tree { return matchWithDefaults(kind, match) }, "matches")
+		rule = editEach(rule, filterWithDefaults, "filters")
+		return editEach(rule, func(ref kube.Tree) kube.Tree {
+			return editEach(defaulter(kube.Tree{"group": "", "kind": "Service", "weight": int64(1)})(ref), filterWithDefaults, "filters")
 		}, "backendRefs")
 	}, "spec", section)
 }
 
 func matchWithDefaults(kind string, match kube.Tree) kube.Tree {
-	exact := filler(kube.Tree{"type": "Exact"})
-	match = each(each(match, exact, "headers"), exact, "queryParams")
+	exact := defaulter(kube.Tree{"type": "Exact"})
+	match = editEach(editEach(match, exact, "headers"), exact, "queryParams")
 	if kind == kindGRPC {
-		return within(match, exact, "method")
+		return editObject(match, exact, "method")
 	}
-	return jsontree.With(match, filler(kube.Tree{"type": "PathPrefix", "value": "/"})(jsontree.Map(match, "path")), "path")
+	return jsontree.With(match, defaulter(kube.Tree{"type": "PathPrefix", "value": "/"})(jsontree.Map(match, "path")), "path")
 }
 
 func filterWithDefaults(filter kube.Tree) kube.Tree {
-	filter = within(filter, filler(kube.Tree{"group": "", "kind": "Service"}), "requestMirror", "backendRef")
-	filter = within(filter, filler(kube.Tree{"denominator": int64(100)}), "requestMirror", "fraction")
-	filter = within(filter, filler(kube.Tree{"statusCode": int64(302)}), "requestRedirect")
-	return within(filter, filler(kube.Tree{"maxAge": int64(5)}), "cors")
+	filter = editObject(filter, defaulter(kube.Tree{"group": "", "kind": "Service"}), "requestMirror", "backendRef")
+	filter = editObject(filter, defaulter(kube.Tree{"denominator": int64(100)}), "requestMirror", "fraction")
+	filter = editObject(filter, defaulter(kube.Tree{"statusCode": int64(302)}), "requestRedirect")
+	return editObject(filter, defaulter(kube.Tree{"maxAge": int64(5)}), "cors")
 }
 
-func filler(defaults kube.Tree) func(kube.Tree) kube.Tree {
+// defaulter returns an edit that fills in the fields that an object lacks.
+func defaulter(defaults kube.Tree) func(kube.Tree) kube.Tree {
 	return func(tree kube.Tree) kube.Tree {
 		filled := maps.Clone(defaults)
 		maps.Copy(filled, tree)
@@ -46,16 +47,16 @@ func filler(defaults kube.Tree) func(kube.Tree) kube.Tree {
 	}
 }
 
-// within edits the object at path, if there is one.
-func within(tree kube.Tree, edit func(kube.Tree) kube.Tree, path ...string) kube.Tree {
+// editObject edits the object at path, if there is one.
+func editObject(tree kube.Tree, edit func(kube.Tree) kube.Tree, path ...string) kube.Tree {
 	if object := jsontree.Map(tree, path...); object != nil {
 		return jsontree.With(tree, edit(object), path...)
 	}
 	return tree
 }
 
-// each edits every object of the list at path.
-func each(tree kube.Tree, edit func(kube.Tree) kube.Tree, path ...string) kube.Tree {
+// editEach edits every object of the list at path.
+func editEach(tree kube.Tree, edit func(kube.Tree) kube.Tree, path ...string) kube.Tree {
 	var edited []any
 	for _, item := range jsontree.List(tree, path...) {
 		edited = append(edited, edit(jsontree.Map(item)))

@@ -16,6 +16,8 @@ import (
 
 const noBackendFilters = "it would take a filter on one backend of a rule, which this gateway cannot be trusted with"
 
+// checkBackendFilters refuses a Traffic that needs filters on a backendRef, if the gateway lacks
+// them.
 func (d *dialect) checkBackendFilters(want router.Traffic) error {
 	if !d.Gateway.NoBackendFilters {
 		return nil
@@ -24,14 +26,17 @@ func (d *dialect) checkBackendFilters(want router.Traffic) error {
 		return &router.Error{Kind: router.ErrUnsupported, Field: "Sticky", Message: noBackendFilters}
 	}
 	for i, c := range want.Canaries {
-		if (!c.RequestHeaders.IsZero() || !c.ResponseHeaders.IsZero()) && c.Percent > 0 && c.Percent < 100 {
+		editsHeaders := !c.RequestHeaders.IsZero() || !c.ResponseHeaders.IsZero()
+		sharesRule := c.Percent > 0 && c.Percent < 100
+		if editsHeaders && sharesRule {
 			return &router.Error{Kind: router.ErrUnsupported, Field: fmt.Sprintf("Canaries[%d]", i), Message: noBackendFilters}
 		}
 	}
 	return nil
 }
 
-// withFilters gives a rule, whose backends are a copy's, that copy's header edits and mirrors.
+// withFilters adds a copy's header edits and mirrors to a rule whose backendRefs are already the
+// copy's targets.
 func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Copy) (_ kube.Tree, err error) {
 	// Every gateway supports edits on a rule, and only some on a backend. But a rule's edits
 	// would reach its mirrors too.
@@ -43,7 +48,8 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 		if d.Gateway.NoBackendFilters && (!target.RequestHeaders.IsZero() || !target.ResponseHeaders.IsZero()) {
 			return nil, unsupported(noBackendFilters)
 		}
-		if refs[i], err = withHeaderEdits(jsontree.Map(refs[i]), target); err != nil {
+		refs[i], err = withHeaderEdits(jsontree.Map(refs[i]), target)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -61,8 +67,8 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 
 // withHeaderEdits merges a target's edits into the filters of a rule or a backend, which may
 // have only one for each direction.
-func withHeaderEdits(holder kube.Tree, target driver.Target) (kube.Tree, error) {
-	filters := slices.Clone(jsontree.List(holder, "filters"))
+func withHeaderEdits(parent kube.Tree, target driver.Target) (kube.Tree, error) {
+	filters := slices.Clone(jsontree.List(parent, "filters"))
 	for _, direction := range []struct {
 		kind, field string
 		edits       router.HeaderEdits
@@ -83,15 +89,17 @@ func withHeaderEdits(holder kube.Tree, target driver.Target) (kube.Tree, error) 
 		}
 		filters[at] = jsontree.With(jsontree.Map(filters[at]), modifier, direction.field)
 	}
-	return jsontree.With(holder, jsontree.OrNil(filters), "filters"), nil
+	return jsontree.With(parent, jsontree.OrNil(filters), "filters"), nil
 }
 
-// mergeEdits lets ours replace the user's, since a filter may act on a header only once.
+// mergeEdits adds our edits to a header modifier. A filter may act on a header only once, so our
+// set or remove replaces the user's edit of that header, and our add is refused.
 func mergeEdits(modifier kube.Tree, edits router.HeaderEdits) (kube.Tree, error) {
 	added, replaced := slices.Collect(maps.Keys(edits.Add)), slices.AppendSeq(slices.Clone(edits.Remove), maps.Keys(edits.Set))
 	for _, verb := range []string{"set", "add", "remove"} {
 		var merged []any
 		for _, item := range jsontree.List(modifier, verb) {
+			// An item is a bare name under "remove", and otherwise an object with a name.
 			name := jsontree.String(item) + jsontree.String(item, "name")
 			same := func(ours string) bool { return strings.EqualFold(ours, name) }
 			if slices.ContainsFunc(added, same) {
@@ -108,8 +116,10 @@ func mergeEdits(modifier kube.Tree, edits router.HeaderEdits) (kube.Tree, error)
 			}
 			merged = append(merged, kube.Tree{"name": name, "value": values[name]})
 		}
-		for i := 0; verb == "remove" && i < len(edits.Remove); i++ {
-			merged = append(merged, edits.Remove[i])
+		if verb == "remove" {
+			for _, name := range edits.Remove {
+				merged = append(merged, name)
+			}
 		}
 		if len(merged) > maxListItems {
 			return nil, tooMany("header edits in a filter", len(merged), maxListItems)

@@ -102,12 +102,15 @@ func VPCLattice() Gateway {
 
 // New returns a Router over the cluster that holds the routes. It does no I/O.
 func New(cluster *kube.Cluster, config Config) (router.Router, error) {
-	switch g := config.Gateway; {
+	g := config.Gateway
+	negativeLimit := min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders) < 0
+	weightTooSmall := g.MaxWeight > 0 && g.MaxWeight < 100
+	switch {
 	case len(config.Routes) == 0:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Routes", Message: "there are none"}
 	case config.Status < StatusRequired || config.Status > StatusIgnored:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Status", Message: "it is not a StatusPolicy"}
-	case min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders) < 0 || g.MaxWeight > 0 && g.MaxWeight < 100:
+	case negativeLimit || weightTooSmall:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Gateway", Message: "a limit is negative, or MaxWeight is below 100"}
 	}
 	d := &dialect{Config: config, objects: make([]driver.Selection, len(config.Routes))}
@@ -166,6 +169,7 @@ func (d *dialect) provider() kube.Provider {
 	}
 }
 
+// limit returns the gateway's declared limit, or the API's if that is lower or none is declared.
 func limit(declared, standard int) int { return min(cmp.Or(declared, standard), standard) }
 
 func unsupported(format string, args ...any) error {

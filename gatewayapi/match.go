@@ -15,7 +15,7 @@ import (
 
 // match is one entry of a rule's matches, for HTTP or gRPC.
 type match struct {
-	// source is the user's entry that this one is, or narrows.
+	// source is the user's entry that this was read from. Narrowing leaves it as it was.
 	source kube.Tree
 	grpc   bool
 	// path is matched by whole segments if it is a Prefix.
@@ -31,13 +31,15 @@ const (
 
 func readMatch(kind string, source kube.Tree) match {
 	m := match{source: source, grpc: kind == kindGRPC, path: router.StringMatch{Prefix: "/"}, tests: map[string]router.StringMatch{}}
-	read := func(key string, holder any, field string) {
-		value := jsontree.String(holder, field)
+	read := func(key string, parent any, field string) {
+		value := jsontree.String(parent, field)
 		if _, repeated := m.tests[key]; repeated || value == "" {
 			return
 		}
-		if m.tests[key] = (router.StringMatch{Exact: value}); jsontree.String(holder, "type") == "RegularExpression" {
+		if jsontree.String(parent, "type") == "RegularExpression" {
 			m.tests[key] = router.StringMatch{Regex: value}
+		} else {
+			m.tests[key] = router.StringMatch{Exact: value}
 		}
 	}
 	for _, header := range jsontree.List(source, "headers") {
@@ -95,7 +97,10 @@ func conditionMatch(kind string, condition router.Match) (match, error) {
 		return m, nil
 	}
 	service, method, _ := strings.Cut(strings.TrimPrefix(m.path.Exact+m.path.Prefix, "/"), "/")
-	if len(condition.Query) > 0 || condition.Method != "" || m.path.Exact != "" && method == "" || strings.Contains(method, "/") {
+	httpOnly := len(condition.Query) > 0 || condition.Method != ""
+	lacksMethod := m.path.Exact != "" && method == ""
+	extraSegments := strings.Contains(method, "/")
+	if httpOnly || lacksMethod || extraSegments {
 		return m, unsupported("a GRPCRoute matches only headers, and paths of the form /service/method or with the prefix /service")
 	}
 	for key, value := range map[string]string{"service": service, "method": method} {
@@ -107,9 +112,16 @@ func conditionMatch(kind string, condition router.Match) (match, error) {
 	return m, nil
 }
 
+// pathCovers reports whether every path that meets inner surely meets outer.
 func pathCovers(outer, inner router.StringMatch) bool {
+	if outer == inner || outer.Prefix == "/" {
+		return true
+	}
+	if outer.Prefix == "" {
+		return false
+	}
 	prefix, path := strings.TrimSuffix(outer.Prefix, "/"), inner.Exact+inner.Prefix
-	return outer == inner || outer.Prefix == "/" || outer.Prefix != "" && (path == prefix || strings.HasPrefix(path, prefix+"/"))
+	return path == prefix || strings.HasPrefix(path, prefix+"/")
 }
 
 // and narrows m by other. If no request can meet both, ok is false.
@@ -126,28 +138,30 @@ func (m match) and(other match) (_ match, ok bool, err error) {
 	}
 	m.tests = maps.Clone(m.tests)
 	for _, key := range slices.Sorted(maps.Keys(other.tests)) {
-		if m.tests[key], ok, err = driver.Intersect(m.tests[key], other.tests[key]); !ok {
+		m.tests[key], ok, err = driver.Intersect(m.tests[key], other.tests[key])
+		if !ok {
 			return m, false, err
 		}
 	}
 	return m, true, nil
 }
 
-// overlaps is true unless it is sure that no request meets both.
+// overlaps reports whether a request could meet both matches. In doubt, it could.
 func (m match) overlaps(other match) bool {
-	if m.path.Regex == "" && other.path.Regex == "" && !pathCovers(m.path, other.path) && !pathCovers(other.path, m.path) {
+	literalPaths := m.path.Regex == "" && other.path.Regex == ""
+	if literalPaths && !pathCovers(m.path, other.path) && !pathCovers(other.path, m.path) {
 		return false
 	}
 	for key, test := range m.tests {
-		if _, ok, err := driver.Intersect(searching(test), searching(other.tests[key])); !ok && err == nil {
+		if _, ok, err := driver.Intersect(unanchored(test), unanchored(other.tests[key])); !ok && err == nil {
 			return false
 		}
 	}
 	return true
 }
 
-// searching widens a regex to what it means on a gateway that does not anchor it.
-func searching(test router.StringMatch) router.StringMatch {
+// unanchored widens a regex to what it means on a gateway that does not anchor it.
+func unanchored(test router.StringMatch) router.StringMatch {
 	if test.Regex != "" {
 		test.Regex = ".*(?:" + test.Regex + ").*"
 	}
@@ -171,6 +185,9 @@ func (m match) covers(a, b match) bool {
 // compare is above zero if m takes precedence over other, and zero if the order of rules decides.
 func (m match) compare(other match) int { return slices.Compare(m.rank(), other.rank()) }
 
+// rank returns the criteria of precedence, the most important first. For HTTP they are an exact
+// path, a regex path, the length of the prefix, a method, and the numbers of headers and of query
+// parameters.
 func (m match) rank() []int {
 	length := func(key string) int { return len(m.tests[key].Exact + m.tests[key].Regex) }
 	if m.grpc {
@@ -188,8 +205,9 @@ func (m match) count(field string) (n int) {
 	return n
 }
 
-// spell returns the source with what has been narrowed, and all else as it was.
-func (m match) spell(kind string) (kube.Tree, error) {
+// render returns the match as raw JSON. It starts from the user's entry and rewrites only what has
+// been narrowed, so that unknown fields survive.
+func (m match) render(kind string) (kube.Tree, error) {
 	was, tree := readMatch(kind, m.source), m.source
 	if m.path != was.path {
 		path := kube.Tree{"type": "PathPrefix", "value": m.path.Prefix}
@@ -206,9 +224,12 @@ func (m match) spell(kind string) (kube.Tree, error) {
 		case named:
 			entries := slices.DeleteFunc(slices.Clone(jsontree.List(tree, field)), func(entry any) bool {
 				theirs := jsontree.String(entry, "name")
-				return theirs == name || field == "headers" && strings.EqualFold(theirs, name)
+				if field == "headers" {
+					return strings.EqualFold(theirs, name)
+				}
+				return theirs == name
 			})
-			tree = jsontree.With(tree, append(entries, spellTest(name, test)), field)
+			tree = jsontree.With(tree, append(entries, renderValueMatch(name, test)), field)
 		case !m.grpc:
 			tree = jsontree.With(tree, test.Exact, field)
 		case jsontree.String(tree, "method", "type") == "RegularExpression":
@@ -220,8 +241,9 @@ func (m match) spell(kind string) (kube.Tree, error) {
 	return matchWithDefaults(kind, tree), nil
 }
 
-// spellTest anchors every regex, since gateways differ on whether they do.
-func spellTest(name string, test router.StringMatch) kube.Tree {
+// renderValueMatch writes the match of a header or a query parameter. The API has only exact and
+// regex matches for them. Every regex is anchored, since gateways differ on whether they do that.
+func renderValueMatch(name string, test router.StringMatch) kube.Tree {
 	if test.Exact != "" {
 		return kube.Tree{"type": "Exact", "name": name, "value": test.Exact}
 	}

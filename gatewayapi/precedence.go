@@ -9,40 +9,55 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// family is one of the user's rules, and the copies that are to take precedence over it.
-type family struct {
+// Gateway API picks the most specific match, and uses the order of rules only to break ties. So
+// putting a generated copy before the user's rule does not ensure that it wins, and narrowing it
+// can make it outrank an unrelated rule. This file finds an order in which every request goes
+// where it should, or reports that there is none.
+
+// ruleGroup is one of the user's rules, and the copies that are to take precedence over it.
+type ruleGroup struct {
 	name string
-	// members are in that order, so the user's rule is the last.
-	members []*member
+	// rules are in the intended order of precedence: the copies, and last the user's rule.
+	rules []*rankedRule
 }
 
-type member struct {
-	// rule is complete but for a copy's name and matches.
-	rule    kube.Tree
+// rankedRule is a rule together with what decides its precedence: its matches and its position.
+type rankedRule struct {
+	// rule is the raw JSON. A copy gets its name and matches later, from renderRule.
+	rule kube.Tree
+	// copy is nil for a rule that was already in the route.
 	copy    *driver.Copy
 	matches []match
-	// place is its position in the route.
-	place int
+	// position is the rule's index in the route, as set by orderRules.
+	position int
 }
 
-func (f *family) source() *member { return f.members[len(f.members)-1] }
+func (g *ruleGroup) source() *rankedRule { return g.rules[len(g.rules)-1] }
 
-func (f *family) copies() []*member { return f.members[:len(f.members)-1] }
+func (g *ruleGroup) copies() []*rankedRule { return g.rules[:len(g.rules)-1] }
 
-func beats(a match, in *member, b match, other *member) bool {
-	order := a.compare(b)
-	return order > 0 || order == 0 && in.place < other.place
+// takesPrecedence reports whether match a wins over match b for a request that meets both.
+func takesPrecedence(a match, ruleOfA *rankedRule, b match, ruleOfB *rankedRule) bool {
+	if order := a.compare(b); order != 0 {
+		return order > 0
+	}
+	return ruleOfA.position < ruleOfB.position
 }
 
-// reinforce makes each copy win over the later ones, where those are more specific, by giving
-// it a match for the requests that meet both.
-func (f *family) reinforce() error {
-	for i, earlier := range slices.Backward(f.copies()) {
+// addOverlapMatches makes each copy win over the later rules of its group. Where a later rule has a
+// more specific match, the copy gets an extra match for the requests that meet both, which is at
+// least as specific.
+func (g *ruleGroup) addOverlapMatches() error {
+	for i, earlier := range slices.Backward(g.copies()) {
 		own := earlier.matches
-		for _, later := range f.members[i+1:] {
+		for _, later := range g.rules[i+1:] {
 			for _, theirs := range later.matches {
 				for _, mine := range own {
-					if theirs.compare(mine) <= 0 || slices.ContainsFunc(earlier.matches, func(m match) bool { return m.compare(theirs) >= 0 && m.covers(mine, theirs) }) {
+					if theirs.compare(mine) <= 0 {
+						continue // The copy is earlier, so it also wins a tie.
+					}
+					winsOverlap := func(m match) bool { return m.compare(theirs) >= 0 && m.covers(mine, theirs) }
+					if slices.ContainsFunc(earlier.matches, winsOverlap) {
 						continue
 					}
 					both, ok, err := mine.and(theirs)
@@ -62,34 +77,37 @@ func (f *family) reinforce() error {
 	return nil
 }
 
-// arrange orders the rules. Copies go just before their source. If they would then win a tie
-// with a sibling, those that are more specific than their source go last instead.
-func arrange(kind string, families []*family, firstRuleWins bool) (ordered []*member, err error) {
-	for _, last := range []bool{false, true} {
+// orderRules returns the rules in the order in which to write them. It first tries each copy just
+// before its source. If the wrong rule would then win some requests, it tries the conditional
+// copies at the end of the route, where they lose ties with the user's other rules.
+func orderRules(kind string, groups []*ruleGroup, firstRuleWins bool) (ordered []*rankedRule, err error) {
+	for _, conditionalLast := range []bool{false, true} {
 		ordered = nil
-		for _, f := range families {
-			ordered = append(ordered, slices.DeleteFunc(slices.Clone(f.members), func(m *member) bool { return last && m.conditional() })...)
+		for _, g := range groups {
+			ordered = append(ordered, slices.DeleteFunc(slices.Clone(g.rules), func(m *rankedRule) bool { return conditionalLast && m.conditional() })...)
 		}
-		if last {
-			ordered = withTail(ordered, families)
+		if conditionalLast {
+			ordered = appendConditionalCopies(ordered, groups)
 		}
 		for i, m := range ordered {
-			m.place = i
+			m.position = i
 		}
 		if firstRuleWins {
 			return ordered, nil
 		}
-		if err = checkPrecedence(kind, families); err == nil {
+		err = checkPrecedence(kind, groups)
+		if err == nil {
 			return ordered, nil
 		}
 	}
 	return nil, err
 }
 
-func (m *member) conditional() bool { return m.copy != nil && len(m.copy.When) > 0 }
+// conditional reports whether a rule is a copy that takes only some of its source's requests.
+func (m *rankedRule) conditional() bool { return m.copy != nil && len(m.copy.When) > 0 }
 
-// claim returns the part of a generated rule's name that says whose it is, or "".
-func (m *member) claim() string {
+// claimID returns the part of a generated rule's name that says whose it is, or "".
+func (m *rankedRule) claimID() string {
 	name := jsontree.String(m.rule, "name")
 	if m.copy != nil {
 		name = m.copy.Name
@@ -100,42 +118,36 @@ func (m *member) claim() string {
 	return strings.Split(name, "-")[1]
 }
 
-// withTail appends the conditional copies, those of the more specific sources first.
-func withTail(ordered []*member, families []*family) []*member {
-	families = slices.Clone(families)
-	slices.SortStableFunc(families, func(a, b *family) int {
+// appendConditionalCopies appends the conditional copies, those of the more specific sources first.
+func appendConditionalCopies(ordered []*rankedRule, groups []*ruleGroup) []*rankedRule {
+	groups = slices.Clone(groups)
+	slices.SortStableFunc(groups, func(a, b *ruleGroup) int {
 		return slices.MaxFunc(b.source().matches, match.compare).compare(slices.MaxFunc(a.source().matches, match.compare))
 	})
 	start := len(ordered)
-	for start > 0 && ordered[start-1].claim() != "" {
+	for start > 0 && ordered[start-1].claimID() != "" {
 		start--
 	}
-	for _, f := range families {
-		ordered = append(ordered, slices.DeleteFunc(slices.Clone(f.members), func(m *member) bool { return !m.conditional() })...)
+	for _, g := range groups {
+		ordered = append(ordered, slices.DeleteFunc(slices.Clone(g.rules), func(m *rankedRule) bool { return !m.conditional() })...)
 	}
-	// Owners who each went last would take turns for ever.
-	slices.SortStableFunc(ordered[start:], func(a, b *member) int { return strings.Compare(a.claim(), b.claim()) })
+	// Sort the generated rules at the end by claim. If each owner put its own last, two owners
+	// would reorder the route for ever.
+	slices.SortStableFunc(ordered[start:], func(a, b *rankedRule) int { return strings.Compare(a.claimID(), b.claimID()) })
 	return ordered
 }
 
-func checkPrecedence(kind string, families []*family) error {
-	for _, f := range families {
-		for i, c := range f.copies() {
-			for _, mine := range c.matches {
-				for _, later := range f.members[i+1:] {
-					for _, theirs := range later.matches {
-						if steals(theirs, later, mine, f.members[:i+1]) {
-							return unsupported("no rule for that condition can be made to win over rule %s", f.name)
-						}
-					}
+// checkPrecedence fails if, in the present order, a copy would lose requests that it should get
+// or take requests that it should not.
+func checkPrecedence(kind string, groups []*ruleGroup) error {
+	for _, g := range groups {
+		for i, c := range g.copies() {
+			for _, m := range c.matches {
+				if g.losesToLaterRule(i, m) {
+					return unsupported("no rule for that condition can be made to win over rule %s", g.name)
 				}
-				origin := readMatch(kind, mine.source)
-				for _, sibling := range families {
-					for _, theirs := range sibling.source().matches {
-						if sibling != f && beats(theirs, sibling.source(), origin, f.source()) && steals(mine, c, theirs, sibling.members) {
-							return unsupported("narrowed to that condition, rule %s would outrank rule %s and take its requests", f.name, sibling.name)
-						}
-					}
+				if other := g.outrankedGroup(kind, c, m, groups); other != nil {
+					return unsupported("narrowed to that condition, rule %s would outrank rule %s and take its requests", g.name, other.name)
 				}
 			}
 		}
@@ -143,9 +155,50 @@ func checkPrecedence(kind string, families []*family) error {
 	return nil
 }
 
-// steals reports whether a match could take requests that meet victim from all of its defenders.
-func steals(thief match, in *member, victim match, defenders []*member) bool {
-	return thief.overlaps(victim) && !slices.ContainsFunc(defenders, func(defender *member) bool {
-		return slices.ContainsFunc(defender.matches, func(m match) bool { return beats(m, defender, thief, in) && m.covers(thief, victim) })
-	})
+// losesToLaterRule reports whether a later rule of the group could take requests that meet m,
+// which is a match of the copy at index i.
+func (g *ruleGroup) losesToLaterRule(i int, m match) bool {
+	for _, later := range g.rules[i+1:] {
+		for _, theirs := range later.matches {
+			if takesRequests(theirs, later, m, g.rules[:i+1]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// outrankedGroup returns another group that wins some requests over this group's source, but
+// could lose them to match m of the copy c. It returns nil if there is none.
+func (g *ruleGroup) outrankedGroup(kind string, c *rankedRule, m match, groups []*ruleGroup) *ruleGroup {
+	original := readMatch(kind, m.source)
+	for _, other := range groups {
+		if other == g {
+			continue
+		}
+		for _, theirs := range other.source().matches {
+			wonBefore := takesPrecedence(theirs, other.source(), original, g.source())
+			if wonBefore && takesRequests(m, c, theirs, other.rules) {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
+// takesRequests reports whether match m of a rule could win requests that also meet wanted, and
+// so should go to one of the intended rules. It cannot if one of those has a match that covers
+// all such requests and takes precedence over m.
+func takesRequests(m match, rule *rankedRule, wanted match, intended []*rankedRule) bool {
+	if !m.overlaps(wanted) {
+		return false
+	}
+	for _, other := range intended {
+		for _, theirs := range other.matches {
+			if takesPrecedence(theirs, other, m, rule) && theirs.covers(m, wanted) {
+				return false
+			}
+		}
+	}
+	return true
 }

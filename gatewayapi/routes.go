@@ -9,6 +9,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// section is the field of a route's spec that holds its rules.
 const section = "rules"
 
 func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) ([]driver.Route, error) {
@@ -34,6 +35,8 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 	return routes, nil
 }
 
+// target reads a backendRef. Anything but a Service in the backends' namespace gets a name with a
+// dot or a slash, so that it is never mistaken for a backend.
 func (d *dialect) target(ref kube.Tree, routeNamespace string) driver.Target {
 	target := driver.Target{Weight: 1}
 	if weight, written := jsontree.Number(ref, "weight"); written {

@@ -27,7 +27,8 @@ func (d *dialect) readTemplate(route Route) (diff.Ref, error) {
 	case *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute, *gatewayv1.TCPRoute, *gatewayv1.TLSRoute:
 		implied = reflect.TypeOf(route.Template).Elem().Name()
 	}
-	if ref.Kind = cmp.Or(ref.Kind, implied); implied == "" || ref.Kind != implied || reflect.ValueOf(route.Template).IsNil() {
+	ref.Kind = cmp.Or(ref.Kind, implied)
+	if implied == "" || ref.Kind != implied || reflect.ValueOf(route.Template).IsNil() {
 		return ref, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Template",
 			Message: fmt.Sprintf("this %T is not a pointer to a v1 route of that kind", route.Template)}
 	}
@@ -47,7 +48,8 @@ func (d *dialect) readTemplate(route Route) (diff.Ref, error) {
 	return ref, checkStandard(ref, tree)
 }
 
-// checkStandard refuses fields that the standard CRDs would prune, which would be written for ever.
+// checkStandard refuses experimental fields. The standard CRDs would prune them, so every Apply
+// would find them missing and write the route again.
 func checkStandard(ref diff.Ref, route kube.Tree) error {
 	for _, rule := range jsontree.List(route, "spec", section) {
 		for _, field := range []string{"sessionPersistence", "retry"} {
@@ -60,7 +62,9 @@ func checkStandard(ref diff.Ref, route kube.Tree) error {
 	return nil
 }
 
-func leadsNowhere(rule any) bool {
+// needsDefaultBackend reports whether a template's rule has neither backends nor a redirect, and so
+// is to lead to stable.
+func needsDefaultBackend(rule any) bool {
 	return len(jsontree.List(rule, "backendRefs")) == 0 &&
 		!slices.ContainsFunc(jsontree.List(rule, "filters"), func(filter any) bool { return jsontree.Get(filter, "requestRedirect") != nil })
 }
@@ -70,7 +74,7 @@ func (d *dialect) checkTraffic(want router.Traffic) error {
 		return err
 	}
 	for _, object := range d.objects {
-		if want.Stable.Port == 0 && slices.ContainsFunc(jsontree.List(d.templates[object.Ref], "spec", section), leadsNowhere) {
+		if want.Stable.Port == 0 && slices.ContainsFunc(jsontree.List(d.templates[object.Ref], "spec", section), needsDefaultBackend) {
 			return &router.Error{Kind: router.ErrInvalid, Object: object.Ref, Field: "Stable.Port", Message: "it is needed for the template's rule that has no backendRefs"}
 		}
 	}
@@ -82,8 +86,8 @@ func (d *dialect) template(ref diff.Ref, live *kube.Object, want router.Traffic)
 	if ref.Namespace != d.Namespace {
 		stable["namespace"] = d.Namespace
 	}
-	template := each(d.templates[ref], func(rule kube.Tree) kube.Tree {
-		if leadsNowhere(rule) {
+	template := editEach(d.templates[ref], func(rule kube.Tree) kube.Tree {
+		if needsDefaultBackend(rule) {
 			return jsontree.With(rule, []any{stable}, "backendRefs")
 		}
 		return rule
