@@ -9,7 +9,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 )
 
-// The kinds of resource, spelled as in the names of their operations.
+// The kinds of resource, written as in the names of their operations.
 const (
 	kindMesh    = "Mesh"
 	kindNode    = "VirtualNode"
@@ -20,7 +20,7 @@ const (
 )
 
 // body is the content of an object. A virtual router and all its routes are one object, because
-// a route's meaning depends on its siblings. The JSON names only spell the paths in a plan.
+// a route's meaning depends on its siblings. The JSON names serve only for the paths in a plan.
 type body struct {
 	Mesh    *types.MeshSpec            `json:"mesh"`
 	Node    *types.VirtualNodeSpec     `json:"virtualNode"`
@@ -100,7 +100,7 @@ func (a api) create(ctx context.Context, k key, b body, tags []types.TagRef) (re
 		return done(fromRouter(value(out).VirtualRouter), err)
 	case kindRoute:
 		out, err := a.client.CreateRoute(ctx, &sdk.CreateRouteInput{
-			MeshName: mesh, MeshOwner: owner, VirtualRouterName: &k.router, RouteName: &k.name, Spec: sendable(b.Routes[k.name]), Tags: tags,
+			MeshName: mesh, MeshOwner: owner, VirtualRouterName: &k.router, RouteName: &k.name, Spec: withoutEmptyLists(b.Routes[k.name]), Tags: tags,
 		})
 		return done(fromRoute(k.name, value(out).Route), err)
 	}
@@ -120,7 +120,7 @@ func (a api) update(ctx context.Context, k key, b body) (resource, error) {
 		return done(fromRouter(value(out).VirtualRouter), err)
 	case kindRoute:
 		out, err := a.client.UpdateRoute(ctx, &sdk.UpdateRouteInput{
-			MeshName: mesh, MeshOwner: owner, VirtualRouterName: &k.router, RouteName: &k.name, Spec: sendable(b.Routes[k.name]),
+			MeshName: mesh, MeshOwner: owner, VirtualRouterName: &k.router, RouteName: &k.name, Spec: withoutEmptyLists(b.Routes[k.name]),
 		})
 		return done(fromRoute(k.name, value(out).Route), err)
 	}

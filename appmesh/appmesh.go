@@ -102,7 +102,8 @@ func value[T any](pointer *T) (zero T) {
 	return *pointer
 }
 
-// optional is the SDK's spelling of a value that may be absent.
+// optional returns a pointer to v, or nil for the zero value, which is how the SDK takes an absent
+// field.
 func optional[T comparable](v T) *T {
 	if v == *new(T) {
 		return nil

@@ -29,7 +29,8 @@ type test struct {
 	name   string
 	match  router.StringMatch
 	invert bool
-	// bounds is set for a range, whose match only asks for presence.
+	// bounds holds the start and end of a numeric range. match cannot express a range, so it then
+	// asks only that the header be present.
 	bounds string
 }
 
@@ -63,7 +64,8 @@ func conditionOf(spec types.RouteSpec) condition {
 	return c
 }
 
-// headerTest reads the union of an HTTP header, or its twin for gRPC metadata.
+// headerTest reads the match of an HTTP header or of gRPC metadata. The SDK has separate union
+// types for the two, with the same members.
 func headerTest(name *string, invert *bool, union any) test {
 	t := test{name: strings.ToLower(value(name)), invert: value(invert)}
 	suffix := func(text string) { t.match.Regex = ".*" + regexp.QuoteMeta(text) }
@@ -113,9 +115,11 @@ func (c condition) digest() uint64 {
 // overlaps reports whether a request could meet both conditions. In doubt, it could.
 func (c condition) overlaps(other condition) bool {
 	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
-	return c.protocol == other.protocol && (c.port == 0 || other.port == 0 || c.port == other.port) &&
-		!differ(c.method, other.method) && !differ(c.scheme, other.scheme) && !disjoint(c.path, other.path) &&
-		!contradict(c.headers, other.headers) && !contradict(c.query, other.query)
+	portsDiffer := c.port != 0 && other.port != 0 && c.port != other.port
+	if c.protocol != other.protocol || portsDiffer || differ(c.method, other.method) || differ(c.scheme, other.scheme) {
+		return false
+	}
+	return !disjoint(c.path, other.path) && !contradict(c.headers, other.headers) && !contradict(c.query, other.query)
 }
 
 func disjoint(a, b router.StringMatch) bool {
@@ -127,6 +131,7 @@ func contradict(a, b []test) bool {
 	return slices.ContainsFunc(a, func(t test) bool { return slices.ContainsFunc(b, t.excludes) })
 }
 
+// excludes reports whether it is certain that no request passes both tests.
 func (t test) excludes(other test) bool {
 	switch {
 	case t.name != other.name, t.invert && other.invert:
@@ -136,7 +141,7 @@ func (t test) excludes(other test) bool {
 	case !other.invert:
 		return disjoint(t.match, other.match)
 	}
-	// The other test refuses what it describes, so it must describe all that t accepts.
+	// Only other is inverted. It excludes t if its match covers every value that t accepts.
 	both, ok, _ := driver.Intersect(t.match, other.match)
 	return ok && both == t.match && (other.bounds == "" || other.bounds == t.bounds)
 }

@@ -67,7 +67,7 @@ func (a api) errorAbout(k key, kind error, message string) *router.Error {
 	return &router.Error{Kind: kind, Object: a.ref(k.kind, k.name), Message: message}
 }
 
-// conflict has the engine read and build again.
+// conflict returns the error that makes the engine read the object again and retry.
 func (a api) conflict(k key) error {
 	e := a.errorAbout(k, router.ErrRetry, "")
 	e.Cause = driver.ErrConflict

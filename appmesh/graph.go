@@ -32,7 +32,8 @@ func (p *provider) Add(ctx context.Context, v *view, need driver.Need) (supports
 	if need.Want == nil {
 		return nil, nil
 	}
-	if supports, err = p.mesh(ctx, v); err != nil {
+	supports, err = p.mesh(ctx, v)
+	if err != nil {
 		return nil, err
 	}
 	for _, node := range p.VirtualNodes {
@@ -56,9 +57,10 @@ func (p *provider) Add(ctx context.Context, v *view, need driver.Need) (supports
 	return supports, nil
 }
 
-// Remove has nothing to do: a node is one part, and goes whole.
+// Remove has nothing to do, because generated resources are deleted whole and never in part.
 func (p *provider) Remove(_ *view, o *object, _ []driver.Part) (body, error) { return o.Body, nil }
 
+// needs reports whether a node is one of the backends, or a target in a template's route.
 func (p *provider) needs(need driver.Need, node string) bool {
 	for _, vr := range p.VirtualRouters {
 		for _, spec := range value(vr.Template).Routes {
@@ -127,7 +129,9 @@ func (p *provider) service(ctx context.Context, v *view, name, virtualRouter str
 	if err != nil {
 		return nil, err
 	}
-	if live != nil && !v.Generates(ref) && (p.Settings.Adopt || v.Created(ref)) && providerOf(live.Body) != (key{kind: kindRouter, name: virtualRouter}) {
+	// A virtual service that we use without changing it must already lead to our virtual router.
+	usedAsIs := live != nil && !v.Generates(ref) && (p.Settings.Adopt || v.Created(ref))
+	if usedAsIs && providerOf(live.Body) != (key{kind: kindRouter, name: virtualRouter}) {
 		return nil, &router.Error{Kind: router.ErrOwned, Object: ref,
 			Message: fmt.Sprintf("it is not ours to change, and its provider is not virtual router %s", virtualRouter)}
 	}
@@ -143,7 +147,8 @@ func (p *provider) generate(v *view, s support, live *object) []support {
 	if p.Settings.Adopt && !v.Created(s.Ref) {
 		return nil
 	}
-	if s.Generate = true; !v.Generates(s.Ref) {
+	s.Generate = true
+	if !v.Generates(s.Ref) {
 		s.Body = live.Body
 	}
 	return []support{s}

@@ -45,7 +45,8 @@ func checkTraffic(want router.Traffic) error {
 		if err := checkName(fmt.Sprintf("Canaries[%d].Service", i), canary.Service); err != nil {
 			return err
 		}
-		if rest -= canary.Percent; canary.Percent > 0 {
+		rest -= canary.Percent
+		if canary.Percent > 0 {
 			targets++
 		}
 		for j, m := range canary.Match {
@@ -140,7 +141,8 @@ func (t *RouterTemplate) problemWith(name string) string {
 		func(set bool) bool { return !set })
 	var total int64
 	for _, target := range targetsOf(spec) {
-		if total += int64(target.Weight); target.Weight < 0 || value(target.VirtualNode) == "" {
+		total += int64(target.Weight)
+		if target.Weight < 0 || value(target.VirtualNode) == "" {
 			return "a target needs a node, and a weight of at least 0"
 		}
 	}
@@ -151,7 +153,7 @@ func (t *RouterTemplate) problemWith(name string) string {
 		return "it needs exactly one of HttpRoute, Http2Route, GrpcRoute and TcpRoute"
 	case spec.TcpRoute == nil && httpOf(spec).Match == nil && value(spec.GrpcRoute).Match == nil:
 		return "it needs a Match"
-	case !listens(&types.VirtualRouterSpec{Listeners: t.Listeners}, spec):
+	case !hasListenerFor(&types.VirtualRouterSpec{Listeners: t.Listeners}, spec):
 		return "no listener has its protocol and port; with several listeners, its match must name a port"
 	case value(spec.Priority) < 0 || value(spec.Priority) > maxPriority:
 		return fmt.Sprintf("its priority must be from 0 to %d", maxPriority)

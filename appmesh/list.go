@@ -15,7 +15,7 @@ type entry struct {
 	meta types.ResourceMetadata
 }
 
-// list returns the resources of a kind, by name: age decides nothing in App Mesh.
+// list returns the resources of a kind, sorted by name, since age gives no precedence in App Mesh.
 // parent is the virtual router for routes, and otherwise the mesh. A missing mesh holds nothing.
 func (a api) list(ctx context.Context, kind string, parent key) ([]entry, error) {
 	var entries []entry

@@ -12,12 +12,15 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// narrow returns a route, whole, with a match ANDed in. If no request can meet both, ok is false.
+// narrow returns a copy of a route with m ANDed into its match. If no request can meet both, ok is
+// false.
 func narrow(source types.RouteSpec, m router.Match) (_ types.RouteSpec, ok bool, err error) {
 	have, want := conditionOf(source), conditionFor(m)
 	want.protocol = have.protocol
 	if source.GrpcRoute != nil {
-		if have.method = http.MethodPost; len(m.Query) > 0 {
+		// A gRPC request is always a POST, and has no query.
+		have.method = http.MethodPost
+		if len(m.Query) > 0 {
 			return source, false, nil
 		}
 	}
@@ -31,16 +34,19 @@ func narrow(source types.RouteSpec, m router.Match) (_ types.RouteSpec, ok bool,
 	if err != nil {
 		return source, false, err
 	}
-	spec, route := detached(source)
+	spec, route := shallowCopy(source)
 	if route != nil {
 		route.Match = narrowHTTP(value(route.Match), have, want, path)
-	} else if spec.GrpcRoute.Match, err = narrowGRPC(value(spec.GrpcRoute.Match), have, want, path); err != nil {
+		return spec, true, nil
+	}
+	spec.GrpcRoute.Match, err = narrowGRPC(value(spec.GrpcRoute.Match), have, want, path)
+	if err != nil {
 		return source, false, err
 	}
 	return spec, true, nil
 }
 
-// conditionFor expects a match in the form that driver.Copy has.
+// conditionFor converts a match that driver.When has normalized, as those of a driver.Copy are.
 func conditionFor(m router.Match) condition {
 	return condition{method: m.Method, path: value(m.Path), headers: testsOf(m.Headers), query: testsOf(m.Query)}
 }
@@ -52,21 +58,22 @@ func testsOf(matches map[string]router.StringMatch) (tests []test) {
 	return tests
 }
 
-// conjoin adds the tests in want to list, which spells those in have. Two of one name become one
-// where one can say it. Otherwise both are listed, and a request must pass both.
-func conjoin[T any](list []T, have, want []test, spell func(name string, m router.StringMatch) T) []T {
+// mergeTests adds the tests in want to a route's list of header or query matches. have is that same
+// list, parsed. Two tests of one name are combined if a single test can express both. Otherwise
+// both are listed, and a request must pass both.
+func mergeTests[T any](list []T, have, want []test, render func(name string, m router.StringMatch) T) []T {
 	list = slices.Clone(list)
 	for _, t := range want {
 		at := slices.IndexFunc(have, func(old test) bool { return old.name == t.name && !old.invert && old.bounds == "" })
 		if at >= 0 {
 			if both, ok, _ := driver.Intersect(have[at].match, t.match); ok {
 				if both != have[at].match {
-					list[at] = spell(t.name, both)
+					list[at] = render(t.name, both)
 				}
 				continue
 			}
 		}
-		list = append(list, spell(t.name, t.match))
+		list = append(list, render(t.name, t.match))
 	}
 	return list
 }
@@ -82,7 +89,7 @@ func narrowHTTP(m types.HttpRouteMatch, have, want condition, path router.String
 	if want.method != "" {
 		m.Method = types.HttpMethod(want.method)
 	}
-	m.Headers = conjoin(m.Headers, have.headers, want.headers, func(name string, m router.StringMatch) types.HttpRouteHeader {
+	m.Headers = mergeTests(m.Headers, have.headers, want.headers, func(name string, m router.StringMatch) types.HttpRouteHeader {
 		header := types.HttpRouteHeader{Name: &name}
 		switch {
 		case m.Exact != "":
@@ -94,7 +101,7 @@ func narrowHTTP(m types.HttpRouteMatch, have, want condition, path router.String
 		}
 		return header
 	})
-	m.QueryParameters = conjoin(m.QueryParameters, have.query, want.query, func(name string, m router.StringMatch) types.HttpQueryParameter {
+	m.QueryParameters = mergeTests(m.QueryParameters, have.query, want.query, func(name string, m router.StringMatch) types.HttpQueryParameter {
 		return types.HttpQueryParameter{Name: &name, Match: &types.QueryParameterMatch{Exact: &m.Exact}}
 	})
 	return &m
@@ -103,12 +110,15 @@ func narrowHTTP(m types.HttpRouteMatch, have, want condition, path router.String
 func narrowGRPC(m types.GrpcRouteMatch, have, want condition, path router.StringMatch) (*types.GrpcRouteMatch, error) {
 	if path != have.path {
 		parts := strings.Split(path.Exact+path.Prefix, "/")
-		if len(parts) != 3 || parts[0] != "" || parts[1] == "" || (parts[2] == "") != (path.Prefix != "") {
+		namesService := len(parts) == 3 && parts[0] == "" && parts[1] != ""
+		// A prefix must end after the service, and an exact path must go on to a method.
+		namesMethod, isPrefix := namesService && parts[2] != "", path.Prefix != ""
+		if !namesService || namesMethod == isPrefix {
 			return nil, unsupported(`a gRPC route can match only the exact path "/service/method" or the prefix "/service/"`)
 		}
 		m.ServiceName, m.MethodName = &parts[1], optional(parts[2])
 	}
-	m.Metadata = conjoin(m.Metadata, have.headers, want.headers, func(name string, m router.StringMatch) types.GrpcRouteMetadata {
+	m.Metadata = mergeTests(m.Metadata, have.headers, want.headers, func(name string, m router.StringMatch) types.GrpcRouteMetadata {
 		metadata := types.GrpcRouteMetadata{Name: &name}
 		switch {
 		case m.Exact != "":

@@ -10,13 +10,14 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// unranked is where App Mesh puts a route that has no priority.
-const unranked = maxPriority + 1
+// noPriority is the rank of a route without a priority, which App Mesh tries after all that have
+// one.
+const noPriority = maxPriority + 1
 
 // rank is lowest for the route that is tried first.
 func rank(spec types.RouteSpec) int32 {
 	if spec.Priority == nil {
-		return unranked
+		return noPriority
 	}
 	return *spec.Priority
 }
@@ -37,7 +38,7 @@ func byPrecedence(routes map[string]types.RouteSpec) []string {
 // outranks reports whether a is sure to be tried before b. Length decides only between routes
 // without a priority, and only against a prefix.
 func outranks(a, b types.RouteSpec) bool {
-	if rank(a) != rank(b) || rank(a) != unranked {
+	if rank(a) != rank(b) || rank(a) != noPriority {
 		return rank(a) < rank(b)
 	}
 	x, y := conditionOf(a).path, conditionOf(b).path
@@ -52,9 +53,10 @@ type matchRoute struct {
 	spec          types.RouteSpec
 }
 
-// prioritize gives each generated route the last priority that is ahead of its source and of
-// the generated routes that must follow it. They are in order of precedence, and routes holds
-// all the others. It returns the source of the one that it cannot place.
+// prioritize gives each generated route the highest priority number that still has it tried before
+// its source, and before the later generated routes that it overlaps. generated is in order of
+// precedence, and routes holds all the other routes. On failure it also returns the name of the
+// source whose generated route could not be placed.
 func prioritize(generated []matchRoute, routes map[string]types.RouteSpec) (string, *router.Error) {
 	conditions := make([]condition, len(generated))
 	narrowed := map[string]bool{}
@@ -75,7 +77,13 @@ func prioritize(generated []matchRoute, routes map[string]types.RouteSpec) (stri
 		}
 		for _, name := range siblings {
 			// A sibling that is narrowed too loses the matching requests to its own generated routes.
-			if sibling := routes[name]; !narrowed[name] && rank(sibling) >= priority && !outranks(source, sibling) && conditions[i].overlaps(conditionOf(sibling)) {
+			if narrowed[name] {
+				continue
+			}
+			sibling := routes[name]
+			// The source may lose to this sibling today, but the generated route might not.
+			overtakes := rank(sibling) >= priority && !outranks(source, sibling)
+			if overtakes && conditions[i].overlaps(conditionOf(sibling)) {
 				return g.source, unsupported("a route that matches ahead of it would take requests from route %s; give that route a priority below %d", name, priority)
 			}
 		}

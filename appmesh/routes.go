@@ -51,16 +51,20 @@ func (p *provider) Render(_ context.Context, _ *view, o *object, edits []driver.
 	if source, err := prioritize(generated, b.Routes); err != nil {
 		return b, about(o.Ref, source, err)
 	}
+	// The hook sees only routes that we generate. An object without a version was built from a
+	// template, so that is all of its routes.
 	var ours []string
-	if o.Version == "" { // it is a template, and not what was read
+	if o.Version == "" {
 		ours = byPrecedence(b.Routes)
 	}
 	for _, g := range generated {
-		b.Routes[g.name], ours = g.spec, append(ours, g.name)
+		b.Routes[g.name] = g.spec
+		ours = append(ours, g.name)
 	}
 	for _, name := range ours {
 		var err error
-		if b.Routes[name], err = p.hookRoute(o.Ref, name, b.Routes[name]); err != nil {
+		b.Routes[name], err = p.hookRoute(o.Ref, name, b.Routes[name])
+		if err != nil {
 			return b, err
 		}
 	}

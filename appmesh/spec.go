@@ -46,8 +46,9 @@ func targetsOf(spec types.RouteSpec) []types.WeightedTarget {
 	return value(httpOf(spec).Action).WeightedTargets
 }
 
-// detached returns a spec whose protocol's own fields can be set, and its HTTP route if it has one.
-func detached(spec types.RouteSpec) (_ types.RouteSpec, http *types.HttpRoute) {
+// shallowCopy copies a spec deeply enough that the fields of its HttpRoute, Http2Route, GrpcRoute
+// or TcpRoute can be set. It also returns the copied HTTP or HTTP/2 route, if there is one.
+func shallowCopy(spec types.RouteSpec) (_ types.RouteSpec, http *types.HttpRoute) {
 	switch {
 	case spec.HttpRoute != nil:
 		http = new(*spec.HttpRoute)
@@ -64,7 +65,7 @@ func detached(spec types.RouteSpec) (_ types.RouteSpec, http *types.HttpRoute) {
 }
 
 func withTargets(spec types.RouteSpec, targets []types.WeightedTarget) types.RouteSpec {
-	spec, http := detached(spec)
+	spec, http := shallowCopy(spec)
 	switch {
 	case http != nil:
 		http.Action = &types.HttpRouteAction{WeightedTargets: targets}
@@ -76,9 +77,10 @@ func withTargets(spec types.RouteSpec, targets []types.WeightedTarget) types.Rou
 	return spec
 }
 
-// sendable leaves out the empty lists of a spec, which the SDK would send and App Mesh refuse.
-func sendable(spec types.RouteSpec) *types.RouteSpec {
-	spec, http := detached(spec)
+// withoutEmptyLists makes the empty lists of a spec nil. The SDK would send them, and App Mesh
+// would refuse them.
+func withoutEmptyLists(spec types.RouteSpec) *types.RouteSpec {
+	spec, http := shallowCopy(spec)
 	if http != nil && http.Match != nil {
 		m := *http.Match
 		m.Headers, m.QueryParameters, http.Match = orNil(m.Headers), orNil(m.QueryParameters), &m
@@ -107,11 +109,12 @@ func orNil[T any](list []T) []T {
 	return list
 }
 
-// listens reports whether a virtual router has the listener that a route needs.
-func listens(vr *types.VirtualRouterSpec, spec types.RouteSpec) bool {
+// hasListenerFor reports whether a virtual router has the listener that a route needs.
+func hasListenerFor(vr *types.VirtualRouterSpec, spec types.RouteSpec) bool {
 	listeners, port := value(vr).Listeners, portOf(spec)
 	return slices.ContainsFunc(listeners, func(l types.VirtualRouterListener) bool {
 		mapping := value(l.PortMapping)
-		return mapping.Protocol == protocolOf(spec) && (value(mapping.Port) == port || port == 0 && len(listeners) == 1)
+		portImplied := port == 0 && len(listeners) == 1
+		return mapping.Protocol == protocolOf(spec) && (value(mapping.Port) == port || portImplied)
 	})
 }

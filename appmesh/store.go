@@ -17,18 +17,20 @@ import (
 // store is the engine's Store. It has no cache, so every read is live.
 type store struct{ api }
 
-// receipt is what a write needs to know of the read before it. It travels in Object.Version.
-type receipt struct {
+// readState is what a write needs to know about the read that it is based on. The engine carries it
+// from one to the other as JSON in Object.Version.
+type readState struct {
 	ARN      string
 	Revision revision
 	Routes   map[string]revision
-	// Stranger is the account that created the resource, if that is not the client's.
-	Stranger string
+	// ForeignAccount is the account that created the resource, if that is not the client's.
+	ForeignAccount string
 	// UserTags counts the tags that are no part of a claim.
 	UserTags int
 }
 
-// revision tells a resource from an update of it, and from one that took its name.
+// revision identifies one state of a resource. An update changes Version, and deleting and
+// recreating the resource changes UID.
 type revision struct {
 	UID     string
 	Version int64
@@ -38,13 +40,15 @@ func revisionOf(meta types.ResourceMetadata) revision {
 	return revision{value(meta.Uid), value(meta.Version)}
 }
 
-// receiptOf returns the zero receipt for an object that has not been stored.
-func receiptOf(o *object) (r receipt) {
+// readStateOf decodes Object.Version. It returns the zero value for an object that has not been
+// stored.
+func readStateOf(o *object) (r readState) {
 	_ = json.Unmarshal([]byte(o.Version), &r)
 	return r
 }
 
-func (r receipt) stamp(o *object) *object {
+// storeIn sets an object's UID and Version, and returns the object.
+func (r readState) storeIn(o *object) *object {
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	o.UID, o.Version = r.Revision.UID, string(data)
 	return o
@@ -104,9 +108,11 @@ func (s store) List(ctx context.Context, query driver.Query, _ bool) (objects []
 	return objects, nil
 }
 
+// selects applies a query's label to the claims of a resource, as a label selector would.
 func selects(query driver.Query, marks ownership.Marks) bool {
-	_, labelled := marks.Claims[strings.TrimPrefix(query.Label, ownership.KeyPrefix)]
-	return labelled || query.Label == "" || query.Label == ownership.ClaimedLabel && len(marks.Claims) > 0
+	_, hasClaim := marks.Claims[strings.TrimPrefix(query.Label, ownership.KeyPrefix)]
+	wantsAnyClaim := query.Label == ownership.ClaimedLabel
+	return query.Label == "" || hasClaim || (wantsAnyClaim && len(marks.Claims) > 0)
 }
 
 // visibleTags does not ask for another account's tags, which are private to it.
@@ -120,12 +126,12 @@ func (s store) visibleTags(ctx context.Context, e entry) (tags, error) {
 // assemble makes an object of a resource, and reads the routes of a virtual router into it.
 func (s store) assemble(ctx context.Context, k key, r resource, t tags) (*object, error) {
 	o := &object{Ref: s.ref(k.kind, k.name), Marks: t.marks(), Body: r.body}
-	read := receipt{ARN: value(r.meta.Arn), Revision: revisionOf(r.meta), UserTags: t.unclaimed()}
+	read := readState{ARN: value(r.meta.Arn), Revision: revisionOf(r.meta), UserTags: t.countUserTags()}
 	if s.foreign(r.meta) {
-		read.Stranger = value(r.meta.ResourceOwner)
+		read.ForeignAccount = value(r.meta.ResourceOwner)
 	}
 	if k.kind != kindRouter {
-		return read.stamp(o), nil
+		return read.storeIn(o), nil
 	}
 	entries, err := s.list(ctx, kindRoute, k)
 	if err != nil {
@@ -141,13 +147,13 @@ func (s store) assemble(ctx context.Context, k key, r resource, t tags) (*object
 			o.Body.Routes[e.name], read.Routes[e.name] = route.body.Routes[e.name], revisionOf(route.meta)
 		}
 	}
-	return read.stamp(o), nil
+	return read.storeIn(o), nil
 }
 
 func (s store) Admit(o *object) error {
-	read := receiptOf(o)
-	if read.Stranger != "" {
-		return s.errorAbout(keyOf(o.Ref), router.ErrOwned, fmt.Sprintf("account %s created it, and only that account may change it", read.Stranger))
+	read := readStateOf(o)
+	if read.ForeignAccount != "" {
+		return s.errorAbout(keyOf(o.Ref), router.ErrOwned, fmt.Sprintf("account %s created it, and only that account may change it", read.ForeignAccount))
 	}
 	if needed := len(tagsOf(o.Marks)); needed+read.UserTags > maxTags {
 		return s.errorAbout(keyOf(o.Ref), router.ErrUnsupported, fmt.Sprintf(

@@ -19,8 +19,8 @@ import (
 
 // A claim is stored as a label under "trafficshift.dev/<id>", and its record in chunks under
 // "trafficshift.dev/<id>.0" and so on. Together the chunks read "<count>:<base64 of deflate>".
-// One TagResource call writes them all, and the count disowns the tail of a longer record, so
-// no state between two calls is unreadable.
+// One TagResource call writes them all, and the count tells a reader to ignore chunks left over
+// from a longer record. So the record is readable even before UntagResource has removed those.
 const (
 	maxTags     = 50
 	maxTagValue = 256
@@ -58,8 +58,8 @@ func (t tags) marks() (marks ownership.Marks) {
 	return marks
 }
 
-// unclaimed counts the tags that belong to no claim.
-func (t tags) unclaimed() (n int) {
+// countUserTags counts the tags that belong to no claim.
+func (t tags) countUserTags() (n int) {
 	for tagKey := range t {
 		if claimOf(tagKey) == "" {
 			n++
@@ -89,7 +89,7 @@ func (t tags) record(id string) string {
 	return string(record)
 }
 
-// put adds the tags that spell a claim.
+// put adds the tags that store a claim.
 func (t tags) put(id string, mark ownership.Mark) {
 	t[labelKey(id)] = mark.Label
 	if mark.Record == "" {
@@ -116,8 +116,8 @@ func tagsOf(marks ownership.Marks) tags {
 	return t
 }
 
-// changes returns what to set, and then what to remove, to go from the marks that t spells to
-// others. It leaves alone every claim that is the same in both.
+// changes returns the tags to set, and then the keys to remove, to go from one set of marks to
+// another. t is the present tags, which store from. A claim that is the same in both is left alone.
 func (t tags) changes(from, to ownership.Marks) (set tags, remove []string) {
 	set = tags{}
 	for id, mark := range to.Claims {

@@ -21,15 +21,15 @@ func (p *provider) checkNode(ctx context.Context, probe router.Probe, _ bool) (r
 func (p *provider) inUse(ctx context.Context, v *view, o *object) (bool, error) {
 	switch o.Ref.Kind {
 	case kindNode:
-		service, err := p.store.serviceOf(ctx, keyOf(o.Ref))
+		service, err := p.store.serviceProvidedBy(ctx, keyOf(o.Ref))
 		return service != "", err
 	case kindMesh:
-		return p.occupied(ctx, v)
+		return p.meshHasResources(ctx, v)
 	}
 	return false, nil
 }
 
-func (p *provider) occupied(ctx context.Context, v *view) (bool, error) {
+func (p *provider) meshHasResources(ctx context.Context, v *view) (bool, error) {
 	for _, kind := range []string{kindNode, kindService, kindRouter} {
 		entries, err := p.store.list(ctx, kind, p.store.meshKey())
 		if err != nil {
@@ -46,8 +46,8 @@ func (p *provider) occupied(ctx context.Context, v *view) (bool, error) {
 	return len(gateways) > 0, err
 }
 
-// serviceOf returns the name of a virtual service that a node or virtual router provides, or "".
-func (a api) serviceOf(ctx context.Context, provider key) (string, error) {
+// serviceProvidedBy returns the name of a virtual service that a node or virtual router provides, or "".
+func (a api) serviceProvidedBy(ctx context.Context, provider key) (string, error) {
 	entries, err := a.list(ctx, kindService, a.meshKey())
 	if err != nil {
 		return "", err

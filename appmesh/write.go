@@ -10,14 +10,14 @@ import (
 
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// writer makes the calls of one Store.Write, and keeps track of the object as they land.
+// writer makes the API calls of one Store.Write. read and body follow the object's state from call
+// to call, and overwrote is set if an update replaced someone else's write.
 type writer struct {
 	store
 	key       key
-	read      receipt
+	read      readState
 	body      body
 	overwrote bool
 }
@@ -25,7 +25,7 @@ type writer struct {
 func (s store) Write(ctx context.Context, before, after *object) (*object, error) {
 	w := &writer{store: s}
 	if before != nil {
-		w.key, w.read, w.body = keyOf(before.Ref), receiptOf(before), before.Body
+		w.key, w.read, w.body = keyOf(before.Ref), readStateOf(before), before.Body
 		w.body.Routes = maps.Clone(before.Body.Routes)
 	}
 	var err error
@@ -33,27 +33,29 @@ func (s store) Write(ctx context.Context, before, after *object) (*object, error
 	case after == nil:
 		return nil, w.deleteAll(ctx, before.Marks)
 	case before == nil:
-		err = w.createSelf(ctx, after)
+		err = w.createResource(ctx, after)
 	case !before.Marks.Equal(after.Marks):
-		err = w.remark(ctx, before.Marks, after.Marks)
+		err = w.updateClaimTags(ctx, before.Marks, after.Marks)
 	}
 	if err == nil {
 		err = w.changeTo(ctx, after)
 	}
-	return w.read.stamp(&object{Ref: after.Ref, Marks: after.Marks, Body: w.body, Overwrote: w.overwrote}), err
+	return w.read.storeIn(&object{Ref: after.Ref, Marks: after.Marks, Body: w.body, Overwrote: w.overwrote}), err
 }
 
-func (w *writer) createSelf(ctx context.Context, o *object) error {
+func (w *writer) createResource(ctx context.Context, o *object) error {
 	w.key = keyOf(o.Ref)
 	r, err := w.create(ctx, w.key, o.Body, tagsOf(o.Marks).refs())
-	w.read, w.body = receipt{ARN: value(r.meta.Arn), Revision: revisionOf(r.meta)}, o.Body
+	w.read, w.body = readState{ARN: value(r.meta.Arn), Revision: revisionOf(r.meta)}, o.Body
 	if w.key.kind == kindRouter {
 		w.read.Routes, w.body.Routes = map[string]revision{}, map[string]types.RouteSpec{}
 	}
 	return err
 }
 
-func (w *writer) remark(ctx context.Context, from, to ownership.Marks) error {
+// updateClaimTags rewrites the tags of the claims that differ, unless a claim has changed since it
+// was read.
+func (w *writer) updateClaimTags(ctx context.Context, from, to ownership.Marks) error {
 	t, err := w.checkMarks(ctx, from)
 	if err != nil {
 		return err
@@ -95,18 +97,20 @@ func (w *writer) overwrite(ctx context.Context, k key, read revision, b body) (r
 	return now, nil
 }
 
+// changeTo updates a resource's spec, and a virtual router's routes, to those of o. A mesh is never
+// updated.
 func (w *writer) changeTo(ctx context.Context, o *object) error {
 	if w.key.kind != kindRouter {
 		if w.key.kind == kindMesh || same(w.body, o.Body) {
 			return nil
 		}
-		return w.updateSelf(ctx, o.Body)
+		return w.updateResource(ctx, o.Body)
 	}
 	for _, s := range steps(w.body, o.Body) {
 		var err error
 		switch {
 		case s.route == "":
-			err = w.updateSelf(ctx, o.Body)
+			err = w.updateResource(ctx, o.Body)
 		case s.delete:
 			err = w.deleteRoute(ctx, s.route)
 		default:
@@ -119,7 +123,7 @@ func (w *writer) changeTo(ctx context.Context, o *object) error {
 	return nil
 }
 
-func (w *writer) updateSelf(ctx context.Context, b body) (err error) {
+func (w *writer) updateResource(ctx context.Context, b body) (err error) {
 	w.read.Revision, err = w.overwrite(ctx, w.key, w.read.Revision, b)
 	b.Routes = w.body.Routes
 	w.body = b
@@ -148,8 +152,9 @@ func (w *writer) deleteRoute(ctx context.Context, name string) error {
 // deleteAll deletes an object that nobody has claimed since it was read.
 func (w *writer) deleteAll(ctx context.Context, marks ownership.Marks) error {
 	if w.key.kind == kindRouter {
-		// App Mesh would refuse too, but only once the routes were gone from under the service.
-		service, err := w.serviceOf(ctx, w.key)
+		// App Mesh would refuse to delete the virtual router too, but by then we would have deleted
+		// the routes that the virtual service relies on.
+		service, err := w.serviceProvidedBy(ctx, w.key)
 		if err != nil {
 			return err
 		}
@@ -167,44 +172,4 @@ func (w *writer) deleteAll(ctx context.Context, marks ownership.Marks) error {
 		}
 	}
 	return w.delete(ctx, w.key)
-}
-
-// step is one call that changes a virtual router: its listeners if route is empty, else a route.
-type step struct {
-	route  string
-	delete bool
-}
-
-// steps orders the calls that take a virtual router from one content to another. Routes are
-// written before others are deleted, so no request is left without one. They come from the top
-// of the ranking and go from the bottom, so none stands without those that shield it.
-func steps(from, to body) (all []step) {
-	var early, late, sinking []step
-	relisten := !same(from.Router, to.Router)
-	for _, name := range byPrecedence(to.Routes) {
-		old, exists := from.Routes[name]
-		switch spec := to.Routes[name]; {
-		case exists && same(old, spec):
-		case relisten && !listens(from.Router, spec):
-			late = append(late, step{route: name})
-		case exists && (driver.Route{Name: name}).Generated() && rank(spec) > rank(old):
-			sinking = slices.Insert(sinking, 0, step{route: name}) // into a place that a deletion frees
-		default:
-			early = append(early, step{route: name})
-		}
-	}
-	all = early
-	for _, name := range slices.Backward(byPrecedence(from.Routes)) {
-		_, stays := to.Routes[name]
-		switch {
-		case relisten && !listens(to.Router, from.Routes[name]) && !slices.Contains(early, step{route: name}):
-			all = append(all, step{name, true}) // App Mesh keeps a listener that a route depends on
-		case !stays:
-			late = append(late, step{name, true})
-		}
-	}
-	if relisten {
-		all = append(all, step{})
-	}
-	return slices.Concat(all, late, sinking)
 }
