@@ -100,14 +100,13 @@ func (p *provider) mesh(ctx context.Context, v *view) ([]support, error) {
 
 func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]support, error) {
 	ref := p.store.ref(kindNode, node.Name)
-	spec, err := clone(node.Template)
-	if err != nil {
-		return nil, err
-	}
+	spec := node.Template
 	if p.Hook.VirtualNode != nil {
-		if err := p.Hook.VirtualNode(node.Name, spec); err != nil {
+		hooked, _, err := diff.Build(*spec, func(spec *types.VirtualNodeSpec) error { return p.Hook.VirtualNode(node.Name, spec) })
+		if err != nil {
 			return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook.VirtualNode", Cause: err}
 		}
+		spec = &hooked
 	}
 	if spec.ServiceDiscovery == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "ServiceDiscovery", Message: "a node with a listener needs it"}

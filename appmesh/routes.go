@@ -102,17 +102,14 @@ func (p *provider) hookRoute(ref diff.Ref, name string, spec types.RouteSpec) (t
 	if p.Hook.Route == nil {
 		return spec, nil
 	}
-	hooked, err := clone(spec)
+	hooked, _, err := diff.Build(spec, func(spec *types.RouteSpec) error { return p.Hook.Route(ref.Name, name, spec) })
 	if err != nil {
-		return spec, err
+		return spec, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook.Route", Message: "route " + name, Cause: err}
 	}
-	fail := &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook.Route", Message: "route " + name}
-	if fail.Cause = p.Hook.Route(ref.Name, name, &hooked); fail.Cause != nil {
-		return spec, fail
-	}
-	if rank(hooked) != rank(spec) || conditionOf(hooked).digest() != conditionOf(spec).digest() || !same(targetsOf(hooked), targetsOf(spec)) {
-		fail.Message = "it changed the protocol, match, priority or targets of route " + name
-		return spec, fail
+	takesSameRequests := rank(hooked) == rank(spec) && conditionOf(hooked).digest() == conditionOf(spec).digest()
+	if !takesSameRequests || !same(targetsOf(hooked), targetsOf(spec)) {
+		return spec, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook.Route",
+			Message: "it changed the protocol, match, priority or targets of route " + name}
 	}
 	return hooked, nil
 }

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/ownership"
-	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 // Watch maps the objects that a controller watches back to the owners that it should wake.
@@ -30,7 +30,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 	if err := checkCluster(w.Cluster, w.Workloads); err != nil || object == nil {
 		return nil, err
 	}
-	owners := driver.Owners(marksOf(jsontree.Tree{"annotations": jsontree.FromStrings(object.GetAnnotations())}))
+	owners := record.Owners(marksOf(jsontree.Tree{"annotations": jsontree.FromStrings(object.GetAnnotations())}))
 	services, err := w.servicesOf(ctx, kind, object)
 	if err != nil || len(services) == 0 {
 		return owners, err
@@ -45,7 +45,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 	for _, holder := range holders {
 		marks := marksOf(jsontree.Map(holder, "metadata"))
 		for _, service := range services {
-			for _, owner := range driver.OwnersOfBackend(marks, object.GetNamespace(), service) {
+			for _, owner := range record.OwnersOfBackend(marks, object.GetNamespace(), service) {
 				if !slices.Contains(owners, owner) {
 					owners = append(owners, owner)
 				}

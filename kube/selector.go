@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -103,9 +104,10 @@ func undoPins(selector map[string]string, parts []driver.Part) map[string]string
 
 // unpinnedSelector returns a Service's selector as the user wrote it.
 func unpinnedSelector(service *Object) map[string]string {
-	parts := driver.Parts(service.Marks)
-	for i := range parts {
-		parts[i].Backend.Pin = true // a clone's revision goes the same way
+	var parts []driver.Part
+	for _, part := range record.Parts(service.Marks) {
+		part.Backend.Pin = true // A clone's revision is taken out of its selector in the same way.
+		parts = append(parts, driver.Part{Backend: part.Backend, Displaced: part.Displaced})
 	}
 	return undoPins(selectorOf(service.Body), parts)
 }

@@ -10,17 +10,18 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/router"
 )
 
 // maxObjects bounds Config.Objects, each of whose records names all the others.
 const maxObjects = 64
 
+// engine is the router.Router of every provider. Nothing in it changes once it is in use.
 type engine[B any] struct {
-	Config[B]
-	name, id string
-	// sweeping means that the claims are those of one UID, and not of a namesake that replaced it.
-	sweeping bool
+	config   Config[B]
+	identity record.Identity
 }
 
 // New returns the Router for a Config. It does no I/O.
@@ -33,97 +34,125 @@ func New[B any](config Config[B]) (router.Router, error) {
 }
 
 func newEngine[B any](config Config[B]) (*engine[B], error) {
-	if err := config.Owner.Validate(); err != nil {
-		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Owner", Cause: err}
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	name := cmp.Or(config.Settings.Name, config.Provider)
+	identity := record.Identity{Owner: config.Owner, Router: name, Provider: config.Provider, ID: config.Owner.ClaimID(name)}
+	return &engine[B]{config: config, identity: identity}, nil
+}
+
+func (c *Config[B]) check() error {
+	if err := c.Owner.Validate(); err != nil {
+		return &router.Error{Kind: router.ErrInvalid, Field: "Owner", Cause: err}
 	}
 	switch {
-	case config.Provider == "" || config.Store == nil || config.Dialect == nil && len(config.Objects) > 0:
-		return nil, &router.Error{Kind: router.ErrInvalid, Message: "a provider needs a name, a Store and a Dialect"}
-	case len(config.Objects) > maxObjects:
-		return nil, &router.Error{Kind: router.ErrUnsupported, Message: fmt.Sprintf("%d route objects are configured, and the limit is %d", len(config.Objects), maxObjects)}
+	case c.Provider == "" || c.Store == nil || c.Dialect == nil && len(c.Objects) > 0:
+		return &router.Error{Kind: router.ErrInvalid, Message: "a provider needs a name, a Store and a Dialect"}
+	case len(c.Objects) > maxObjects:
+		return &router.Error{Kind: router.ErrUnsupported, Message: fmt.Sprintf("%d route objects are configured, and the limit is %d", len(c.Objects), maxObjects)}
 	}
-	e := &engine[B]{Config: config, name: cmp.Or(config.Settings.Name, config.Provider)}
-	e.id = e.Owner.ClaimID(e.name)
-	for i, selection := range e.Objects {
+	for i, selection := range c.Objects {
 		var problem string
 		switch {
 		case selection.Ref.Name == "":
 			problem = "its name is empty"
-		case !slices.Contains(e.Kinds, Kind{Name: selection.Ref.Kind}):
+		case !slices.Contains(c.Kinds, Kind{Name: selection.Ref.Kind}):
 			problem = "that kind holds no routes"
-		case slices.ContainsFunc(e.Objects[:i], func(other Selection) bool { return other.Ref == selection.Ref }):
+		case slices.ContainsFunc(c.Objects[:i], func(other Selection) bool { return other.Ref == selection.Ref }):
 			problem = "it is configured twice"
 		case slices.Contains(selection.Routes, ""):
 			problem = "a name in Routes is empty"
-		case selection.Generate && e.Template == nil:
+		case selection.Generate && c.Template == nil:
 			problem = "the provider has no templates"
 		default:
 			continue
 		}
-		return nil, &router.Error{Kind: router.ErrInvalid, Object: selection.Ref, Message: problem}
+		return &router.Error{Kind: router.ErrInvalid, Object: selection.Ref, Message: problem}
 	}
-	return e, nil
+	return nil
 }
 
 func (e *engine[B]) Apply(ctx context.Context, want router.Traffic, opts ...router.Option) (router.Result, error) {
-	return e.call(ctx, &want, router.Collect(opts...))
+	start, options := time.Now(), router.Collect(opts...)
+	err := e.Validate(want)
+	if err == nil && options.Keep {
+		err = &router.Error{Kind: router.ErrInvalid, Message: "the option Keep is for Finalize"}
+	}
+	if err != nil {
+		e.announce(ctx, router.Event{Want: &want, Err: err, Duration: time.Since(start)})
+		return router.Result{}, err
+	}
+	return e.run(ctx, applyGoal(&want, options))
 }
 
 func (e *engine[B]) Finalize(ctx context.Context, opts ...router.Option) (router.Result, error) {
-	return e.call(ctx, nil, router.Collect(opts...))
-}
-
-// call is Apply or, when want is nil, Finalize.
-func (e *engine[B]) call(ctx context.Context, want *router.Traffic, options router.Options) (router.Result, error) {
-	start := time.Now()
-	r := &run[B]{engine: e, want: want, options: options, live: want == nil, thorough: want == nil}
-	var result router.Result
-	var err error
-	if want != nil {
-		if err = e.Validate(*want); err == nil && options.Keep {
-			err = &router.Error{Kind: router.ErrInvalid, Message: "the option Keep is for Finalize"}
-		}
-	}
-	if err == nil {
-		result, err = r.converge(ctx)
-	}
-	result.Changes, result.Drift = r.changes, r.drift
-
-	if log := logr.FromContextOrDiscard(ctx).V(1); log.Enabled() && err == nil {
-		log.Info("Shifted traffic", "router", e.name, "done", result.Done, "reason", result.Reason, "message", result.Message)
-	}
-	if e.Settings.Observer != nil {
-		e.Settings.Observer.Observe(ctx, router.Event{
-			Owner: e.Owner, Router: e.name, Want: want, Result: result, Err: err, Conflicts: r.conflicts, Duration: time.Since(start),
-		})
-	}
-	return result, err
+	return e.run(ctx, finalizeGoal(router.Collect(opts...)))
 }
 
 func (e *engine[B]) Plan(ctx context.Context, want router.Traffic) (diff.Plan, error) {
 	if err := e.Validate(want); err != nil {
 		return nil, err
 	}
-	return e.plan(ctx, &want)
+	return e.plan(ctx, applyGoal(&want, router.Options{}))
 }
 
-// plan is a run whose writes land only in its View, and whose waits end at once.
-func (e *engine[B]) plan(ctx context.Context, want *router.Traffic) (diff.Plan, error) {
-	r := &run[B]{engine: e, want: want, live: true, thorough: true, dry: true}
-	if _, err := r.converge(ctx); err != nil {
+func (e *engine[B]) run(ctx context.Context, g goal) (router.Result, error) {
+	start, c := time.Now(), newCall(e, g)
+	result, err := c.converge(ctx)
+	if err == nil && result.Done && g.mode != modeApply && e.config.Forget != nil {
+		e.config.Forget()
+	}
+	result.Changes, result.Drift = c.changes, c.drift
+	e.announce(ctx, router.Event{Want: g.traffic, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
+	return result, err
+}
+
+// plan is a call whose writes land only in its View, and whose waits end at once.
+func (e *engine[B]) plan(ctx context.Context, g goal) (diff.Plan, error) {
+	g.dryRun = true
+	c := newCall(e, g)
+	if _, err := c.converge(ctx); err != nil {
 		return nil, err
 	}
-	return r.changes, nil
+	return c.changes, nil
 }
 
+// announce tells the log and the Observer how a call ended.
+func (e *engine[B]) announce(ctx context.Context, event router.Event) {
+	event.Owner, event.Router = e.identity.Owner, e.identity.Router
+	if log := logr.FromContextOrDiscard(ctx).V(1); log.Enabled() && event.Err == nil {
+		log.Info("Shifted traffic", "router", event.Router, "done", event.Result.Done, "reason", event.Result.Reason, "message", event.Result.Message)
+	}
+	if observer := e.config.Settings.Observer; observer != nil {
+		observer.Observe(ctx, event)
+	}
+}
+
+// timer reads the clock. skipped is how far a plan has moved it ahead.
+func (e *engine[B]) timer(g goal, skipped time.Duration) wait.Timer {
+	settings, now := e.config.Settings, time.Now()
+	if settings.Clock != nil {
+		now = settings.Clock.Now()
+	}
+	timer := wait.Timer{Now: now.Add(skipped).UnixMilli(), Settle: cmp.Or(settings.Settle, router.DefaultSettle)}
+	if g.force || settings.Settle < 0 {
+		timer.Settle = 0
+	}
+	return timer
+}
+
+// layer returns a kind's Kind.Layer.
 func (e *engine[B]) layer(kind string) int {
-	for _, k := range e.Kinds {
+	for _, k := range e.config.Kinds {
 		if k.Name == kind {
 			return k.Layer
 		}
 	}
 	return 0
 }
+
+func (e *engine[B]) holdsRoutes(kind string) bool { return e.layer(kind) == 0 }
 
 func compareRefs(a, b diff.Ref) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

@@ -5,98 +5,96 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/router"
 )
 
 func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
-	r := &run[B]{engine: e, thorough: len(e.Objects) == 0}
-	r.view = &View[B]{engine: e, slots: map[diff.Ref]*slot[B]{}}
-	p := r.newRound()
-	var seen router.Observation
-	var refs []diff.Ref
-	for _, selection := range e.Objects {
-		refs = append(refs, selection.Ref)
-	}
-	if len(refs) == 0 {
-		var err error
-		if refs, err = p.search(ctx, nil); err != nil {
-			return seen, err
-		}
-	}
+	view, timer := newView(e, nil, readMode{}), e.timer(goal{}, 0)
 	// All are read first, since a dialect may need one object's record to make sense of another.
-	for i := 0; i < len(refs); i++ {
-		if _, err := p.view.Get(ctx, refs[i]); err != nil {
-			return seen, err
-		}
-		c := p.view.claims(refs[i])
-		if c.err != nil {
-			return seen, c.err
-		}
-		if c.mine != nil && !c.copied {
-			for _, ref := range c.mine.Related {
-				if e.layer(ref.Kind) == 0 {
-					refs = appendNew(refs, ref)
-				}
-			}
-		}
+	refs, err := observedRefs(ctx, view)
+	if err != nil {
+		return router.Observation{}, err
 	}
+	var seen router.Observation
 	for i, ref := range refs {
-		object, c := p.view.slots[ref].object, p.view.claims(ref)
-		if object == nil || i >= len(e.Objects) && c.id == "" {
+		inConfig := i < len(e.config.Objects)
+		if view.loaded(ref) == nil || !inConfig && view.claims(ref).ID == "" {
 			continue
 		}
-		if c.mine != nil {
-			if seen.Asked == nil {
-				seen.Asked = c.mine.Asked
-			}
-			for _, d := range c.mine.Draining {
-				if p.left(d.Since) > 0 && !slices.ContainsFunc(seen.Draining, d.Backend.Equal) {
-					seen.Draining = append(seen.Draining, d.Backend)
-				}
-			}
-		}
-		if e.layer(ref.Kind) != 0 {
+		seen = withRecorded(seen, view, ref, timer)
+		if !e.holdsRoutes(ref.Kind) {
 			continue
 		}
-		t := &table[B]{ref: ref, live: object, claims: c}
-		if err := p.read(ctx, t); err != nil {
+		o, err := readRouteObject(ctx, view, foundObject{ref: ref}, pool.Wanted{Limits: e.config.Limits.forPool()})
+		if err != nil {
 			return router.Observation{}, err
 		}
-		seen.Routes = append(seen.Routes, p.describe(t)...)
+		seen.Routes = append(seen.Routes, describeRoutes(o, e.config.Limits)...)
 	}
 	return seen, nil
 }
 
-func (p *round[B]) describe(t *table[B]) []router.Route {
-	type place struct {
-		section string
-		index   int
+// observedRefs reads the configured objects, and the route objects that their records name.
+func observedRefs[B any](ctx context.Context, view *View[B]) ([]diff.Ref, error) {
+	refs, err := startingRefs(ctx, view)
+	if err != nil {
+		return nil, err
 	}
-	generated := map[place]bool{} // has every managed route
-	for _, l := range t.lanes {
-		generated[place{l.route.Section, l.route.Index}] = false
-	}
-	for _, route := range t.copies {
-		generated[place{route.Section, route.Index}] = true
-	}
-	described := make([]router.Route, len(t.routes))
-	for i, route := range t.routes {
-		d := router.Route{Object: t.ref, Name: route.String(), Shares: p.Limits.shares(route.Targets)}
-		d.Generated, d.Managed = generated[place{route.Section, route.Index}]
-		for _, mirror := range route.Mirrors {
-			if mirror.Percent > 0 {
-				d.Mirrors = append(d.Mirrors, router.Share{Backend: mirror.Target.Backend, Percent: mirror.Percent})
+	for i := 0; i < len(refs); i++ { // refs grows as records name more
+		_, claims, err := getClaimed(ctx, view, goal{mode: modeApply}, refs[i])
+		if err != nil {
+			return nil, err
+		}
+		if mine := claims.Original(); mine != nil {
+			for _, related := range mine.Related {
+				if view.engine.holdsRoutes(related.Kind) {
+					refs = pool.AppendNew(refs, related)
+				}
 			}
 		}
-		described[i] = d
+	}
+	return refs, nil
+}
+
+// withRecorded adds what our record on an object says was asked for, and is still draining.
+func withRecorded[B any](seen router.Observation, view *View[B], ref diff.Ref, timer wait.Timer) router.Observation {
+	mine := view.claims(ref).Mine
+	if mine != nil && seen.Asked == nil {
+		seen.Asked = mine.Asked
+	}
+	for _, d := range mine.GetDraining() {
+		if timer.Remaining(d.Since) > 0 && !slices.ContainsFunc(seen.Draining, d.Backend.Equal) {
+			seen.Draining = append(seen.Draining, d.Backend)
+		}
+	}
+	return seen
+}
+
+func describeRoutes[B any](o *routeObject[B], limits Limits) []router.Route {
+	described := make([]router.Route, len(o.liveRoutes))
+	for i, route := range o.liveRoutes {
+		described[i] = router.Route{Object: o.ref, Name: route.String(), Shares: sharesOf(route.Targets, limits.forPool())}
+		for _, mirror := range route.Mirrors {
+			if mirror.Percent > 0 {
+				described[i].Mirrors = append(described[i].Mirrors, router.Share{Backend: mirror.Target.Backend, Percent: mirror.Percent})
+			}
+		}
+	}
+	for _, m := range o.managed {
+		described[m.Route.Place].Managed = true
+	}
+	for _, c := range o.reading.Copies {
+		described[c.Place].Managed, described[c.Place].Generated = true, true
 	}
 	return described
 }
 
-func (l Limits) shares(targets []Target) (shares []router.Share) {
+func sharesOf(targets []Target, limits pool.Limits) (shares []router.Share) {
 	var total float64
 	for _, target := range targets {
-		weight := float64(l.weightOf(target.Weight, len(targets)))
+		weight := float64(limits.Effective(target.Weight, len(targets)))
 		total += weight
 		if at := slices.IndexFunc(shares, func(s router.Share) bool { return s.Backend.Equal(target.Backend) }); at >= 0 {
 			shares[at].Percent += weight

@@ -1,8 +1,7 @@
 package driver
 
 import (
-	"strconv"
-
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -11,8 +10,9 @@ const NoWeight = -1
 
 // Route is one route of an object.
 type Route struct {
+	// Name is the user's name for it, or empty. For a Copy it must begin with Copy.Name.
 	Name string
-	// Section and Index say where it is, such as "http" and 2.
+	// Section and Index say where it is, such as "http" and 2. Records store a digest of Section.
 	Section string
 	Index   int
 	// Match is a digest of its conditions, which identifies a route that has no name. Records
@@ -26,19 +26,21 @@ type Route struct {
 
 // String returns the route's name or, if it has none, its place.
 func (r Route) String() string {
-	if r.Name != "" {
-		return r.Name
-	}
-	return r.Section + "[" + strconv.Itoa(r.Index) + "]"
+	return pool.Route{Name: r.Name, Section: r.Section, Index: r.Index}.String()
 }
+
+// Generated reports whether a route has the reserved name of a Copy.
+func (r Route) Generated() bool { return pool.ClaimOfCopy(r.Name) != "" }
 
 // Target is one weighted destination of a route.
 type Target struct {
 	// Backend has a Revision only if the target is a subset. For anything but a Service of the
 	// router's namespace, Service is a spelling that no such Service could have.
 	Backend router.Backend
-	Subset  string
-	Weight  int64
+	// Subset is the subset's name as the route writes it, or empty.
+	Subset string
+	// Weight is relative to the route's other targets. It is NoWeight if none is written.
+	Weight int64
 	// Undefined is set for a subset that does not exist.
 	Undefined bool
 
@@ -61,10 +63,11 @@ type Mirror struct {
 // Edit is what is to become of one route. A user's route only ever has its targets changed.
 // Everything else is done in copies, which are dropped and made afresh every time.
 type Edit struct {
+	// Route is as Dialect.Routes returned it for the object that Render is given.
 	Route Route
 	// Drop removes the route, which is an earlier copy.
 	Drop bool
-	// Targets replace the route's.
+	// Targets replace the route's. The user's come first, in their order.
 	Targets []Target
 	// Copies must take precedence over the route, and over each other in this order.
 	Copies []Copy
@@ -105,56 +108,3 @@ func Splice[T any](items []T, section string, edits []Edit, render func(item T, 
 	}
 	return append(out, items[next:]...), nil
 }
-
-// key identifies a target within its route by how it is spelled, so that relabelling a subset
-// does not change it.
-func (t Target) key() string {
-	key := t.Backend.Service
-	if t.Subset != "" {
-		key += "/" + t.Subset
-	}
-	if t.Backend.Port != 0 {
-		key += ":" + strconv.Itoa(int(t.Backend.Port))
-	}
-	return key
-}
-
-// targetKeys numbers the keys of targets that are spelled alike.
-func targetKeys(targets []Target) []string {
-	keys := make([]string, len(targets))
-	for i, target := range targets {
-		repeats := 0
-		for _, earlier := range targets[:i] {
-			if earlier.Backend.Service == target.Backend.Service && earlier.Subset == target.Subset && earlier.Backend.Port == target.Backend.Port {
-				repeats++
-			}
-		}
-		if keys[i] = target.key(); repeats > 0 {
-			keys[i] += "#" + strconv.Itoa(repeats)
-		}
-	}
-	return keys
-}
-
-// weightOf is the weight that the data plane gives a target.
-func (l Limits) weightOf(written int64, targets int) int64 {
-	if l.LoneTakesAll && targets == 1 && written <= 0 {
-		return 100
-	}
-	return max(written, 0)
-}
-
-// isSubset reports whether routes tell b apart by its Revision, rather than by its Service.
-func (l Limits) isSubset(b router.Backend) bool {
-	return len(b.Revision) > 0 && !b.Pin && b.CloneOf == "" && l.Lacks&router.Subsets == 0
-}
-
-// address returns b as a route names it, without a port.
-func (l Limits) address(b router.Backend) router.Backend {
-	if l.isSubset(b) {
-		return router.Backend{Service: b.Service, Revision: b.Revision}
-	}
-	return router.Backend{Service: b.Service}
-}
-
-func (l Limits) sameAddress(a, b router.Backend) bool { return l.address(a).Equal(l.address(b)) }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -23,8 +24,8 @@ func Sweep[B any](ctx context.Context, sweep router.Sweep, config Config[B], con
 	for _, r := range claims {
 		gone, err := sweep.Gone(ctx, r.Owner)
 		if err == nil && gone {
-			swept := router.Swept{Owner: r.Owner, Router: r.Router}
-			err = finalizeClaim(ctx, configure(r.Owner, r.Namespace), sweep, &swept)
+			var swept router.Swept
+			swept, err = finalizeClaim(ctx, configure(r.Owner, r.Namespace), sweep, r)
 			all = append(all, swept)
 		}
 		if err != nil {
@@ -35,7 +36,7 @@ func Sweep[B any](ctx context.Context, sweep router.Sweep, config Config[B], con
 }
 
 // findClaims returns one record for each router of each owner.
-func findClaims[B any](ctx context.Context, config Config[B], installation string) (found []*record, errs []error) {
+func findClaims[B any](ctx context.Context, config Config[B], installation string) (found []*record.Record, errs []error) {
 	type identity struct {
 		owner  ownership.Owner
 		router string
@@ -52,11 +53,15 @@ func findClaims[B any](ctx context.Context, config Config[B], installation strin
 				if text == "" {
 					continue
 				}
-				r, err := decodeRecord(object.Ref, id, text)
+				r, err := record.Decode(object.Ref, id, text)
 				if err != nil {
 					errs = append(errs, err)
-				} else if r.Owner.Installation == installation && r.Provider == config.Provider && r.Object == object.Ref && !seen[identity{r.Owner, r.Router}] {
-					seen[identity{r.Owner, r.Router}], found = true, append(found, r)
+					continue
+				}
+				isOurs := r.Owner.Installation == installation && r.Provider == config.Provider
+				isCopy := r.Object != object.Ref
+				if claim := (identity{r.Owner, r.Router}); isOurs && !isCopy && !seen[claim] {
+					seen[claim], found = true, append(found, r)
 				}
 			}
 		}
@@ -64,20 +69,24 @@ func findClaims[B any](ctx context.Context, config Config[B], installation strin
 	return found, errs
 }
 
-func finalizeClaim[B any](ctx context.Context, config Config[B], sweep router.Sweep, swept *router.Swept) error {
+func finalizeClaim[B any](ctx context.Context, config Config[B], sweep router.Sweep, claim *record.Record) (router.Swept, error) {
+	swept := router.Swept{Owner: claim.Owner, Router: claim.Router}
 	config.Settings = sweep.Settings
-	config.Owner, config.Settings.Name, config.Objects = swept.Owner, swept.Router, nil
+	config.Owner, config.Settings.Name, config.Objects = claim.Owner, claim.Router, nil
 	e, err := newEngine(config)
 	if err != nil {
-		return err
+		return swept, err
 	}
-	e.sweeping = true
-	if sweep.DryRun {
-		if swept.Plan, err = e.plan(ctx, nil); e.Forget != nil {
-			e.Forget()
-		}
-	} else {
-		swept.Result, err = e.Finalize(ctx)
+	e.identity.ExactUID = true
+	goal := finalizeGoal(router.Options{})
+	goal.sweep = true
+	if !sweep.DryRun {
+		swept.Result, err = e.run(ctx, goal)
+		return swept, err
 	}
-	return err
+	swept.Plan, err = e.plan(ctx, goal)
+	if config.Forget != nil {
+		config.Forget()
+	}
+	return swept, err
 }

@@ -6,51 +6,80 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// View is the snapshot that one call builds from. It reads each object at most once, and shows
-// the writes that the call has made or, in a plan, would make. Only the engine makes one.
+// View is what one call builds from. It reads each object at most once, and shows the writes that
+// the call has made or, in a plan, would make. Only the engine makes one. It is not safe for
+// concurrent use, and must not be kept after the function that was given it has returned.
 type View[B any] struct {
-	engine *engine[B]
-	live   bool
-	want   *router.Traffic
-	slots  map[diff.Ref]*slot[B]
-	lists  map[Query][]diff.Ref
+	engine  *engine[B]
+	mode    readMode
+	want    *router.Traffic
+	entries map[diff.Ref]*viewEntry[B]
+	lists   map[Query][]diff.Ref
+	// written is set once the call has written anything through this View.
+	written bool
 }
 
-// slot is an object, or the absence of one, and its claims once they are decoded.
-type slot[B any] struct {
-	object  *Object[B]
-	created bool // by this call, so that no list has it
-	claims  *claims
+// viewEntry is an object, or the knowledge that there is none.
+type viewEntry[B any] struct {
+	object *Object[B]
+	// baseline notices a provider that changes the object.
+	baseline diff.Baseline[B]
+	// created is set if this call created it, so that no list has it.
+	created bool
+
+	// The claims are decoded on first use.
+	decoded   bool
+	claims    record.Claims
+	claimsErr error
 }
 
-// claims is what an object's marks say.
-type claims struct {
-	// id is the key of our mark, or "" if there is none. mine is nil if it lost its record.
-	id   string
-	mine *record
-	// copied is set when the mark came with a manifest that was copied from another object.
-	copied bool
-	others []*record
-	// shared is set when anyone else has a mark, with or without a record.
-	shared bool
-	err    error
+func newView[B any](e *engine[B], want *router.Traffic, mode readMode) *View[B] {
+	return &View[B]{engine: e, mode: mode, want: want, entries: map[diff.Ref]*viewEntry[B]{}}
 }
 
 // Get returns nil if there is no such object.
 func (v *View[B]) Get(ctx context.Context, ref diff.Ref) (*Object[B], error) {
-	if s, ok := v.slots[ref]; ok {
-		return s.object, nil
+	if entry, ok := v.entries[ref]; ok {
+		return entry.object, nil
 	}
-	object, err := v.engine.Store.Get(ctx, ref, v.live)
+	object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live)
 	if err != nil {
 		return nil, err
 	}
-	v.slots[ref] = &slot[B]{object: object}
-	return object, nil
+	return object, v.remember(ref, object, false)
+}
+
+// loaded returns an object that has been read, or nil.
+func (v *View[B]) loaded(ref diff.Ref) *Object[B] {
+	if entry := v.entries[ref]; entry != nil {
+		return entry.object
+	}
+	return nil
+}
+
+func (v *View[B]) remember(ref diff.Ref, object *Object[B], created bool) error {
+	entry := &viewEntry[B]{object: object, created: created}
+	if object != nil {
+		var err error
+		if entry.baseline, err = diff.NewBaseline(object.Body); err != nil {
+			return &router.Error{Kind: router.ErrInvalid, Object: ref, Cause: err}
+		}
+	}
+	v.entries[ref] = entry
+	return nil
+}
+
+// put shows a write of the call's. The object is nil after a deletion.
+func (v *View[B]) put(ref diff.Ref, object *Object[B]) error {
+	before := v.entries[ref]
+	v.written = true
+	return v.remember(ref, object, before == nil || before.object == nil || before.created)
 }
 
 // List returns the objects of a kind, oldest first. An empty namespace means all.
@@ -59,41 +88,71 @@ func (v *View[B]) List(ctx context.Context, kind, namespace string) ([]*Object[B
 }
 
 func (v *View[B]) list(ctx context.Context, query Query) ([]*Object[B], error) {
-	refs, ok := v.lists[query]
-	if !ok {
-		objects, err := v.engine.Store.List(ctx, query, v.live)
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range objects {
-			if refs = append(refs, object.Ref); v.slots[object.Ref] == nil {
-				v.slots[object.Ref] = &slot[B]{object: object}
-			}
-		}
-		if v.lists == nil {
-			v.lists = map[Query][]diff.Ref{}
-		}
-		v.lists[query] = refs
+	refs, err := v.listed(ctx, query)
+	if err != nil {
+		return nil, err
 	}
-	listed := len(refs)
-	for ref, s := range v.slots {
-		if s.created && ref.Kind == query.Kind && (query.Namespace == "" || query.Namespace == ref.Namespace) && !slices.Contains(refs, ref) {
-			refs = append(slices.Clip(refs), ref)
+	var created []diff.Ref
+	for ref, entry := range v.entries {
+		inScope := ref.Kind == query.Kind && (query.Namespace == "" || query.Namespace == ref.Namespace)
+		if entry.created && inScope && !slices.Contains(refs, ref) {
+			created = append(created, ref)
 		}
 	}
-	slices.SortFunc(refs[listed:], compareRefs)
-	objects := make([]*Object[B], 0, len(refs))
-	for _, ref := range refs {
-		if object := v.slots[ref].object; object != nil {
+	slices.SortFunc(created, compareRefs)
+	objects := make([]*Object[B], 0, len(refs)+len(created))
+	for _, ref := range append(slices.Clip(refs), created...) {
+		if object := v.loaded(ref); object != nil {
 			objects = append(objects, object)
 		}
 	}
 	return objects, nil
 }
 
-func (v *View[B]) put(ref diff.Ref, object *Object[B]) {
-	before := v.slots[ref]
-	v.slots[ref] = &slot[B]{object: object, created: before == nil || before.object == nil || before.created}
+// listed asks the Store once for each query. An object that has been read already keeps that version.
+func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
+	if refs, ok := v.lists[query]; ok {
+		return refs, nil
+	}
+	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live)
+	if err != nil {
+		return nil, err
+	}
+	refs := make([]diff.Ref, len(objects))
+	for i, object := range objects {
+		refs[i] = object.Ref
+		if v.entries[object.Ref] != nil {
+			continue
+		}
+		if err := v.remember(object.Ref, object, false); err != nil {
+			return nil, err
+		}
+	}
+	if v.lists == nil {
+		v.lists = map[Query][]diff.Ref{}
+	}
+	v.lists[query] = refs
+	return refs, nil
+}
+
+// readClaims returns the claims on an object that has been read. One that is absent has none.
+func (v *View[B]) readClaims(ref diff.Ref) (record.Claims, error) {
+	entry := v.entries[ref]
+	if entry == nil || entry.object == nil {
+		return record.Claims{}, nil
+	}
+	if !entry.decoded {
+		entry.claims, entry.claimsErr = record.ReadClaims(ref, entry.object.Marks, v.engine.identity)
+		entry.decoded = true
+	}
+	return entry.claims, entry.claimsErr
+}
+
+// claims is readClaims for a caller that need not refuse a damaged record. The engine does that
+// before it claims or releases the object.
+func (v *View[B]) claims(ref diff.Ref) record.Claims {
+	claims, _ := v.readClaims(ref)
+	return claims
 }
 
 // Claimant is another router's claim on an object.
@@ -104,46 +163,39 @@ type Claimant struct {
 	Parts   []Part
 }
 
-// Claims returns this router's parts of an object, and the claims of others.
+// Claims returns this router's parts of an object that has been read, and the claims of others.
 func (v *View[B]) Claims(ref diff.Ref) (mine []Part, others []Claimant) {
-	c := v.claims(ref)
-	for _, other := range c.others {
-		others = append(others, Claimant{other.Owner, v.engine.Owner.Is(other.Owner), other.parts()})
+	claims := v.claims(ref)
+	for _, other := range claims.Others {
+		others = append(others, Claimant{other.Owner, v.engine.identity.Owner.Is(other.Owner), publicParts(other.Parts)})
 	}
-	return c.mine.parts(), others
-}
-
-func (r *record) parts() (parts []Part) {
-	if r != nil {
-		for _, part := range r.Parts {
-			parts = append(parts, part.Part)
-		}
-	}
-	return parts
+	return publicParts(claims.Mine.GetParts()), others
 }
 
 // Created reports whether an object that has been read is absent, or was created by a router.
 // If not, it is the user's.
-func (v *View[B]) Created(ref diff.Ref) bool { return v.created(ref, true) }
+func (v *View[B]) Created(ref diff.Ref) bool {
+	if v.createdByRecord(ref) {
+		return true
+	}
+	// With our record lost, an owner reference or the label may still show it.
+	claims, marks := v.claims(ref), v.loaded(ref).Marks
+	labelSaysSo := claims.ID != "" && record.LabelSaysCreated(marks.Claims[claims.ID].Label, ref)
+	return claims.Mine == nil && (marks.ControlledBy(v.engine.identity.Owner) || labelSaysSo)
+}
+
+// createdByRecord is Created without the weaker evidence, which counts only for an object that we
+// would generate.
+func (v *View[B]) createdByRecord(ref diff.Ref) bool {
+	claims := v.claims(ref)
+	return v.loaded(ref) == nil || claims.Mine != nil && claims.Mine.Created ||
+		slices.ContainsFunc(claims.Others, func(r *record.Record) bool { return r.Created })
+}
 
 // Generates reports whether this router's template applies to an object that has been read.
 // It does not if the object is the user's, or while the router that made it has a claim.
 func (v *View[B]) Generates(ref diff.Ref) bool {
-	return v.Created(ref) && !slices.ContainsFunc(v.claims(ref).others, func(r *record) bool { return r.Maker })
-}
-
-// created counts the evidence short of a record only for an object that we would generate.
-func (v *View[B]) created(ref diff.Ref, generate bool) bool {
-	s, c := v.slots[ref], v.claims(ref)
-	switch {
-	case s == nil || s.object == nil:
-		return true
-	case c.mine != nil && c.mine.Created, slices.ContainsFunc(c.others, func(r *record) bool { return r.Created }):
-		return true
-	case !generate || c.mine != nil:
-		return false
-	}
-	return s.object.Marks.ControlledBy(v.engine.Owner) || c.id != "" && labelSaysCreated(s.object.Marks.Claims[c.id].Label, ref)
+	return v.Created(ref) && !slices.ContainsFunc(v.claims(ref).Others, func(r *record.Record) bool { return r.Generates })
 }
 
 // Want returns the Traffic being applied. In Observe and Finalize it is nil.
@@ -152,10 +204,10 @@ func (v *View[B]) Want() *router.Traffic { return v.want }
 // Backends returns the backends that are wanted or that our records name, so that a dialect
 // can make sense of a target whose subset has been deleted.
 func (v *View[B]) Backends() []router.Backend {
-	all := backendsOf(v.want)
-	for _, ref := range slices.SortedFunc(maps.Keys(v.slots), compareRefs) {
-		if mine := v.claims(ref).mine; mine != nil {
-			all = append(all, backendsOf(mine.Asked)...)
+	all := record.Backends(v.want)
+	for _, ref := range slices.SortedFunc(maps.Keys(v.entries), compareRefs) {
+		if mine := v.claims(ref).Mine; mine != nil {
+			all = append(all, record.Backends(mine.Asked)...)
 			for _, part := range mine.Parts {
 				all = append(all, part.Backend)
 			}
@@ -164,81 +216,20 @@ func (v *View[B]) Backends() []router.Backend {
 	return all
 }
 
-func (v *View[B]) claims(ref diff.Ref) *claims {
-	s := v.slots[ref]
-	if s == nil || s.object == nil {
-		return &claims{}
-	}
-	if s.claims == nil {
-		s.claims = v.engine.readClaims(s.object)
-	}
-	return s.claims
-}
-
-func (e *engine[B]) readClaims(object *Object[B]) *claims {
-	c := new(claims)
-	ids := make([]string, 0, 4)
-	for id := range object.Marks.Claims {
-		ids = append(ids, id)
-	}
-	slices.Sort(ids)
-	for _, id := range ids {
-		text := object.Marks.Claims[id].Record
-		if text == "" {
-			if id != e.id {
-				c.shared = true
-			} else if c.id == "" {
-				c.id = id
-			}
-			continue
-		}
-		r, err := decodeRecord(object.Ref, id, text)
-		if err != nil {
-			return &claims{err: err}
-		}
-		copied := r.Object != object.Ref
-		if copied {
-			r.Created, r.Maker, r.Strategy = false, false, ownership.Shared
-		}
-		switch {
-		case c.mine == nil && e.holds(r):
-			c.id, c.mine, c.copied = id, r, copied
-		case !copied:
-			c.others, c.shared = append(c.others, r), true
-		}
-	}
-	return c
-}
-
-// holds reports whether a record is this router's.
-func (e *engine[B]) holds(r *record) bool {
-	return r.Router == e.name && r.Provider == e.Provider && e.Owner.Is(r.Owner) && (!e.sweeping || r.Owner.UID == e.Owner.UID)
-}
-
-func backendsOf(t *router.Traffic) []router.Backend {
-	if t == nil {
-		return nil
-	}
-	all := append(make([]router.Backend, 0, 1+len(t.Canaries)), t.Stable)
-	for _, canary := range t.Canaries {
-		all = append(all, canary.Backend())
-	}
-	return all
-}
-
 // Targets returns every target and mirror of everyone's routes, whatever its weight.
 func (v *View[B]) Targets(ctx context.Context) ([]Target, error) {
-	all, err := v.targets(ctx)
-	targets := make([]Target, len(all))
-	for i := range all {
-		targets[i] = all[i].Target
+	references, err := v.references(ctx)
+	targets := make([]Target, len(references))
+	for i, r := range references {
+		targets[i] = Target{Backend: r.Target.Backend, Subset: r.Target.Subset, Weight: r.Target.Weight, Undefined: r.Target.Undefined}
 	}
 	return targets, err
 }
 
-func (v *View[B]) targets(ctx context.Context) ([]placed, error) {
-	all := []placed{}
-	for _, kind := range v.engine.Kinds {
+// references reads every route object that can be listed. Its result is never nil without an error.
+func (v *View[B]) references(ctx context.Context) ([]safety.Reference, error) {
+	config, all := &v.engine.config, []safety.Reference{}
+	for _, kind := range config.Kinds {
 		if kind.Layer != 0 {
 			continue
 		}
@@ -247,19 +238,25 @@ func (v *View[B]) targets(ctx context.Context) ([]placed, error) {
 			return nil, err
 		}
 		for _, object := range objects {
-			routes, err := v.engine.Dialect.Routes(ctx, v, object)
+			routes, err := config.Dialect.Routes(ctx, v, object)
 			if err != nil {
 				return nil, err
 			}
-			for _, route := range routes {
-				for _, target := range route.Targets {
-					all = append(all, placed{target, object.Ref, route.String(), v.engine.Limits.weightOf(target.Weight, len(route.Targets)) > 0})
-				}
-				for _, mirror := range route.Mirrors {
-					all = append(all, placed{mirror.Target, object.Ref, route.String(), mirror.Percent > 0})
-				}
-			}
+			all = append(all, referencesIn(object.Ref, routes, config.Limits)...)
 		}
 	}
 	return all, nil
+}
+
+func referencesIn(ref diff.Ref, routes []Route, limits Limits) (references []safety.Reference) {
+	for _, route := range routes {
+		for _, target := range route.Targets {
+			hasTraffic := limits.forPool().Effective(target.Weight, len(route.Targets)) > 0
+			references = append(references, safety.Reference{Target: poolTarget(target), Object: ref, Route: route.String(), HasTraffic: hasTraffic})
+		}
+		for _, mirror := range route.Mirrors {
+			references = append(references, safety.Reference{Target: poolTarget(mirror.Target), Object: ref, Route: route.String(), HasTraffic: mirror.Percent > 0})
+		}
+	}
+	return references
 }

@@ -1,0 +1,146 @@
+package pool
+
+import (
+	"strconv"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/record"
+)
+
+// Managed is a user's route that we shift, or have to restore, with our edits told from theirs.
+type Managed struct {
+	Route   Route
+	Entries []Entry
+	// Recorded is the record of our last edit to the route, if there was one.
+	Recorded *record.Route
+	// Selected is false for a route that is only to be restored.
+	Selected bool
+	// live is set for a route of a template. It is the live route whose split is in effect.
+	live *Managed
+}
+
+// Entry is one target of a managed route.
+type Entry struct {
+	Target
+	// ID is the target's Key, numbered if an earlier target of the route has the same.
+	ID string
+	// From is the place in the route of the target that this one is, or is modelled on.
+	From   int
+	InPool bool
+	// UserWeight is the weight that the target has in the route as the user wrote it.
+	UserWeight int64
+	// BackendIndex is the place in Backends of the backend that an entry in the pool leads to.
+	BackendIndex int
+}
+
+func newManaged(route Route) *Managed {
+	m := &Managed{Route: route, Entries: make([]Entry, len(route.Targets))}
+	for i, target := range route.Targets {
+		m.Entries[i] = Entry{Target: target, From: i, UserWeight: target.Weight}
+	}
+	assignIDs(m.Entries)
+	return m
+}
+
+func assignIDs(entries []Entry) {
+	for i := range entries {
+		e, repeats := &entries[i], 0
+		for _, earlier := range entries[:i] {
+			if earlier.Backend.Service == e.Backend.Service && earlier.Subset == e.Subset && earlier.Backend.Port == e.Backend.Port {
+				repeats++
+			}
+		}
+		e.ID = e.Key()
+		if repeats > 0 {
+			e.ID += "#" + strconv.Itoa(repeats)
+		}
+	}
+}
+
+// Live returns the route whose split is in effect: m itself, unless m comes from a template.
+func (m *Managed) Live() *Managed {
+	if m.live != nil {
+		return m.live
+	}
+	return m
+}
+
+// Drifted reports whether someone has changed the pool's weights since we wrote them.
+func (m *Managed) Drifted() bool { return m.Recorded != nil && !weightsAsRecorded(m.Recorded, m) }
+
+// CopyName returns the name of the route that a claim generates from m for a class of requests.
+func (m *Managed) CopyName(claimID, class string) string {
+	return copyPrefix + claimID + "-" + jsontree.Hash(m.ownShape()).Short(6) + "-" + class
+}
+
+// shape adds to a route's key what tells it from another of the same name: its match, and those
+// of its targets that are not ours. Records store it.
+func (m *Managed) shape(isOurs func(Entry) bool) record.Digest {
+	var targets jsontree.Hash
+	for _, e := range m.Entries {
+		if !isOurs(e) {
+			targets += jsontree.Seed.Text(e.ID)
+		}
+	}
+	return record.DigestOf(jsontree.Seed.Uint(uint64(m.Route.Key())).Uint(m.Route.Match).Uint(uint64(targets)))
+}
+
+func (m *Managed) ownShape() record.Digest { return m.shape(func(e Entry) bool { return e.Added }) }
+
+// userTargets counts the targets of the route as the user wrote it.
+func (m *Managed) userTargets() (count int) {
+	for _, e := range m.Entries {
+		if !e.Added {
+			count++
+		}
+	}
+	return count
+}
+
+// LiveWeight returns the weight that the proxy gives an entry now.
+func (m *Managed) LiveWeight(e Entry, limits Limits) int64 {
+	return limits.Effective(e.Weight, len(m.Entries))
+}
+
+// RestoredWeight returns the weight that the proxy would give an entry in the user's own route.
+func (m *Managed) RestoredWeight(e Entry, limits Limits) int64 {
+	if e.Added {
+		return 0
+	}
+	return limits.Effective(e.UserWeight, m.userTargets())
+}
+
+// RestoredTotal returns the pool's total weight in the user's own route.
+func (m *Managed) RestoredTotal(limits Limits) (total int64) {
+	for _, e := range m.Entries {
+		if e.InPool {
+			total += m.RestoredWeight(e, limits)
+		}
+	}
+	return total
+}
+
+// RestoredShares returns how the user's own route splits the pool among a number of backends.
+func (m *Managed) RestoredShares(backends int, limits Limits) []int64 {
+	return m.shares(backends, func(e Entry) int64 { return m.RestoredWeight(e, limits) })
+}
+
+// LiveShares returns how the pool is split now. If nothing in it has weight, that is the user's split.
+func (m *Managed) LiveShares(backends int, limits Limits) []int64 {
+	live := m.Live()
+	shares := live.shares(backends, func(e Entry) int64 { return live.LiveWeight(e, limits) })
+	if Sum(shares) == 0 {
+		return m.RestoredShares(backends, limits)
+	}
+	return shares
+}
+
+func (m *Managed) shares(backends int, weigh func(Entry) int64) []int64 {
+	weights := make([]int64, backends)
+	for _, e := range m.Entries {
+		if e.InPool {
+			weights[e.BackendIndex] += weigh(e)
+		}
+	}
+	return Apportion(Whole, weights)
+}

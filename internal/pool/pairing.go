@@ -1,0 +1,92 @@
+package pool
+
+import (
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/record"
+)
+
+// pairing works out which route of an object each recorded route is. It lives for one Read.
+type pairing struct {
+	routes []Route
+	// managed is nil for a route that nothing has looked at. Most routes are usually nobody's.
+	managed []*Managed
+	// taken is set for a route that is generated, or already paired.
+	taken []bool
+	// holders has the record of the other router that holds a route, by the route's place.
+	holders map[int]*record.Record
+}
+
+func newPairing(routes []Route) *pairing {
+	return &pairing{routes: routes, managed: make([]*Managed, len(routes)), taken: make([]bool, len(routes))}
+}
+
+func (p *pairing) at(i int) *Managed {
+	if p.managed[i] == nil {
+		p.managed[i] = newManaged(p.routes[i])
+	}
+	return p.managed[i]
+}
+
+func (p *pairing) isRecorded(i int) bool { return p.managed[i] != nil && p.managed[i].Recorded != nil }
+
+// evidence says whether a record is about a route that has its key.
+type evidence func(*record.Route, *Managed) bool
+
+// The evidence, from the strongest to the weakest.
+
+func unchanged(r *record.Route, m *Managed) bool { return sameShape(r, m) && weightsAsRecorded(r, m) }
+
+func sameShape(r *record.Route, m *Managed) bool {
+	return m.shape(func(e Entry) bool { return slices.Contains(r.Added, e.ID) }) == r.Shape
+}
+
+func sharesATarget(r *record.Route, m *Managed) bool {
+	return slices.ContainsFunc(m.Entries, func(e Entry) bool { return r.InPool(e.ID) })
+}
+
+// pair tries each kind of evidence in turn on all the records, calls found for each pair, and
+// returns the records that are left.
+func (p *pairing) pair(records []record.Route, found func(i int, r *record.Route), kinds ...evidence) (left []*record.Route) {
+	if len(records) == 0 {
+		return nil
+	}
+	candidates := make(map[record.Digest][]int, len(records))
+	for i := range records {
+		candidates[records[i].Key] = nil
+		left = append(left, &records[i])
+	}
+	for i, route := range p.routes {
+		key := route.Key()
+		if known, recorded := candidates[key]; recorded {
+			candidates[key] = append(known, i)
+		}
+	}
+	for _, fits := range kinds {
+		left = slices.DeleteFunc(left, func(r *record.Route) bool {
+			for _, i := range candidates[r.Key] {
+				if !p.taken[i] && fits(r, p.at(i)) {
+					p.taken[i] = true
+					found(i, r)
+					return true
+				}
+			}
+			return false
+		})
+	}
+	return left
+}
+
+// pairRenamed finds a route that has a new name or match by the weights that we wrote in it.
+func (p *pairing) pairRenamed(r *record.Route, found func(i int, r *record.Route)) {
+	if r.Total == 0 {
+		return
+	}
+	for i := range p.routes {
+		if !p.taken[i] && weightsAsRecorded(r, p.at(i)) {
+			p.taken[i] = true
+			found(i, r)
+			return
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package pool
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Object is a live object that holds routes.
+type Object struct {
+	Ref    diff.Ref
+	Routes []Route
+	Marks  ownership.Marks
+	Claims record.Claims
+	// ClaimID is the ID that this router writes under.
+	ClaimID string
+}
+
+// Selection says which routes of an object are to be shifted.
+type Selection struct {
+	// Names limits the shift to these routes. By default it is all that lead to stable.
+	Names []string
+	// Generated is set if a template is about to replace the live routes, so that it is no error
+	// if they cannot be selected.
+	Generated bool
+}
+
+// Reading is an object's routes, with our work told from the user's.
+type Reading struct {
+	// Managed are the user's routes that are selected, or that we have edited.
+	Managed []*Managed
+	// Copies are the routes that we generated.
+	Copies []Route
+	// RecordLost is set when our work is on the object, and our record is not.
+	RecordLost bool
+	// RouteMoved is set when a recorded route has been renamed, replaced or removed.
+	RouteMoved bool
+}
+
+// Read undoes our edits on a copy of the routes, and selects those to shift. With a nil
+// selection, every route that we have edited is to be restored.
+func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
+	var reading Reading
+	p := newPairing(object.Routes)
+	reading.Copies = p.takeCopies(object)
+	undo := func(i int, r *record.Route) { p.at(i).undo(r, wanted.Limits) }
+
+	mine := object.Claims.Mine
+	var unpaired []*record.Route
+	if mine != nil {
+		// Where the record is written ahead of the routes, they may still be as Previous has them.
+		p.pair(mine.Previous, undo, func(r *record.Route, m *Managed) bool {
+			superseded := !slices.ContainsFunc(mine.Routes, func(next record.Route) bool { return next.Key == r.Key && next.Wrote == r.Wrote })
+			return superseded && unchanged(r, m)
+		})
+		unpaired = p.pair(mine.Routes, undo, unchanged, sameShape, sharesATarget)
+		reading.RouteMoved = len(unpaired) > 0 && len(mine.Previous) == 0
+	}
+	for _, other := range object.Claims.Others {
+		if other.Generates && selection != nil {
+			return Reading{}, OwnedBy(object.Ref, other, "it is generated")
+		}
+		p.pair(other.Routes, func(i int, _ *record.Route) { p.hold(i, other) }, unchanged, sameShape, sharesATarget)
+	}
+	for _, r := range unpaired {
+		p.pairRenamed(r, undo)
+	}
+	if mine == nil {
+		reading.RecordLost = p.recover(object, reading.Copies, wanted)
+	}
+	if selection != nil {
+		if err := p.selectRoutes(object.Ref, selection.Names, wanted); err != nil && !selection.Generated {
+			return Reading{}, err
+		}
+	}
+	reading.Managed = slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || m.Recorded == nil && !m.Selected })
+	return reading, nil
+}
+
+// takeCopies sets aside everyone's generated routes, and returns ours. A route with the reserved
+// name of a claim that is not on the object is the user's, as after Finalize with Keep.
+func (p *pairing) takeCopies(object Object) (ours []Route) {
+	for i, route := range p.routes {
+		id := ClaimOfCopy(route.Name)
+		_, claimed := object.Marks.Claims[id]
+		isOurs := id != "" && (id == object.ClaimID || id == object.Claims.ID)
+		if isOurs {
+			ours = append(ours, route)
+		}
+		p.taken[i] = isOurs || claimed
+	}
+	return ours
+}
+
+func (p *pairing) hold(i int, holder *record.Record) {
+	if p.holders == nil {
+		p.holders = map[int]*record.Record{}
+	}
+	p.holders[i] = holder
+}
+
+// ReadTemplate selects the routes of a template, and links each to the live route whose split it
+// takes over.
+func ReadTemplate(ref diff.Ref, routes []Route, names []string, live []*Managed, wanted Wanted) ([]*Managed, error) {
+	p := newPairing(routes)
+	var recorded []record.Route // so that a route stays selected when Stable changes
+	for _, m := range live {
+		if m.Recorded != nil {
+			recorded = append(recorded, record.Route{Key: m.Recorded.Key, UserWeights: m.Recorded.UserWeights})
+		}
+	}
+	p.pair(recorded, func(i int, r *record.Route) { p.at(i).undo(r, wanted.Limits) }, sharesATarget)
+	if err := p.selectRoutes(ref, names, wanted); err != nil {
+		return nil, err
+	}
+	selected := slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || !m.Selected })
+	byKey := make(map[record.Digest]*Managed, len(live))
+	for _, m := range slices.Backward(live) {
+		byKey[m.Route.Key()] = m
+	}
+	for _, m := range selected {
+		m.live = byKey[m.Route.Key()]
+		if m.live == nil && len(live) > 0 {
+			m.live = live[0] // A route that is new in the template starts where the others are.
+		}
+	}
+	return selected, nil
+}
+
+// OwnedBy returns the error for something that another router holds. what is such as "it is generated".
+func OwnedBy(ref diff.Ref, holder *record.Record, what string) error {
+	return &router.Error{Kind: router.ErrOwned, Object: ref, Holder: &holder.Owner,
+		Message: fmt.Sprintf("%s by %s, router %q", what, holder.Owner, holder.Router)}
+}

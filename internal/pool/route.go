@@ -1,0 +1,153 @@
+// Package pool tells our weights in a route from the user's, spreads shares over a route's
+// targets, and undoes that.
+//
+// A route's pool is its targets that lead to stable or to a canary. How the pool is split is ours
+// to decide. Its total weight, and every target outside it, are the user's.
+package pool
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Route is what the engine needs of a driver.Route, whose fields these are.
+type Route struct {
+	Name    string
+	Section string
+	Index   int
+	Match   uint64
+	Opaque  bool
+	Targets []Target
+	// Mirrors holds where copies of requests go.
+	Mirrors []Target
+	// Place is its index among all the routes of its object.
+	Place int
+}
+
+// String returns the route's name or, if it has none, its place.
+func (r Route) String() string {
+	if r.Name != "" {
+		return r.Name
+	}
+	return r.Section + "[" + strconv.Itoa(r.Index) + "]"
+}
+
+// Key identifies a route without its place, since users insert routes. Records store it.
+func (r Route) Key() record.Digest {
+	h := jsontree.Seed.Text(r.Section).Text(r.Name)
+	if r.Name == "" {
+		h = h.Uint(r.Match)
+	}
+	return record.DigestOf(h)
+}
+
+// copyPrefix begins the name of every generated route. The claim's ID follows it.
+const copyPrefix = "trafficshift-"
+
+// ClaimOfCopy returns the ID of the claim that generated a route of this name, or "".
+func ClaimOfCopy(name string) string {
+	rest, reserved := strings.CutPrefix(name, copyPrefix)
+	if id, _, complete := strings.Cut(rest, "-"); reserved && complete {
+		return id
+	}
+	return ""
+}
+
+// CopiesDigest changes when anyone touches the generated routes. Records store it.
+func CopiesDigest(copies []Route) record.Digest {
+	var all jsontree.Hash
+	for _, route := range copies {
+		h := jsontree.Seed.Text(route.Name).Uint(route.Match)
+		for _, target := range route.Targets {
+			h = h.Text(target.Key()).Uint(uint64(max(target.Weight, 0)))
+		}
+		all += h
+	}
+	return record.DigestOf(all)
+}
+
+// Target is one weighted destination of a route. Its first four fields are those of a driver.Target.
+type Target struct {
+	Backend   router.Backend
+	Subset    string
+	Weight    int64
+	Undefined bool
+	// Added is set for a target that we added to the user's route.
+	Added bool
+}
+
+// Key identifies a target within its route by how it is written, so that relabelling a subset does
+// not change it. Records store it.
+func (t Target) Key() string {
+	key := t.Backend.Service
+	if t.Subset != "" {
+		key += "/" + t.Subset
+	}
+	if t.Backend.Port != 0 {
+		key += ":" + strconv.Itoa(int(t.Backend.Port))
+	}
+	return key
+}
+
+// Address returns the target's backend without its port.
+func (t Target) Address() router.Backend {
+	return router.Backend{Service: t.Backend.Service, Revision: t.Backend.Revision}
+}
+
+// withoutPort cuts a key down to its Service and subset.
+func withoutPort(key string) string {
+	if at := strings.IndexAny(key, ":#"); at >= 0 {
+		return key[:at]
+	}
+	return key
+}
+
+// Limits is how a provider reads and bounds weights, as in driver.Limits.
+type Limits struct {
+	MaxWeight, MaxTotal int64
+	LoneTakesAll        bool
+	// HasSubsets is set if routes can tell apart the revisions of one Service.
+	HasSubsets bool
+}
+
+// Effective returns the weight that the proxy gives a target of a route that has count targets.
+func (l Limits) Effective(written int64, count int) int64 {
+	if l.LoneTakesAll && count == 1 && written <= 0 {
+		return 100
+	}
+	return max(written, 0)
+}
+
+// IsSubset reports whether routes tell a backend apart by its Revision, rather than by its Service.
+func (l Limits) IsSubset(b router.Backend) bool {
+	return l.HasSubsets && len(b.Revision) > 0 && !b.Pin && b.CloneOf == ""
+}
+
+// Address returns a backend as a route names it, without a port.
+func (l Limits) Address(b router.Backend) router.Backend {
+	if l.IsSubset(b) {
+		return router.Backend{Service: b.Service, Revision: b.Revision}
+	}
+	return router.Backend{Service: b.Service}
+}
+
+// SameAddress reports whether a route would name two backends alike.
+func (l Limits) SameAddress(a, b router.Backend) bool { return l.Address(a).Equal(l.Address(b)) }
+
+// Provides reports whether routes reach a backend through a part.
+func (l Limits) Provides(part record.Part, b router.Backend) bool {
+	return part.Backend.Service == b.Service && (part.Subset == "" || l.SameAddress(part.Backend, b))
+}
+
+// AppendNew appends an item unless the list has it.
+func AppendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

@@ -1,0 +1,169 @@
+package pool
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// maxManaged keeps a record within what an annotation holds.
+const maxManaged = 1000
+
+// selectRoutes marks the routes to shift, and the targets in each that form its pool.
+func (p *pairing) selectRoutes(ref diff.Ref, names []string, wanted Wanted) error {
+	threshold := p.threshold(names, wanted)
+	shapes := map[record.Digest]bool{}
+	var found []string
+	var guess *Target
+	for i, route := range p.routes {
+		if !p.isCandidate(i, names) {
+			continue
+		}
+		closest, recorded := p.closest(i, wanted), p.isRecorded(i)
+		namedAndRelated := len(names) > 0 && closest != unrelated
+		if !recorded && closest > threshold && !namedAndRelated {
+			continue
+		}
+		if holder := p.holders[i]; holder != nil {
+			return OwnedBy(ref, holder, fmt.Sprintf("route %s is held", route))
+		}
+		if recorded && closest > threshold {
+			closest = isStable // It keeps the pool that it has, and gains nothing on a guess.
+		}
+		m := p.at(i)
+		m.fillPool(closest, wanted)
+		m.Selected = m.RestoredTotal(wanted.Limits) > 0
+		if !m.Selected {
+			continue
+		}
+		if !recorded && len(names) == 0 && closest > isStable {
+			var err error
+			if guess, err = oneGuess(ref, m, guess, wanted); err != nil {
+				return err
+			}
+		}
+		shape := m.ownShape()
+		if shapes[shape] {
+			return &router.Error{Kind: router.ErrInvalid, Object: ref, Field: route.String(),
+				Message: "an earlier route has the same name, match and destinations; give each a name of its own"}
+		}
+		shapes[shape] = true
+		if len(names) > 0 {
+			found = append(found, route.Name)
+		}
+	}
+	if err := checkNames(ref, p.routes, names, found, wanted); err != nil {
+		return err
+	}
+	return checkCount(ref, p.routes, len(shapes), wanted)
+}
+
+// isCandidate reports whether the config allows a route to be selected, and it is not a copy.
+func (p *pairing) isCandidate(i int, names []string) bool {
+	allowed := len(names) == 0 || slices.Contains(names, p.routes[i].Name)
+	isCopy := p.taken[i] && !p.isRecorded(i) && p.holders[i] == nil
+	return allowed && !isCopy
+}
+
+// threshold returns the weakest relation to stable that gets a route selected. A subset that is
+// not stable's own counts only where no route of the object has anything surer.
+func (p *pairing) threshold(names []string, wanted Wanted) relation {
+	threshold := sameService
+	for i := range p.routes {
+		if !p.isCandidate(i, names) {
+			continue
+		}
+		threshold = min(threshold, p.closest(i, wanted))
+		if p.isRecorded(i) {
+			threshold = min(threshold, overlapsStable)
+		}
+	}
+	return threshold
+}
+
+// closest returns the surest relation to stable among the user's targets of a route.
+func (p *pairing) closest(i int, wanted Wanted) relation {
+	closest, m := unrelated, p.managed[i]
+	for j, target := range p.routes[i].Targets {
+		if m == nil || !m.Entries[j].Added {
+			closest = min(closest, wanted.relation(target))
+		}
+	}
+	return closest
+}
+
+// fillPool adds to the pool the targets that lead to a wanted backend, or stand for stable.
+func (m *Managed) fillPool(threshold relation, wanted Wanted) {
+	for i := range m.Entries {
+		e := &m.Entries[i]
+		e.InPool = e.InPool || wanted.IndexOf(e.Target) >= 0 || wanted.relation(e.Target) <= threshold
+	}
+}
+
+// oneGuess returns the subset that has been taken for stable without being stable's own. It is an
+// error if a route would need another than the earlier routes did.
+func oneGuess(ref diff.Ref, m *Managed, earlier *Target, wanted Wanted) (*Target, error) {
+	guess := earlier
+	for i := range m.Entries {
+		e := &m.Entries[i]
+		if !e.InPool || wanted.IndexOf(e.Target) >= 0 {
+			continue
+		}
+		if guess != nil && !maps.Equal(guess.Backend.Revision, e.Backend.Revision) {
+			return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: m.Route.String(), Message: fmt.Sprintf(
+				"either subset, %s or %s, could stand for %s; name the routes to shift, or give stable a subset's labels", guess.Subset, e.Subset, wanted.Backends[0])}
+		}
+		guess = &e.Target
+	}
+	return guess, nil
+}
+
+// checkNames refuses a config that names a route which was not selected.
+func checkNames(ref diff.Ref, routes []Route, names, found []string, wanted Wanted) error {
+	for _, name := range names {
+		if slices.Contains(found, name) {
+			continue
+		}
+		var existing []string
+		for _, route := range routes {
+			if route.Name != "" && ClaimOfCopy(route.Name) == "" {
+				existing = append(existing, route.Name)
+			}
+		}
+		if slices.Contains(existing, name) {
+			return noRoute(ref, "route %q sends nothing to %s", name, wanted.Backends[0].Service)
+		}
+		return noRoute(ref, "it has no route named %q; its names are [%s]", name, strings.Join(existing, ", "))
+	}
+	return nil
+}
+
+// checkCount refuses a selection of no routes, or of too many.
+func checkCount(ref diff.Ref, routes []Route, selected int, wanted Wanted) error {
+	if selected > maxManaged {
+		return &router.Error{Kind: router.ErrUnsupported, Object: ref, Message: fmt.Sprintf("%d routes lead to stable, and the limit is %d", selected, maxManaged)}
+	}
+	if selected > 0 {
+		return nil
+	}
+	const mostListed = 10
+	var services []string
+	for _, route := range routes {
+		for _, target := range route.Targets {
+			if len(services) < mostListed {
+				services = AppendNew(services, target.Backend.Service)
+			}
+		}
+	}
+	return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], which Settings.Aliases can count as stable",
+		wanted.Backends[0].Service, wanted.Namespace, strings.Join(services, ", "))
+}
+
+func noRoute(ref diff.Ref, format string, args ...any) error {
+	return &router.Error{Kind: router.ErrNoRoute, Object: ref, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,200 @@
+package pool
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Spreader turns shares of backends into weights of targets, for the routes of one object.
+type Spreader struct {
+	Backends Backends
+	// CopyTargets are those of the object's generated routes.
+	CopyTargets []Target
+	// Derive completes a target that we add, with its subset or port. It may be nil.
+	Derive func(source, added Entry) (Target, error)
+}
+
+// Layout is a route's targets under some split.
+type Layout struct {
+	Entries []Entry
+	// Total is the pool's total weight, or 0 if the weights are the user's own.
+	Total int64
+	// Scale is what the weights outside the pool are multiplied by.
+	Scale int64
+	// Rounded is set if the provider's limits allow no weights that give the shares exactly.
+	Rounded bool
+}
+
+// Spread lays shares out over a route. Each of the user's weighted targets in the pool is split on
+// its own, so that what sets it apart, such as its port, carries over to the canary.
+func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
+	limits := s.Backends.Wanted.Limits
+	entries := make([]Entry, 0, len(m.Entries)+len(s.Backends.Wanted.Backends))
+	for _, e := range m.Entries {
+		if !e.Added {
+			e.Weight = e.UserWeight
+			entries = append(entries, e)
+		}
+	}
+	users := entries
+	ratios := make([]int64, len(users), cap(users))
+	var outside []int64
+	for i, source := range users {
+		weight := m.RestoredWeight(source, limits)
+		if !source.InPool {
+			outside = append(outside, weight)
+			continue
+		}
+		for backend, share := range shares {
+			if weight*share == 0 {
+				continue
+			}
+			at := s.bestFit(m, users, i, backend)
+			if at < 0 {
+				added, err := s.add(m, source, backend)
+				if err != nil {
+					return Layout{}, err
+				}
+				at, entries, ratios = len(entries), append(entries, added), append(ratios, 0)
+			}
+			ratios[at] += weight * share
+		}
+	}
+	if Sum(ratios) == 0 || slices.Equal(shares, m.RestoredShares(len(shares), limits)) {
+		return Layout{Entries: users}, nil
+	}
+	total, scale, exact := limits.fitPool(ratios, m.RestoredTotal(limits), outside)
+	for i, weight := range Apportion(total, ratios) {
+		if e := &entries[i]; e.InPool {
+			e.Weight = weight
+		} else if e.Weight > 0 {
+			e.Weight *= scale
+		}
+	}
+	return Layout{Entries: entries, Total: total, Scale: scale, Rounded: !exact}, nil
+}
+
+// MirrorEntry returns the target to which a route's requests are mirrored for a backend.
+func (s Spreader) MirrorEntry(m *Managed, backend int) (Entry, error) {
+	limits := s.Backends.Wanted.Limits
+	source := slices.IndexFunc(m.Entries, func(e Entry) bool { return e.InPool && m.RestoredWeight(e, limits) > 0 })
+	if at := s.bestFit(m, m.Entries, source, backend); at >= 0 && !m.Entries[at].Added {
+		return m.Entries[at], nil
+	}
+	return s.add(m, m.Entries[source], backend)
+}
+
+// bestFit returns the place of the entry that takes a source's share for a backend, or -1 if none will do.
+func (s Spreader) bestFit(m *Managed, entries []Entry, source, backend int) int {
+	if entries[source].BackendIndex == backend {
+		return source
+	}
+	best, bestScore := -1, 0
+	for i, e := range entries {
+		if !e.InPool || e.BackendIndex != backend {
+			continue
+		}
+		if score := s.fit(m, e, entries[source]); score > bestScore {
+			best, bestScore = i, score
+		}
+	}
+	return best
+}
+
+// fit scores an entry as the place for a source's share. At 0 it will not do. The source's own
+// port counts most, and then that the user gave the entry weight.
+func (s Spreader) fit(m *Managed, e, source Entry) int {
+	limits, backend := s.Backends.Wanted.Limits, s.Backends.All[e.BackendIndex]
+	port, weighted := e.Backend.Port, m.RestoredWeight(e, limits) > 0
+	wrongPort := backend.Port != 0 && port != 0 && port != backend.Port
+	// A subset that the user lists without weight is not what they mean by the whole Service.
+	idleSubset := !weighted && e.Subset != "" && len(backend.Revision) == 0
+	if wrongPort || idleSubset {
+		return 0
+	}
+	score := 1
+	if weighted {
+		score++
+	}
+	if port == source.Backend.Port {
+		return score + 2
+	}
+	portOfAnotherSource := slices.ContainsFunc(m.Entries, func(other Entry) bool {
+		return other.InPool && other.BackendIndex == source.BackendIndex && other.Backend.Port == port && m.RestoredWeight(other, limits) > 0
+	})
+	if backend.Port == 0 && portOfAnotherSource {
+		return 0
+	}
+	return score
+}
+
+// add makes our target for a backend, modelled on one of the user's.
+func (s Spreader) add(m *Managed, source Entry, backend int) (e Entry, err error) {
+	e = Entry{Target: Target{Added: true}, From: source.From, InPool: true, BackendIndex: backend}
+	if !s.Backends.IsWanted(backend) {
+		e.Backend, e.Subset = s.asWrittenNow(m, source, backend)
+		return e, nil
+	}
+	limits, wanted := s.Backends.Wanted.Limits, s.Backends.Wanted.Backends[backend]
+	e.Backend = limits.Address(wanted)
+	e.Backend.Port = cmp.Or(wanted.Port, source.Backend.Port)
+	if s.Derive != nil && (wanted.Port == 0 || limits.IsSubset(wanted)) {
+		e.Target, err = s.Derive(source, e)
+	}
+	return e, err
+}
+
+// asWrittenNow returns how the live routes name a backend that is on its way out.
+func (s Spreader) asWrittenNow(m *Managed, source Entry, backend int) (address router.Backend, subset string) {
+	for _, live := range m.Live().Entries {
+		if !live.InPool || live.BackendIndex != backend {
+			continue
+		}
+		if address.Service == "" || live.Backend.Port == source.Backend.Port {
+			address, subset = live.Backend, live.Subset
+		}
+	}
+	if address.Service != "" {
+		return address, subset
+	}
+	for _, target := range s.CopyTargets {
+		if s.Backends.IndexOf(target) == backend {
+			return target.Backend, target.Subset
+		}
+	}
+	return address, subset
+}
+
+// WithoutIdle returns the layout without the pool's targets that get nothing.
+func (l Layout) WithoutIdle() Layout {
+	isIdle := func(e Entry) bool { return e.InPool && e.Weight <= 0 }
+	if len(l.Entries) > 1 && slices.ContainsFunc(l.Entries, isIdle) {
+		l.Entries = slices.DeleteFunc(slices.Clone(l.Entries), isIdle)
+	}
+	return l
+}
+
+// Record describes a layout of a route, so that it can be undone.
+func (l Layout) Record(m *Managed) record.Route {
+	r := record.Route{Name: m.Route.Name, Key: m.Route.Key(), Shape: m.ownShape(), Total: l.Total, UserWeights: map[string]int64{}}
+	written := slices.Clone(l.Entries)
+	assignIDs(written)
+	for _, e := range written {
+		if e.Added {
+			r.Added = append(r.Added, e.ID)
+		}
+	}
+	for _, e := range m.Entries {
+		if e.InPool && !e.Added {
+			r.UserWeights[e.ID] = e.UserWeight
+		}
+	}
+	r.Wrote = weightsDigest(&r, written, true)
+	if l.Scale > 1 {
+		r.Scale, r.Outside = l.Scale, weightsDigest(&r, written, false)
+	}
+	return r
+}

@@ -1,0 +1,162 @@
+package record
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Identity is what tells one router's claims from all others.
+type Identity struct {
+	Owner            ownership.Owner
+	Router, Provider string
+	// ID is the key under which the router stores its marks.
+	ID string
+	// ExactUID leaves out the claims of an owner of the same name and another UID. A sweep sets
+	// it, so that it does not finalize the owner that has replaced the deleted one.
+	ExactUID bool
+}
+
+func (i Identity) wrote(r *Record) bool {
+	sameRouter := r.Router == i.Router && r.Provider == i.Provider
+	sameOwner := i.Owner.Is(r.Owner) && (!i.ExactUID || r.Owner.UID == i.Owner.UID)
+	return sameRouter && sameOwner
+}
+
+// Claims is what an object's marks say, as one router sees them.
+type Claims struct {
+	// ID is the key of our mark, or "" if there is none. It differs from Identity.ID if the mark
+	// was written before the owner was given an Installation.
+	ID string
+	// Mine is nil if we have no mark, or if only its label is left.
+	Mine *Record
+	// Copied is set when our mark came with a manifest that was copied from another object.
+	Copied bool
+	Others []*Record
+	// HasOthers is set when anyone else has a mark, with or without a record.
+	HasOthers bool
+}
+
+// ReadClaims decodes all the records on an object. One that cannot be read is an error, whoever
+// wrote it, since it may hold a route or forbid a deletion.
+func ReadClaims(ref diff.Ref, marks ownership.Marks, us Identity) (Claims, error) {
+	var c Claims
+	ids := make([]string, 0, 4)
+	for id := range marks.Claims {
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	for _, id := range ids {
+		text := marks.Claims[id].Record
+		if text == "" {
+			if id != us.ID {
+				c.HasOthers = true
+			} else if c.ID == "" {
+				c.ID = id
+			}
+			continue
+		}
+		r, err := Decode(ref, id, text)
+		if err != nil {
+			return Claims{}, err
+		}
+		copied := r.Object != ref
+		if copied {
+			// Whoever copied the manifest created this object, so it is theirs.
+			decision, _ := ownership.Decide(ownership.Facts{Owner: r.Owner, Created: false}, nil) // only a policy can fail
+			r.Created, r.Generates, r.Strategy = false, false, decision.Strategy
+		}
+		switch {
+		case c.Mine == nil && us.wrote(r):
+			c.ID, c.Mine, c.Copied = id, r, copied
+		case !copied:
+			c.Others, c.HasOthers = append(c.Others, r), true
+		}
+	}
+	return c, nil
+}
+
+// Original returns our record if it was written on this very object, and otherwise nil.
+func (c Claims) Original() *Record {
+	if c.Copied {
+		return nil
+	}
+	return c.Mine
+}
+
+// Release says what becomes of the object once we no longer need it.
+func (c Claims) Release(inUse bool) ownership.ReleaseDecision {
+	facts := ownership.ReleaseFacts{OtherOwners: c.HasOthers, InUse: inUse}
+	if c.Mine != nil {
+		facts.Strategy, facts.Created = c.Mine.Strategy, c.Mine.Created
+	}
+	return ownership.DecideRelease(facts)
+}
+
+// Deletable reports whether releasing the object deletes it, provided that nothing uses it.
+func (c Claims) Deletable() bool { return c.Release(false).Delete }
+
+// Owners returns the owners whose records are among marks. It passes over unreadable records.
+func Owners(marks ownership.Marks) []ownership.Owner { return ownersOf(readable(marks, "")) }
+
+// OwnersOfBackend is Owners, for the records that name a Service as a backend or as a clone's source.
+func OwnersOfBackend(marks ownership.Marks, namespace, service string) []ownership.Owner {
+	return ownersOf(slices.DeleteFunc(readable(marks, `"`+service+`"`), func(r *Record) bool {
+		return r.Namespace != namespace || !slices.Contains(r.Services(), service)
+	}))
+}
+
+// Services lists the Services whose readiness matters to the record's router. Names may repeat.
+func (r *Record) Services() (services []string) {
+	add := func(b router.Backend) {
+		services = append(services, b.Service)
+		if b.CloneOf != "" {
+			services = append(services, b.CloneOf)
+		}
+	}
+	for _, b := range Backends(r.Asked) {
+		add(b)
+	}
+	for _, seen := range r.Serving {
+		add(seen.Backend)
+	}
+	for _, part := range r.Parts {
+		add(part.Backend)
+	}
+	return services
+}
+
+// Parts returns the parts of all the readable records among marks.
+func Parts(marks ownership.Marks) (parts []Part) {
+	for _, r := range readable(marks, `"parts"`) {
+		parts = append(parts, r.Parts...)
+	}
+	return parts
+}
+
+// readable decodes the records whose text contains a string. Decoding costs more than that test.
+func readable(marks ownership.Marks, containing string) (records []*Record) {
+	for _, id := range slices.Sorted(maps.Keys(marks.Claims)) {
+		text := marks.Claims[id].Record
+		if text == "" || !strings.Contains(text, containing) {
+			continue
+		}
+		if r, err := Decode(diff.Ref{}, id, text); err == nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func ownersOf(records []*Record) (owners []ownership.Owner) {
+	for _, r := range records {
+		if !slices.Contains(owners, r.Owner) {
+			owners = append(owners, r.Owner)
+		}
+	}
+	return owners
+}

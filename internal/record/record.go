@@ -1,0 +1,179 @@
+// Package record encodes and decodes what a router stores on an object: a record, which says how
+// to undo our edits and what is being waited for, and a label, from which a lost record is rebuilt.
+//
+// Released versions have stored these on users' objects, so no JSON name or digest here may
+// change. docs/ownership.md describes the stored form.
+package record
+
+import (
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Record is one router's claim on one object. Times are Unix milliseconds, and 0 means none.
+type Record struct {
+	Format    int             `json:"format"`
+	Owner     ownership.Owner `json:"owner"`
+	Router    string          `json:"router"`
+	Provider  string          `json:"provider"`
+	Namespace string          `json:"namespace,omitempty"`
+	// Object names the object that the record was written on. A manifest that was copied with its
+	// annotations has another name, which tells it from the original.
+	Object   diff.Ref           `json:"object"`
+	Strategy ownership.Strategy `json:"strategy"`
+	Proof    ownership.Proof    `json:"proof,omitempty"`
+	// Created says that some router created the object.
+	Created bool `json:"created,omitempty"`
+	// Generates says that the object is built from this router's template.
+	Generates bool `json:"maker,omitempty"`
+
+	// Asked is the Traffic of the last Apply.
+	Asked *router.Traffic `json:"asked,omitempty"`
+	// InEffect is the canaries whose matches, mirrors and header edits are in the routes, if
+	// they are not those of Asked.
+	InEffect *[]router.Canary `json:"inEffect,omitempty"`
+	Routes   []Route          `json:"routes,omitempty"`
+	// Previous is Routes as they were before the last change. A store that writes the record
+	// ahead of the routes needs it, since the routes may never follow.
+	Previous []Route `json:"previous,omitempty"`
+	// Copies is a digest of the generated routes.
+	Copies   Digest    `json:"copies,omitempty"`
+	Serving  []Serving `json:"serving,omitempty"`
+	Draining []Drain   `json:"draining,omitempty"`
+	// Related names the other objects that this router has claimed, so that finding one which has
+	// left the config takes no search.
+	Related []diff.Ref `json:"related,omitempty"`
+
+	Parts []Part `json:"parts,omitempty"`
+	// IdleSince is when the last route stopped leading to this object, where that route has no
+	// record left to say so.
+	IdleSince int64 `json:"idle,omitempty"`
+}
+
+// Route says how to undo our edit of one route. Its maps and lists hold the keys of targets.
+type Route struct {
+	Name string `json:"name,omitempty"`
+	// Key is a digest of the route's name or, if it has none, of its match.
+	Key Digest `json:"key"`
+	// Shape is a digest of Key, the match and the user's targets. It tells apart routes of one Key.
+	Shape Digest `json:"shape"`
+	// UserWeights holds the weights that the user gave their targets in the pool.
+	UserWeights map[string]int64 `json:"was"`
+	// Added names the targets that we added.
+	Added []string `json:"added,omitempty"`
+	// Total is the pool's total weight as we wrote it, or 0 if we left the weights alone.
+	Total int64 `json:"total,omitempty"`
+	// Scale is what the weights outside the pool were multiplied by, if that is more than 1.
+	// Outside is then a digest of those weights.
+	Scale   int64  `json:"scale,omitempty"`
+	Outside Digest `json:"rest,omitempty"`
+	// Wrote is a digest of the pool's weights as we left them.
+	Wrote Digest `json:"wrote"`
+}
+
+// InPool reports whether the target with this key is in the route's pool.
+func (r *Route) InPool(key string) bool {
+	_, users := r.UserWeights[key]
+	return users || slices.Contains(r.Added, key)
+}
+
+// Serving says that a backend has been seen with ready pods. Only such a backend is diverted
+// from when it has none, because any other may have pods that we cannot see.
+type Serving struct {
+	Backend router.Backend `json:"backend"`
+	// Diverted is set while other backends carry its share.
+	Diverted bool `json:"away,omitempty"`
+	// RecoveredAt is when a diverted backend was first seen with ready pods again.
+	RecoveredAt int64 `json:"back,omitempty"`
+}
+
+// Equal reports whether s and other would be stored alike.
+func (s Serving) Equal(other Serving) bool {
+	return s.Backend.Equal(other.Backend) && s.Diverted == other.Diverted && s.RecoveredAt == other.RecoveredAt
+}
+
+// Drain says when a backend lost its last traffic. Proxies may use it for a while after that.
+type Drain struct {
+	Backend router.Backend `json:"backend"`
+	Since   int64          `json:"since"`
+	// RemovalOnly means that the drain holds up the removal of our subset or clone, but not Done.
+	// It is set for a backend that had no pods for the caller to scale down.
+	RemovalOnly bool `json:"empty,omitempty"`
+}
+
+// Part is our edit to a destination object for one backend: a subset, a clone or a pin.
+type Part struct {
+	Backend router.Backend `json:"backend"`
+	// Subset is the subset's name, if the part is one.
+	Subset string `json:"subset,omitempty"`
+	// Displaced holds the selector values that a pin replaced.
+	Displaced map[string]string `json:"displaced,omitempty"`
+	// Since is when the part was written.
+	Since int64 `json:"since,omitempty"`
+}
+
+// SetsSelector reports whether the part is a Service's selector: a pin or a clone.
+func (p Part) SetsSelector() bool { return p.Backend.Pin || p.Backend.CloneOf != "" }
+
+// IsPin reports whether the part is an edit to the user's own Service, which outlasts the part.
+func (p Part) IsPin() bool { return p.Backend.Pin && p.Backend.CloneOf == "" }
+
+// NamedBy reports whether a route to this Service and subset depends on the part.
+func (p Part) NamedBy(service, subset string) bool {
+	return p.Backend.Service == service && (p.Subset == "" || p.Subset == subset)
+}
+
+// SamePlace reports whether two parts of one object are the same subset, or the same selector.
+func (p Part) SamePlace(other Part) bool {
+	return p.Subset == other.Subset && (p.Subset != "" || p.Backend.Service == other.Backend.Service)
+}
+
+// Digest is 48 bits of a hash, which any JSON tool holds exactly.
+type Digest uint64
+
+// DigestOf shortens a hash.
+func DigestOf(h jsontree.Hash) Digest { return Digest(h >> 16) }
+
+// CanariesInEffect returns the canaries whose matches, mirrors and header edits were last
+// written to the routes. The record may be nil.
+func (r *Record) CanariesInEffect() []router.Canary {
+	switch {
+	case r == nil || r.Asked == nil:
+		return nil
+	case r.InEffect != nil:
+		return *r.InEffect
+	}
+	return r.Asked.Canaries
+}
+
+// GetParts returns Parts. The record may be nil.
+func (r *Record) GetParts() []Part {
+	if r == nil {
+		return nil
+	}
+	return r.Parts
+}
+
+// GetDraining returns Draining. The record may be nil.
+func (r *Record) GetDraining() []Drain {
+	if r == nil {
+		return nil
+	}
+	return r.Draining
+}
+
+// Backends lists the backends of a Traffic, stable first. The Traffic may be nil.
+func Backends(t *router.Traffic) []router.Backend {
+	if t == nil {
+		return nil
+	}
+	all := append(make([]router.Backend, 0, 1+len(t.Canaries)), t.Stable)
+	for _, canary := range t.Canaries {
+		all = append(all, canary.Backend())
+	}
+	return all
+}

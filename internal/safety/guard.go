@@ -1,0 +1,213 @@
+package safety
+
+import (
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Guard decides which shares, matches and mirrors are safe now.
+type Guard struct {
+	Backends pool.Backends
+	States   States
+	// NoDivert is router.Settings.NoDivert.
+	NoDivert bool
+}
+
+// Holdups says why a decision falls short of what was asked.
+type Holdups struct {
+	Waits []wait.Wait
+	// Diverted lists the backends whose requests go elsewhere for now.
+	Diverted []int
+}
+
+func (h *Holdups) add(more Holdups) {
+	h.Waits, h.Diverted = append(h.Waits, more.Waits...), append(h.Diverted, more.Diverted...)
+}
+
+func waiting(waits ...wait.Wait) Holdups { return Holdups{Waits: waits} }
+
+// Move is one route's way from its live split to the wanted one. All its lists are in the order
+// of pool.Backends, and each split adds up to pool.Whole.
+type Move struct {
+	// States are those of the backends as this route reaches them.
+	States     States
+	Live, Want []int64
+	// Restoring is set when Want is the user's own split.
+	Restoring bool
+}
+
+// statesFor returns the states as they are for one route. Where it reaches a Service through the
+// user's subsets, it is their pods that count.
+func (g Guard) statesFor(route *pool.Managed) States {
+	states := g.States
+	for _, e := range route.Entries {
+		if !g.Backends.IsUserSubset(route, e) {
+			continue
+		}
+		current := states[e.BackendIndex]
+		alreadyServed := current.UserSubset && current.Serves()
+		if !current.AwaitsRetarget && !alreadyServed {
+			states = slices.Clone(states)
+			states[e.BackendIndex] = g.States[g.Backends.OwnIndexOf(e.Target)]
+		}
+	}
+	return states
+}
+
+// Split returns the split that is safe now. It starts from the wanted one, diverts the shares of
+// backends that have emptied, and holds each backend that cannot gain traffic at what it has.
+func (g Guard) Split(move Move) ([]int64, Holdups) {
+	shares := slices.Clone(move.Want)
+	anyServes := false
+	for i, s := range move.States {
+		anyServes = anyServes || move.Live[i]+move.Want[i] > 0 && s.Serves()
+	}
+	var holdups Holdups
+	var receivers []int64
+	if anyServes && !move.Restoring && !g.NoDivert {
+		shares, receivers, holdups = divert(move)
+	}
+	var heldBack int64
+	for i, s := range move.States {
+		most := move.Live[i]
+		switch {
+		case s.AwaitsRetarget && move.States[0].CanGain():
+			most = 0
+		case s.CanGain(), receivers != nil && receivers[i] > 0:
+			continue
+		case !anyServes && (move.Restoring || g.canGainInOutage(s)):
+			continue
+		}
+		if shares[i] > most {
+			heldBack, shares[i] = heldBack+shares[i]-most, most
+			holdups.add(g.cannotGain(s))
+		}
+	}
+	if heldBack > 0 {
+		shares = g.placeHeldBack(heldBack, shares, move)
+	}
+	for i, s := range move.States {
+		if shares[i] > 0 && !move.Restoring {
+			holdups.add(unserved(s, anyServes))
+		}
+	}
+	return shares, holdups
+}
+
+// canGainInOutage reports whether a backend may gain traffic when nothing serves. A Service that
+// is missing while stable exists is more likely a typing error than part of the outage.
+func (g Guard) canGainInOutage(s State) bool {
+	return s.routable() && (s.Health != router.Missing || g.States[0].Health == router.Missing)
+}
+
+// divert returns the wanted split with the shares of emptied backends moved to the wanted ones
+// that serve, and the ratio in which those received them. The ratio is nil if nothing moved.
+func divert(move Move) (shares, receivers []int64, holdups Holdups) {
+	shares = slices.Clone(move.Want)
+	if !slices.ContainsFunc(move.States, State.needsDiverting) {
+		return shares, nil, holdups
+	}
+	receivers = wantedShares(move, State.CanGain)
+	if pool.Sum(receivers) == 0 {
+		// A backend that lacks capacity is still better than one that has no pods.
+		receivers = wantedShares(move, func(s State) bool { return s.routable() && s.Serves() })
+	}
+	var moved int64
+	for i, s := range move.States {
+		switch {
+		case !s.needsDiverting() || move.Want[i] == 0:
+		case pool.Sum(receivers) > 0:
+			moved, shares[i] = moved+shares[i], 0
+			holdups.add(diverted(s))
+		case s.wasDiverted() && move.Live[i] == 0:
+			holdups.Diverted = append(holdups.Diverted, s.Index) // Its share is still with the others.
+		}
+	}
+	if moved == 0 {
+		return shares, nil, holdups
+	}
+	for i, part := range pool.Apportion(moved, receivers) {
+		shares[i] += part
+	}
+	return shares, receivers, holdups
+}
+
+// wantedShares returns the wanted shares of the backends that pass a test, and 0 for the rest.
+func wantedShares(move Move, passes func(State) bool) []int64 {
+	shares := make([]int64, len(move.Want))
+	for i, s := range move.States {
+		if passes(s) {
+			shares[i] = move.Want[i]
+		}
+	}
+	return shares
+}
+
+// placeHeldBack returns shares with the part added that could not go where it was wanted. It
+// goes back to where it was, except that stable is a better place than a backend on its way out.
+func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 {
+	shares = slices.Clone(shares)
+	intact := func(s State) bool { return !s.emptied() && !s.AwaitsRetarget }
+	stableIsInUse := !move.Restoring && move.Live[0]+move.Want[0] > 0
+	anyAwaitsRetarget := slices.ContainsFunc(move.States, func(s State) bool { return s.AwaitsRetarget })
+	stableTakesIt := !g.Backends.Wanted.None() && move.States[0].CanGain() && (anyAwaitsRetarget || stableIsInUse)
+
+	// The places, from best to worst. The last always has room, since the share came from there.
+	for _, place := range []struct {
+		suits func(i int, s State) bool
+		// upToLive gives a backend no more than it has now.
+		upToLive bool
+	}{
+		{func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) }, true},
+		{func(i int, _ State) bool { return i == 0 && stableTakesIt }, false},
+		{func(_ int, s State) bool { return s.Serves() || intact(s) }, true},
+		{func(i int, s State) bool { return move.Want[i] > 0 && s.CanGain() }, false},
+		{func(int, State) bool { return true }, true},
+	} {
+		for i, s := range move.States {
+			if !place.suits(i, s) {
+				continue
+			}
+			part := heldBack
+			if place.upToLive {
+				part = min(part, max(move.Live[i]-shares[i], 0))
+			}
+			shares[i], heldBack = shares[i]+part, heldBack-part
+		}
+	}
+	return shares
+}
+
+// cannotGain says why a backend may not be given more traffic.
+func (g Guard) cannotGain(s State) Holdups {
+	lacksPods := s.Settling == 0 || !s.Serves() && !g.States.Outage()
+	switch {
+	case s.AwaitsRetarget:
+		return Holdups{} // Retargeting has said why.
+	case lacksPods:
+		return waiting(wait.Pods(s.Backend, s.Health))
+	}
+	return waiting(wait.Settling(s.Backend, s.Settling))
+}
+
+func diverted(s State) Holdups {
+	why := wait.Settling(s.Backend, s.Settling)
+	if !s.Serves() {
+		why = wait.For(router.ReasonDiverted, s.Backend, "Backend %s has no ready endpoint, so its traffic is diverted.", s.Backend)
+	}
+	return Holdups{Waits: []wait.Wait{why}, Diverted: []int{s.Index}}
+}
+
+// unserved reports a backend that gets requests although it does not serve.
+func unserved(s State, othersServe bool) Holdups {
+	switch {
+	case s.Serves():
+		return Holdups{}
+	case s.emptied() && othersServe:
+		return waiting(wait.For(router.ReasonEmptied, s.Backend, "Backend %s has no ready endpoint, and keeps its share.", s.Backend))
+	}
+	return waiting(wait.For(router.ReasonUnserved, s.Backend, "Backend %s has its share, but no ready endpoint that can be seen.", s.Backend))
+}

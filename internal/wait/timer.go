@@ -1,0 +1,30 @@
+package wait
+
+import "time"
+
+// Timer measures settling periods at one instant, so that all of an evaluation agrees on the time.
+type Timer struct {
+	// Now is in Unix milliseconds, as the times in a record are.
+	Now int64
+	// Settle is how long proxies are given to learn of a change. At 0, nothing is waited for.
+	Settle time.Duration
+}
+
+// Remaining returns what is left of a period that began at since. A since of 0 means that there is none.
+func (t Timer) Remaining(since int64) time.Duration {
+	if since == 0 {
+		return 0
+	}
+	elapsed := time.Duration(t.Now-since) * time.Millisecond
+	// The cap keeps a clock that ran ahead on another replica from asking for a long sleep.
+	return min(max(t.Settle-elapsed, 0), t.Settle)
+}
+
+// Start returns the time to record for a period that begins now. It is never 0, which would
+// mean no period, even if a test's clock stands at the epoch.
+func (t Timer) Start() int64 {
+	if t.Now == 0 {
+		return 1
+	}
+	return t.Now
+}

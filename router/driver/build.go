@@ -1,0 +1,102 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/internal/wait"
+)
+
+// phase orders writes, so that a destination exists before a route names it.
+type phase int
+
+const (
+	// beforeRoutes is for what routes lead to, such as a subset.
+	beforeRoutes phase = iota
+	// withRoutes is for the objects that hold routes.
+	withRoutes
+	// afterRoutes is for what points at routes, such as App Mesh's virtual services.
+	afterRoutes
+)
+
+// desired is one object as it should be now.
+type desired[B any] struct {
+	ref   diff.Ref
+	phase phase
+	// delete is set if the object should not exist. body and record then mean nothing.
+	delete bool
+	body   B
+	// record is nil if we are to have no claim on the object.
+	record *record.Record
+	// trimmed, if set, is record without what has expired. That alone is not worth a write.
+	trimmed *record.Record
+
+	// reason is package ownership's, for the claim, the release or the deletion.
+	reason string
+	// drift says what others have done to our work on the object.
+	drift string
+	// onlyWeights is set if at most the weights among backends that already have traffic change.
+	onlyWeights bool
+}
+
+// build returns the destinations and the route objects as they should be now, and the waits for
+// the backends that lose their traffic. It reads only through the provider's use of the View.
+func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (objects []desired[B], waits []wait.Wait, _ error) {
+	objects = make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
+	for _, needed := range decided.destinations.needed {
+		objects = append(objects, buildDestination(snap, needed))
+	}
+	var diverted []int
+	for i, o := range snap.routeObjects {
+		if o.toBeDeleted() {
+			continue
+		}
+		rendered, err := renderSafely(ctx, snap, o, decided.claims[i], decided.routings[i])
+		if err != nil {
+			return nil, nil, err
+		}
+		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
+		if o.live == nil && anySettling(decided.guard.States, rendered.used) {
+			continue // It is created once proxies know its destinations.
+		}
+		object, drains := withRecord(snap, decided, i, rendered, diverted)
+		objects, waits = append(objects, object), append(waits, drains...)
+	}
+	return objects, waits, nil
+}
+
+func anySettling(states safety.States, indexes []int) bool {
+	return slices.ContainsFunc(indexes, func(i int) bool { return states[i].Settling > 0 })
+}
+
+func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[B] {
+	ref := needed.support.Ref
+	r := newRecord(snap, ref, needed.claim)
+	r.Parts = needed.parts
+	if len(snap.config.Objects) == 0 {
+		r.Asked = snap.goal.traffic // There is no route object to say so.
+	}
+	if hasUnwantedParts := len(needed.parts) > len(needed.support.Parts); hasUnwantedParts {
+		r.IdleSince = snap.view.claims(ref).Mine.IdleSince
+	}
+	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
+	if snap.view.engine.layer(ref.Kind) >= 0 {
+		object.phase = afterRoutes
+	}
+	return object
+}
+
+// buildWithoutClaims is Finalize with Keep. Destinations lose their owner references first, so
+// that no route outlives one.
+func buildWithoutClaims[B any](snap *snapshot[B]) (objects []desired[B]) {
+	for _, d := range snap.destinations {
+		objects = append(objects, desired[B]{ref: d.Ref, body: d.Body})
+	}
+	for _, o := range snap.routeObjects {
+		objects = append(objects, desired[B]{ref: o.ref, body: o.live.Body})
+	}
+	return objects
+}

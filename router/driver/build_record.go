@@ -1,0 +1,153 @@
+package driver
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// withRecord pairs the rendered content of snap.routeObjects[i] with its next record, and returns
+// the waits for the backends that are draining. diverted lists the backends that are diverted from.
+func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content rendered[B], diverted []int) (desired[B], []wait.Wait) {
+	o, drift := snap.routeObjects[i], driftOf(snap.routeObjects[i], snap.config.Limits)
+	rewrite := safety.Rewrite{
+		Recorded: o.claims.Original(), Before: snap.backends.IndexesOf(o.targets), After: content.used,
+		Configured: o.configured(), Drifted: drift != "" || o.reading.RouteMoved, HasDestinations: len(snap.destinations) > 0,
+	}
+	if rewrite.Recorded == nil {
+		rewrite.Recorded = new(record.Record)
+	}
+	next := nextRecord(snap, decided, i, content, rewrite, diverted)
+	waits := decided.guard.DrainWaits(next.Draining, rewrite, snap.timer)
+
+	object := desired[B]{ref: o.ref, phase: withRoutes, body: content.body, drift: drift}
+	if drift == "" && seemsReplaced(snap, o) {
+		object.drift = "its destinations bear our claim and it does not: it was replaced, or our first call was cut short"
+	}
+	handedBack := !o.configured() && len(next.Routes) == 0 && len(waits) == 0 && !slices.Contains(decided.status.unaccepted, o.ref)
+	if handedBack {
+		object.reason = o.claims.Release(false).Reason
+		return object, nil
+	}
+	object.reason = decided.claims[i].decision.Reason
+	object.record, object.trimmed = withRelated(next, rewrite.Recorded, relatedObjects(snap, decided, o.ref), snap.timer)
+	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
+	object.onlyWeights = claimStands && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
+	return object, waits
+}
+
+// nextRecord returns what is to be remembered of a route object once it has been rewritten.
+func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content rendered[B], rewrite safety.Rewrite, diverted []int) *record.Record {
+	o, features := snap.routeObjects[i], decided.routings[i].Safe.Features
+	r := newRecord(snap, o.ref, decided.claims[i])
+	r.Routes, r.Copies = content.routes, content.copies
+	r.Draining = decided.guard.Drains(rewrite, snap.timer)
+	if o.configured() || len(r.Routes) > 0 {
+		r.Serving = decided.guard.Serving(content.used, diverted)
+	}
+	if o.configured() {
+		r.Asked = snap.goal.traffic
+	} else if o.claims.Mine != nil {
+		r.Asked = o.claims.Mine.Asked
+	}
+	if !features.AsAsked || !o.configured() {
+		inEffect := append([]router.Canary{}, features.Canaries...) // stored as [], since null means "as asked"
+		r.InEffect = &inEffect
+	}
+	if snap.config.Limits.Unversioned {
+		r.Previous = previousRoutes(o.reading.Managed, rewrite.Recorded, r.Routes)
+	}
+	return r
+}
+
+// sameBackendsAndRoutes reports whether a rewrite keeps the set of backends that have traffic,
+// what is known of them, and the number of managed routes.
+func sameBackendsAndRoutes(rewrite safety.Rewrite, next *record.Record) bool {
+	gainsABackend := slices.ContainsFunc(rewrite.After, func(i int) bool { return !slices.Contains(rewrite.Before, i) })
+	return !gainsABackend && len(rewrite.Before) == len(rewrite.After) &&
+		slices.EqualFunc(rewrite.Recorded.Serving, next.Serving, record.Serving.Equal) && len(rewrite.Recorded.Routes) == len(next.Routes)
+}
+
+// withRelated returns two forms of the next record. The first differs from the recorded one only
+// where that needs a write. The second has also lost the objects and the drains that are over.
+func withRelated(next, recorded *record.Record, related []diff.Ref, timer wait.Timer) (needed, trimmed *record.Record) {
+	needed, trimmed = new(*next), new(*next)
+	needed.Related, trimmed.Related = recorded.Related, related
+	if slices.ContainsFunc(related, func(ref diff.Ref) bool { return !slices.Contains(recorded.Related, ref) }) {
+		needed.Related = related
+	}
+	trimmed.Draining = slices.DeleteFunc(slices.Clone(next.Draining), func(d record.Drain) bool { return timer.Remaining(d.Since) == 0 })
+	return needed, trimmed
+}
+
+// relatedObjects returns the objects other than self that we have claimed, or are about to.
+func relatedObjects[B any](snap *snapshot[B], decided decisions[B], self diff.Ref) (refs []diff.Ref) {
+	add := func(ref diff.Ref) {
+		if ref != self {
+			refs = pool.AppendNew(refs, ref)
+		}
+	}
+	for _, o := range snap.routeObjects {
+		add(o.ref)
+	}
+	for _, d := range snap.destinations {
+		add(d.Ref)
+	}
+	for _, needed := range decided.destinations.needed {
+		add(needed.support.Ref)
+	}
+	slices.SortFunc(refs, compareRefs)
+	return refs
+}
+
+// previousRoutes returns the records of the live routes, if they are about to change.
+func previousRoutes(live []*pool.Managed, recorded *record.Record, next []record.Route) (routes []record.Route) {
+	for _, m := range live {
+		if m.Recorded != nil {
+			routes = append(routes, *m.Recorded)
+		}
+	}
+	if slices.EqualFunc(routes, next, func(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }) {
+		return recorded.Previous
+	}
+	for _, m := range live {
+		if m.Recorded == nil {
+			routes = append(routes, pool.Layout{Entries: m.Entries}.Record(m))
+		}
+	}
+	return routes
+}
+
+// seemsReplaced reports whether an object has lost all of our work at once, while our destinations remain.
+func seemsReplaced[B any](snap *snapshot[B], o *routeObject[B]) bool {
+	anyClaimed := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.claims.ID != "" })
+	return o.live != nil && len(snap.destinations) > 0 && !anyClaimed && !snap.view.written
+}
+
+// driftOf says what others have done to our work on an object, or returns "".
+func driftOf[B any](o *routeObject[B], limits Limits) string {
+	mine := o.claims.Original()
+	switch {
+	case o.reading.RecordLost:
+		return "our record was lost, and has been worked out again"
+	case mine == nil:
+		return ""
+	}
+	for _, m := range o.reading.Managed {
+		// Weights that we left alone are the user's to change, unless the object is generated.
+		if m.Drifted() && (m.Recorded.Total != 0 || m.Selected && o.generated()) {
+			return fmt.Sprintf("the weights of route %s were changed", m.Route)
+		}
+	}
+	// Where the record is written ahead of the routes, a crash in between looks the same.
+	if pool.CopiesDigest(o.reading.Copies) != mine.Copies && !limits.Unversioned {
+		return "generated routes were changed or removed"
+	}
+	return ""
+}

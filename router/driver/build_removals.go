@@ -1,0 +1,214 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// removal is what may be done now about objects that hold something which is no longer wanted.
+type removal[B any] struct {
+	objects []desired[B]
+	waits   []wait.Wait
+	// pending is set if something has to be removed later.
+	pending bool
+}
+
+// buildRemovals returns the next removals. They go a layer at a time from the top, so that nothing
+// goes while something above it still points at it.
+func buildRemovals[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B]) ([]desired[B], []wait.Wait, error) {
+	layerOf := func(object *Object[B]) int { return snap.view.engine.layer(object.Ref.Kind) }
+	var all removal[B]
+	routesDone := false
+	for i, object := range snap.destinations {
+		startsLayer := i > 0 && layerOf(object) != layerOf(snap.destinations[i-1])
+		if startsLayer && (len(all.objects) > 0 || all.pending) {
+			return all.objects, all.waits, nil
+		}
+		if layerOf(object) < 0 && !routesDone {
+			if deletions := deleteRouteObjects(snap, decided); len(deletions) > 0 || handingBackRoutes(snap) {
+				return deletions, all.waits, nil
+			}
+			routesDone = true
+		}
+		one, err := release(ctx, snap, decided, look, object)
+		if err != nil {
+			return nil, nil, err
+		}
+		all = removal[B]{append(all.objects, one.objects...), append(all.waits, one.waits...), all.pending || one.pending}
+	}
+	if len(all.objects) == 0 && !routesDone {
+		all.objects = deleteRouteObjects(snap, decided)
+	}
+	return all.objects, all.waits, nil
+}
+
+// handingBackRoutes reports whether Finalize has yet to let go of a route object of the user's.
+func handingBackRoutes[B any](snap *snapshot[B]) bool {
+	return snap.goal.mode == modeFinalize && slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return !o.toBeDeleted() })
+}
+
+// deleteRouteObjects deletes the generated route objects that are no longer wanted. Their records go
+// with them, so each destination is first told when its last route went.
+func deleteRouteObjects[B any](snap *snapshot[B], decided decisions[B]) []desired[B] {
+	var deletions, idle []desired[B]
+	for _, o := range snap.routeObjects {
+		if o.toBeDeleted() && !o.live.Deleting {
+			deletions = append(deletions, desired[B]{ref: o.ref, delete: true, reason: o.claims.Release(false).Reason})
+		}
+	}
+	if len(deletions) == 0 || snap.timer.Settle == 0 || decided.guard.States.Outage() {
+		return deletions
+	}
+	for _, d := range snap.destinations {
+		if snap.view.engine.layer(d.Ref.Kind) < 0 && len(unwantedParts(snap, decided, d)) > 0 {
+			idle = append(idle, idleFromNow(snap, d))
+		}
+	}
+	return append(idle, deletions...)
+}
+
+func idleFromNow[B any](snap *snapshot[B], object *Object[B]) desired[B] {
+	r := *snap.view.claims(object.Ref).Mine
+	r.IdleSince = snap.timer.Start()
+	return desired[B]{ref: object.Ref, body: object.Body, record: &r}
+}
+
+// unwantedParts returns our parts of an object that no wanted backend needs.
+func unwantedParts[B any](snap *snapshot[B], decided decisions[B], object *Object[B]) (unwanted []record.Part) {
+	for _, part := range snap.view.claims(object.Ref).Mine.GetParts() {
+		needed := slices.ContainsFunc(decided.destinations.needed, func(n neededObject[B]) bool {
+			return n.support.Ref == object.Ref && slices.ContainsFunc(n.support.Parts, func(p Part) bool { return part.SamePlace(recordPart(p)) })
+		})
+		awaitsRetarget := part.SetsSelector() && slices.ContainsFunc(decided.destinations.notRetargeted, func(i int) bool {
+			return snap.backends.All[i].Service == part.Backend.Service
+		})
+		if !needed && !awaitsRetarget {
+			unwanted = append(unwanted, part)
+		}
+	}
+	return unwanted
+}
+
+// release takes our unwanted parts out of an object and, if it is no longer needed, lets go of it.
+func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], object *Object[B]) (removal[B], error) {
+	claims, needed := snap.view.claims(object.Ref), decided.destinations.needs(object.Ref)
+	unwanted := unwantedParts(snap, decided, object)
+	switch {
+	case claims.Mine == nil:
+		// Without a record, nothing says what is safe to remove, so only the label goes.
+		return removal[B]{objects: []desired[B]{{ref: object.Ref, body: object.Body, reason: claims.Release(false).Reason}}}, nil
+	case needed && len(unwanted) == 0, object.Deleting && claims.Deletable():
+		return removal[B]{}, nil
+	}
+	if mustDrain, err := routedElsewhereUntilNow(ctx, snap, look, claims, unwanted); err != nil || mustDrain {
+		return removal[B]{objects: []desired[B]{idleFromNow(snap, object)}, pending: true}, err
+	}
+	parts, err := sortParts(ctx, snap, decided, look, claims, unwanted)
+	if err != nil {
+		return removal[B]{}, err
+	}
+	result := removal[B]{waits: parts.waits, pending: parts.pending}
+	if parts.leftInUse && parts.pending {
+		return result, nil // A later call must still know that the object has to stay.
+	}
+	next := desired[B]{ref: object.Ref, body: object.Body}
+	switch {
+	case len(parts.kept) == 0 && !needed:
+		inUse, err := stillInUse(ctx, snap, object, parts.leftInUse)
+		if err != nil {
+			return removal[B]{}, err
+		}
+		if inUse && snap.goal.mode == modeApply {
+			return result, nil // Keep our claim, so that a later Apply can delete it.
+		}
+		decision := claims.Release(inUse)
+		next.delete, next.reason = decision.Delete, decision.Reason
+	case len(parts.kept) == len(claims.Mine.Parts):
+		return result, nil
+	default:
+		next.record = new(*claims.Mine)
+		next.record.Parts = parts.kept
+	}
+	if !next.delete {
+		if next.body, err = withoutParts(snap, object, parts.removed); err != nil {
+			return removal[B]{}, err
+		}
+	}
+	result.objects = []desired[B]{next}
+	return result, nil
+}
+
+// routedElsewhereUntilNow reports whether a router without routes is about to delete a Service that
+// serves. The caller's own routes may have led there until just now.
+func routedElsewhereUntilNow[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], claims record.Claims, unwanted []record.Part) (bool, error) {
+	routedElsewhere := len(snap.config.Objects) == 0 && !snap.goal.sweep
+	drainNotStarted := snap.timer.Settle > 0 && claims.Mine.IdleSince == 0
+	if !routedElsewhere || !drainNotStarted || !claims.Deletable() || len(unwanted) == 0 {
+		return false, nil
+	}
+	health, err := look.Health(ctx, router.Backend{Service: unwanted[0].Backend.Service}, 0)
+	return safety.Serves(health), err
+}
+
+// sortedParts is our parts of one object, by what becomes of them.
+type sortedParts struct {
+	// kept stay in our record, and removed are taken out of the object.
+	kept, removed []record.Part
+	// pending is set if one will be removed later, and waits says why.
+	pending bool
+	waits   []wait.Wait
+	// leftInUse is set if Finalize leaves one behind for someone else's route.
+	leftInUse bool
+}
+
+func sortParts[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], claims record.Claims, unwanted []record.Part) (sortedParts, error) {
+	parts := sortedParts{kept: slices.Clone(claims.Mine.Parts)}
+	for _, part := range unwanted {
+		removal, waits, err := decided.usage.Remove(ctx, look, claims, part)
+		if err != nil {
+			return parts, err
+		}
+		parts.waits = append(parts.waits, waits...)
+		switch removal {
+		case safety.RemoveLater:
+			parts.pending = true
+			continue
+		case safety.UsedByOtherRoute:
+			if snap.goal.mode == modeApply {
+				continue // Keep our claim, so that a later Apply can remove it.
+			}
+			parts.leftInUse = true
+		case safety.RemoveNow:
+			parts.removed = append(parts.removed, part)
+		}
+		parts.kept = slices.DeleteFunc(parts.kept, part.SamePlace)
+	}
+	return parts, nil
+}
+
+// stillInUse asks the provider only about an object that would otherwise be deleted.
+func stillInUse[B any](ctx context.Context, snap *snapshot[B], object *Object[B], namedByRoute bool) (bool, error) {
+	if namedByRoute || snap.config.InUse == nil || !snap.view.claims(object.Ref).Deletable() {
+		return namedByRoute, nil
+	}
+	return snap.config.InUse(ctx, snap.view, object)
+}
+
+func withoutParts[B any](snap *snapshot[B], object *Object[B], parts []record.Part) (body B, err error) {
+	body = object.Body
+	if len(parts) == 0 {
+		return body, nil
+	}
+	for _, destinations := range snap.config.Destinations {
+		body, err = destinations.Remove(snap.view, &Object[B]{Ref: object.Ref, Marks: object.Marks, Body: body}, publicParts(parts))
+		if err != nil {
+			return body, err
+		}
+	}
+	return body, nil
+}

@@ -1,0 +1,201 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+const (
+	// maxConflicts is how often one call reads and builds again before it gives up.
+	maxConflicts = 8
+	// maxEvaluations stops a hook or a template that never builds the same thing twice.
+	maxEvaluations = 32
+)
+
+// errNeedsFullRead means that the fast path found work which must not rest on a cache, or which
+// needs a search for our other objects.
+var errNeedsFullRead = errors.New("a full read is needed")
+
+// readMode says how much a call reads. The zero value is the fast path: it trusts caches and follows
+// the records, which is enough for a no-op or a change of weights.
+type readMode struct {
+	// live bypasses caches.
+	live bool
+	// full also searches by label for all that is ours, and looks the owner up again.
+	full bool
+}
+
+// call is one Apply, Finalize or Plan. It evaluates, writes the batch that is due, and evaluates
+// again, until nothing more is due. The stages cannot reach it, so it is the only place that writes.
+type call[B any] struct {
+	engine  *engine[B]
+	goal    goal
+	lookups *lookups[B]
+	// skipped is how far a plan has moved the clock ahead.
+	skipped time.Duration
+
+	locked []diff.Ref
+	unlock func()
+
+	changes   diff.Plan
+	drift     []router.Drift
+	conflicts int
+}
+
+func newCall[B any](e *engine[B], g goal) *call[B] {
+	return &call[B]{engine: e, goal: g, lookups: &lookups[B]{config: &e.config, goal: g}}
+}
+
+// converge starts again, with more careful reads, whenever an attempt may have rested on stale ones.
+func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
+	defer c.releaseLocks()
+	fullRead := readMode{live: true, full: true}
+	var mode readMode
+	if c.goal.mode != modeApply || c.goal.dryRun {
+		mode = fullRead
+	}
+	for {
+		result, err := c.attempt(ctx, newView(c.engine, c.goal.traffic, mode))
+		switch {
+		case err == nil:
+			return result, nil
+		case errors.Is(err, ErrConflict):
+			c.conflicts++
+			if c.conflicts >= maxConflicts {
+				return router.Result{}, &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("others got in first %d times", c.conflicts), Cause: err}
+			}
+			mode.live = true
+		case !mode.full && (errors.Is(err, errNeedsFullRead) || couldBeStale(err)):
+			mode = fullRead
+		default:
+			return router.Result{}, err
+		}
+	}
+}
+
+// couldBeStale reports whether a refusal may be about an object that has since been mended.
+func couldBeStale(err error) bool {
+	return slices.ContainsFunc([]error{router.ErrNoRoute, router.ErrOwned, router.ErrRecord, router.ErrInvalid, router.ErrUnsupported},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// attempt goes as far as it can on one View.
+func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, error) {
+	c.lookups.readThrough(view)
+	for range maxEvaluations {
+		if err := ctx.Err(); err != nil {
+			return router.Result{}, &router.Error{Kind: router.ErrRetry, Cause: err}
+		}
+		snap, err := read(ctx, view, c.goal, c.engine.timer(c.goal, c.skipped))
+		if err != nil {
+			return router.Result{}, err
+		}
+		next, err := evaluate(ctx, snap, c.lookups)
+		if err != nil {
+			return router.Result{}, err
+		}
+		if len(next.batch) > 0 {
+			if err := c.write(ctx, view, next.batch); err != nil {
+				return router.Result{}, err
+			}
+			if !next.lastBatch {
+				continue
+			}
+		}
+		if !c.goal.dryRun || !c.skipWaits(next.waits) {
+			return report(snap, next)
+		}
+	}
+	return router.Result{}, &router.Error{Kind: router.ErrInvalid, Message: "the desired state keeps changing; a hook must give the same result every time"}
+}
+
+// skipWaits moves a plan past the next wait, and reports whether there was one to move past. It
+// lets time pass first, and supposes that pods are ready only when that is not enough.
+func (c *call[B]) skipWaits(waits []wait.Wait) bool {
+	if shortest := wait.Shortest(waits); shortest > 0 {
+		c.skipped += shortest
+		return true
+	}
+	if c.lookups.assumeReady || !wait.NeedsPolling(waits) {
+		return false
+	}
+	c.lookups.assumeReady = true
+	c.lookups.forgetHealth()
+	return true
+}
+
+// write is the only function that writes to the Store. It puts each result in the View, so that the
+// next evaluation needs no new read.
+func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) error {
+	if !view.mode.full && !onlyWeights(batch) {
+		return errNeedsFullRead
+	}
+	if err := c.takeLocks(ctx, batch); err != nil {
+		return err
+	}
+	for _, w := range batch {
+		ref, written := w.step.Object, w.after
+		if !c.goal.dryRun {
+			var err error
+			// The View has the object's newest version, even if this batch has written it once already.
+			written, err = c.engine.config.Store.Write(ctx, view.loaded(ref), w.after)
+			if written != nil && written.Overwrote {
+				c.drift = append(c.drift, router.Drift{Object: ref, Message: "someone wrote between our read and our write, and their change was overwritten"})
+			}
+			if err != nil {
+				return err
+			}
+			if log := logr.FromContextOrDiscard(ctx); log.Enabled() {
+				log.Info("Wrote an object", "router", c.engine.identity.Router, "action", w.step.Action, "object", ref.String(), "changes", len(w.step.Changes))
+			}
+		}
+		c.changes = append(c.changes, w.step)
+		if w.drift != "" {
+			c.drift = append(c.drift, router.Drift{Object: ref, Message: w.drift})
+		}
+		if err := view.put(ref, written); err != nil {
+			return err
+		}
+		if !c.engine.holdsRoutes(ref.Kind) {
+			c.lookups.forgetHealth() // A Service may select other pods now.
+		}
+	}
+	c.lookups.forgetReferences()
+	return nil
+}
+
+// takeLocks holds on until the call ends, so that a write which lost a race within this process
+// wins the next time. All locks are taken at once and in order, so routers cannot deadlock.
+func (c *call[B]) takeLocks(ctx context.Context, batch []write[B]) (err error) {
+	if c.goal.dryRun || c.engine.config.Lock == nil {
+		return nil
+	}
+	held := len(c.locked)
+	for _, w := range batch {
+		c.locked = pool.AppendNew(c.locked, w.step.Object)
+	}
+	if len(c.locked) == held {
+		return nil
+	}
+	c.releaseLocks()
+	slices.SortFunc(c.locked, compareRefs)
+	c.unlock, err = c.engine.config.Lock(ctx, c.locked)
+	return err
+}
+
+func (c *call[B]) releaseLocks() {
+	if c.unlock != nil {
+		c.unlock()
+		c.unlock = nil
+	}
+}

@@ -1,0 +1,116 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// decisions is all that build needs beyond the snapshot.
+type decisions[B any] struct {
+	status       gatewayStatus
+	usage        safety.Usage
+	destinations destinationDecisions[B]
+	guard        safety.Guard
+	// claims and routings are in the order of snapshot.routeObjects.
+	claims   []claim
+	routings []safety.Decision
+}
+
+// decide works out what is safe now, and what the rest is waiting for.
+func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d decisions[B], waits []wait.Wait, err error) {
+	if d.status, waits, err = readStatus(ctx, snap, look); err != nil {
+		return d, nil, err
+	}
+	d.usage = usageOf(snap, d.status)
+	d.claims = make([]claim, len(snap.routeObjects))
+	for i, o := range snap.routeObjects {
+		if d.claims[i], err = claimRouteObject(ctx, snap, look, o); err != nil {
+			return d, nil, err
+		}
+	}
+	var more []wait.Wait
+	if d.destinations, more, err = decideDestinations(ctx, snap, look, d.usage, d.claims); err != nil {
+		return d, nil, err
+	}
+	waits = append(waits, more...)
+
+	survey := safety.Survey{
+		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts,
+		Seen: seenServing(snap), Timer: snap.timer, Force: snap.goal.force,
+	}
+	d.guard = safety.Guard{Backends: snap.backends, NoDivert: snap.config.Settings.NoDivert}
+	if d.guard.States, err = survey.States(ctx, look); err != nil {
+		return d, nil, err
+	}
+	d.routings = make([]safety.Decision, len(snap.routeObjects))
+	for i, o := range snap.routeObjects {
+		if o.toBeDeleted() {
+			continue
+		}
+		d.routings[i], err = d.guard.Decide(safety.Object{
+			Routes: o.managed, Configured: o.configured(),
+			InEffect: o.claims.Mine.CanariesInEffect(), UsedByCopies: snap.backends.IndexesOf(o.copyTargets),
+		})
+		if err != nil {
+			return d, nil, err
+		}
+		waits = append(waits, d.routings[i].Holdups.Waits...)
+	}
+	return d, waits, nil
+}
+
+// toBeDeleted reports whether the object is one that we generated and no longer want.
+func (o *routeObject[B]) toBeDeleted() bool { return !o.configured() && o.claims.Deletable() }
+
+func usageOf[B any](snap *snapshot[B], status gatewayStatus) safety.Usage {
+	usage := safety.Usage{
+		Wanted: snap.backends.Wanted, Objects: make([]safety.ObjectUsage, len(snap.routeObjects)),
+		Unaccepted: len(status.unaccepted) > 0 && !snap.goal.force, Timer: snap.timer, Force: snap.goal.force,
+	}
+	for i, o := range snap.routeObjects {
+		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining()}
+	}
+	return usage
+}
+
+func seenServing[B any](snap *snapshot[B]) (seen []record.Serving) {
+	for _, o := range snap.routeObjects {
+		if mine := o.claims.Mine; mine != nil {
+			seen = append(seen, mine.Serving...)
+		}
+	}
+	return seen
+}
+
+// backendWaits reports on the wanted backends that no route has reported on: a pin or a clone that
+// could not be made and, for a router without routes, any backend.
+func backendWaits[B any](snap *snapshot[B], d decisions[B]) (waits []wait.Wait) {
+	outage := d.guard.States.Outage()
+	for i, b := range snap.backends.Wanted.Backends {
+		state := d.guard.States[i]
+		hasSelector := slices.ContainsFunc(d.destinations.parts, func(part record.Part) bool {
+			return part.SetsSelector() && part.Backend.Service == b.Service
+		})
+		lacksPods := !state.CanGain() && (i > 0 && !outage || state.Health == router.Missing)
+		switch {
+		case slices.Contains(d.destinations.notRetargeted, i): // Retargeting has said why.
+		case !hasSelector && b.CloneOf != "":
+			waits = append(waits, wait.For(router.ReasonServiceMissing, b, "Service %s, of which %s is to be a clone, does not exist.", b.CloneOf, b.Service))
+		case !hasSelector && b.Pin && len(b.Revision) > 0 && !outage:
+			waits = append(waits, wait.Pods(b, router.Missing))
+		case len(snap.config.Objects) > 0 || state.Health == "":
+		case state.Settling > 0:
+			waits = append(waits, wait.Settling(b, state.Settling))
+		case lacksPods:
+			waits = append(waits, wait.Pods(b, state.Health))
+		case !state.Serves():
+			waits = append(waits, wait.For(router.ReasonUnserved, b, "Backend %s has no ready endpoint that can be seen.", b))
+		}
+	}
+	return waits
+}

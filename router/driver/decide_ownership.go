@@ -1,0 +1,127 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// claim is how an object is to be owned. Every decision in it comes from package ownership.
+type claim struct {
+	decision ownership.Decision
+	proof    ownership.Proof
+	// created and generates are as in record.Record.
+	created, generates bool
+}
+
+// newRecord returns the start of the record that stores a claim.
+func newRecord[B any](snap *snapshot[B], ref diff.Ref, c claim) *record.Record {
+	us := snap.view.engine.identity
+	return &record.Record{
+		Format: record.Format, Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: snap.config.Namespace,
+		Object: ref, Strategy: c.decision.Strategy, Proof: c.proof, Created: c.created, Generates: c.generates,
+	}
+}
+
+// claimRequest is what we mean to do with an object.
+type claimRequest struct {
+	ref diff.Ref
+	// generate and shared are as in Support.
+	generate, shared bool
+	// outlived reports whether a route to the object would outlive the owner. It is nil for an
+	// object that no route leads to.
+	outlived func() (bool, error)
+}
+
+func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], o *routeObject[B]) (claim, error) {
+	owner, mine := snap.config.Owner, o.claims.Mine
+	switch {
+	case o.configured():
+		return decideClaim(ctx, snap, look, claimRequest{ref: o.ref, generate: o.selection.Generate})
+	case mine != nil:
+		return claim{decision: ownership.Inherit(mine.Strategy, mine.Owner, owner), proof: mine.Proof, created: mine.Created, generates: mine.Generates}, nil
+	}
+	// The record is lost, so nothing says that we created it.
+	decision, err := ownership.Decide(ownership.Facts{Owner: owner, Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name}, nil)
+	return claim{decision: decision}, err
+}
+
+// decideClaim gathers the facts about an object that has been read, and has package ownership decide.
+func decideClaim[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], request claimRequest) (claim, error) {
+	ref, view, settings := request.ref, snap.view, snap.config.Settings
+	claims, err := view.readClaims(ref)
+	if err != nil {
+		return claim{}, err
+	}
+	c := claim{created: view.createdByRecord(ref)}
+	if request.generate {
+		c.created, c.generates = view.Created(ref), view.Generates(ref)
+	}
+	if request.generate && !c.created && !request.shared && !settings.Adopt {
+		return claim{}, &router.Error{Kind: router.ErrOwned, Object: ref,
+			Message: "it exists and is not ours, so it is not overwritten; set Settings.Adopt to edit it as the user's"}
+	}
+	sharedByAnother := slices.ContainsFunc(claims.Others, func(other *record.Record) bool { return other.Strategy == ownership.Shared })
+	facts := ownership.Facts{
+		Owner: snap.config.Owner, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name,
+		Created: c.created, OtherOwners: claims.HasOthers, DeclaredShared: request.shared || sharedByAnother,
+	}
+	if facts.NeedsLookups() && snap.config.Prove != nil {
+		if facts, err = withLookups(ctx, snap, look, request, claims.Mine, facts); err != nil {
+			return claim{}, err
+		}
+	}
+	c.proof = facts.Proof
+	if c.decision, err = ownership.Decide(facts, settings.Ownership); err != nil {
+		return claim{}, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Settings.Ownership", Cause: err}
+	}
+	return c, nil
+}
+
+// withLookups returns facts with those added that cost a request. The fast path takes them from the record.
+func withLookups[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], request claimRequest, mine *record.Record, facts ownership.Facts) (_ ownership.Facts, err error) {
+	full := snap.view.mode.full
+	recorded := mine != nil && mine.Owner.UID == facts.Owner.UID
+	// A label is always safe, so improving on it is worth a request only to a policy, which may have changed.
+	policyMayDiffer := full && snap.config.Settings.Ownership != nil
+	if recorded && mine.Strategy != ownership.OwnerReference && !policyMayDiffer {
+		facts.Proof, facts.RoutesUnchecked = mine.Proof, true
+		return facts, nil
+	}
+	if request.outlived != nil {
+		facts.Outlived, err = request.outlived()
+		if err != nil || facts.Outlived {
+			return facts, err
+		}
+		facts.RoutesUnchecked = !recorded && !full
+	}
+	if recorded && !full {
+		facts.Proof = mine.Proof
+		return facts, nil
+	}
+	facts.Proof, err = look.proof(ctx, request.ref.Kind)
+	return facts, err
+}
+
+// outlived reports whether a route to a destination would be left when the owner is collected.
+// routeClaims are the claims on our route objects. Only a full read looks at other people's routes.
+func outlived[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], routeClaims []claim, parts []Part) (bool, error) {
+	routedByOthers := len(snap.routeObjects) == 0 || snap.goal.peers != nil
+	ourRoutesStay := slices.ContainsFunc(routeClaims, func(c claim) bool { return c.decision.Strategy != ownership.OwnerReference })
+	if routedByOthers || ourRoutesStay {
+		return true, nil
+	}
+	if !snap.view.mode.full {
+		return false, nil
+	}
+	references, err := look.References(ctx)
+	return slices.ContainsFunc(references, func(r safety.Reference) bool {
+		inOurs := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == r.Object })
+		return !inOurs && slices.ContainsFunc(parts, func(part Part) bool { return recordPart(part).NamedBy(r.Target.Backend.Service, r.Target.Subset) })
+	}), err
+}

@@ -1,0 +1,93 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// evaluation is what is to be done about one snapshot.
+type evaluation[B any] struct {
+	// batch is the writes that are due now, in order.
+	batch []write[B]
+	// lastBatch is set when another evaluation, after the batch, would find nothing new.
+	lastBatch bool
+	waits     []wait.Wait
+	// rejected is a gateway's refusal of the routes as they were read. It is reported only once
+	// nothing is left to write, since a write may be the cure.
+	rejected error
+}
+
+// evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
+// refused before any write.
+func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (evaluation[B], error) {
+	if snap.goal.mode == modeKeep {
+		batch, err := compare(snap, buildWithoutClaims(snap))
+		return evaluation[B]{batch: batch}, err
+	}
+	decided, waits, err := decide(ctx, snap, look)
+	if err != nil {
+		return evaluation[B]{}, err
+	}
+	objects, drains, err := build(ctx, snap, decided)
+	if err != nil {
+		return evaluation[B]{}, err
+	}
+	writes, err := compare(snap, objects)
+	if err != nil {
+		return evaluation[B]{}, err
+	}
+	next := evaluation[B]{batch: nextBatch(writes), waits: append(waits, drains...), rejected: decided.status.rejected}
+
+	// A route object that does not exist yet is waiting for its destinations, and all else waits for it.
+	routesPending := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.live == nil })
+	switch {
+	case routesPending && (len(next.batch) == 0 || next.batch[0].phase == afterRoutes):
+		next.batch = nil
+		return next, nil
+	case len(next.batch) > 0:
+		next.lastBatch = len(next.batch) == len(writes) && onlyWeights(writes) && nothingFollowsWeights(snap, decided)
+		if next.lastBatch {
+			next.waits = append(next.waits, backendWaits(snap, decided)...)
+		}
+		return next, nil
+	}
+
+	// Everything that is wanted is in place, so what is no longer wanted may go.
+	removals, waits, err := buildRemovals(ctx, snap, decided, look)
+	if err != nil {
+		return evaluation[B]{}, err
+	}
+	next.waits = slices.Concat(next.waits, backendWaits(snap, decided), waits)
+	next.batch, err = compare(snap, removals)
+	return next, err
+}
+
+// nothingFollowsWeights reports whether a change of weights leaves no status to read and nothing to
+// remove. That spares the most common write a second evaluation.
+func nothingFollowsWeights[B any](snap *snapshot[B], decided decisions[B]) bool {
+	if snap.config.Status != nil || snap.goal.dryRun {
+		return false
+	}
+	for _, o := range snap.routeObjects {
+		if !o.configured() || o.generated() {
+			return false
+		}
+	}
+	for _, d := range snap.destinations {
+		if !decided.destinations.needs(d.Ref) || len(unwantedParts(snap, decided, d)) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// report turns the last evaluation into the call's result.
+func report[B any](snap *snapshot[B], last evaluation[B]) (router.Result, error) {
+	if last.rejected != nil {
+		return router.Result{}, last.rejected
+	}
+	return wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, MissingHint: snap.config.MissingHint}), nil
+}

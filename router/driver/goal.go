@@ -1,0 +1,46 @@
+package driver
+
+import (
+	"context"
+
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// mode is what a call is for.
+type mode int
+
+const (
+	// modeApply takes traffic to where the caller wants it.
+	modeApply mode = iota
+	// modeFinalize undoes our work.
+	modeFinalize
+	// modeKeep drops our claims and leaves the routing as it is.
+	modeKeep
+)
+
+// goal is what the caller asked for.
+type goal struct {
+	mode mode
+	// traffic is set in modeApply only.
+	traffic *router.Traffic
+	// force skips readiness and settling.
+	force bool
+	// peers is set when the router is a member of a combination.
+	peers func(ctx context.Context) ([]router.Observation, error)
+	// dryRun is set for a plan, which writes only to its View and waits for no gateway.
+	dryRun bool
+	// sweep is set when the owner is gone, and with it whatever else routed to its Services.
+	sweep bool
+}
+
+func applyGoal(want *router.Traffic, options router.Options) goal {
+	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers}
+}
+
+func finalizeGoal(options router.Options) goal {
+	g := goal{mode: modeFinalize, force: options.Force, peers: options.Peers}
+	if options.Keep {
+		g.mode = modeKeep
+	}
+	return g
+}

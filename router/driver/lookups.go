@@ -1,0 +1,118 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// proofAttempts is how often a failed lookup of the owner is tried within one call.
+const proofAttempts = 3
+
+// lookups answers the questions that cost a request, each at most once until a write may have
+// changed the answer. It implements safety.Lookups. The stages only ask; call makes it forget.
+type lookups[B any] struct {
+	config *Config[B]
+	goal   goal
+	view   *View[B]
+	// assumeReady is set once a plan has nothing left to wait for but pods.
+	assumeReady bool
+
+	health     []knownHealth
+	references []safety.Reference
+	proofs     map[string]ownership.Proof
+	peers      *[]router.Observation
+}
+
+type knownHealth struct {
+	backend router.Backend
+	health  router.Health
+}
+
+func (l *lookups[B]) readThrough(view *View[B]) { l.view, l.health, l.references = view, nil, nil }
+
+func (l *lookups[B]) forgetHealth() { l.health = nil }
+
+func (l *lookups[B]) forgetReferences() { l.references = nil }
+
+func (l *lookups[B]) Health(ctx context.Context, backend router.Backend, percent float64) (router.Health, error) {
+	for _, known := range l.health {
+		if known.backend.Equal(backend) {
+			return known.health, nil
+		}
+	}
+	health, err := l.probe(ctx, router.Probe{Namespace: l.config.Namespace, Backend: backend, Percent: percent})
+	if err != nil {
+		if _, typed := errors.AsType[*router.Error](err); typed {
+			return "", err
+		}
+		return "", &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("cannot tell whether %s is ready", backend), Cause: err}
+	}
+	switch health {
+	case router.Ready, router.Limited, router.Empty, router.Missing, router.Unknown:
+		l.health = append(l.health, knownHealth{backend, health})
+		return health, nil
+	}
+	return "", &router.Error{Kind: router.ErrInvalid, Field: "Settings.Readiness", Message: fmt.Sprintf("%q is not a Health", health)}
+}
+
+// probe asks the caller's Readiness if there is one, and otherwise the provider's.
+func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Health, error) {
+	switch {
+	case l.goal.force:
+		return router.Unknown, nil
+	case l.assumeReady:
+		return router.Ready, nil
+	case l.config.Settings.Readiness != nil:
+		return l.config.Settings.Readiness.Check(ctx, probe)
+	case l.config.Check != nil:
+		return l.config.Check(ctx, probe, l.view.mode.live)
+	}
+	return router.Unknown, nil
+}
+
+func (l *lookups[B]) References(ctx context.Context) (_ []safety.Reference, err error) {
+	if l.references == nil {
+		l.references, err = l.view.references(ctx)
+	}
+	return l.references, err
+}
+
+func (l *lookups[B]) Peers(ctx context.Context) ([]router.Observation, error) {
+	if l.goal.peers == nil {
+		return nil, nil
+	}
+	if l.peers == nil {
+		peers, err := l.goal.peers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		l.peers = &peers
+	}
+	return *l.peers, nil
+}
+
+// proof looks the owner up where objects of a kind are stored.
+func (l *lookups[B]) proof(ctx context.Context, kind string) (proof ownership.Proof, err error) {
+	if known, ok := l.proofs[kind]; ok {
+		return known, nil
+	}
+	for range proofAttempts {
+		proof, err = l.config.Prove(ctx, kind, l.config.Owner)
+		if !errors.Is(err, router.ErrRetry) {
+			break
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	if l.proofs == nil {
+		l.proofs = map[string]ownership.Proof{}
+	}
+	l.proofs[kind] = proof
+	return proof, nil
+}
