@@ -127,7 +127,7 @@ func previousRoutes(live []*pool.Managed, recorded *record.Record, next []record
 // seemsReplaced reports whether an object has lost all of our work at once, while our destinations remain.
 func seemsReplaced[B any](snap *snapshot[B], o *routeObject[B]) bool {
 	anyClaimed := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.claims.ID != "" })
-	return o.live != nil && len(snap.destinations) > 0 && !anyClaimed && !snap.view.written
+	return o.live != nil && len(snap.destinations) > 0 && !anyClaimed && !snap.afterWrite
 }
 
 // driftOf says what others have done to our work on an object, or returns "".

@@ -96,7 +96,7 @@ func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, er
 		if err := ctx.Err(); err != nil {
 			return router.Result{}, &router.Error{Kind: router.ErrRetry, Cause: err}
 		}
-		snap, err := read(ctx, view, c.goal, c.engine.timer(c.goal, c.skipped))
+		snap, err := read(ctx, view, c.goal, c.engine.timer(c.goal, c.skipped), len(c.changes) > 0)
 		if err != nil {
 			return router.Result{}, err
 		}

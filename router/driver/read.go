@@ -21,6 +21,8 @@ type snapshot[B any] struct {
 	view   *View[B]
 	goal   goal
 	timer  wait.Timer
+	// afterWrite is set if the call has written something already.
+	afterWrite bool
 
 	// routeObjects are the configured ones, and then those to hand back.
 	routeObjects []*routeObject[B]
@@ -56,7 +58,7 @@ func (o *routeObject[B]) configured() bool { return o.selection != nil }
 func (o *routeObject[B]) generated() bool { return o.base != o.live }
 
 // read finds the configured objects and every other that bears our mark, and undoes our edits on a copy.
-func read[B any](ctx context.Context, view *View[B], g goal, timer wait.Timer) (*snapshot[B], error) {
+func read[B any](ctx context.Context, view *View[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
 	config := &view.engine.config
 	routeObjects, destinations, err := findObjects(ctx, view, g)
 	if err != nil {
@@ -69,7 +71,10 @@ func read[B any](ctx context.Context, view *View[B], g goal, timer wait.Timer) (
 	for _, d := range destinations {
 		wanted.Parts = append(wanted.Parts, view.claims(d.Ref).Mine.GetParts()...)
 	}
-	snap := &snapshot[B]{config: config, view: view, goal: g, timer: timer, destinations: destinations, backends: pool.NewBackends(wanted)}
+	snap := &snapshot[B]{
+		config: config, view: view, goal: g, timer: timer, afterWrite: afterWrite,
+		destinations: destinations, backends: pool.NewBackends(wanted),
+	}
 	for _, found := range routeObjects {
 		o, err := readRouteObject(ctx, view, found, wanted)
 		if err != nil {

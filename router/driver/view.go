@@ -21,8 +21,6 @@ type View[B any] struct {
 	want    *router.Traffic
 	entries map[diff.Ref]*viewEntry[B]
 	lists   map[Query][]diff.Ref
-	// written is set once the call has written anything through this View.
-	written bool
 }
 
 // viewEntry is an object, or the knowledge that there is none.
@@ -78,7 +76,6 @@ func (v *View[B]) remember(ref diff.Ref, object *Object[B], created bool) error 
 // put shows a write of the call's. The object is nil after a deletion.
 func (v *View[B]) put(ref diff.Ref, object *Object[B]) error {
 	before := v.entries[ref]
-	v.written = true
 	return v.remember(ref, object, before == nil || before.object == nil || before.created)
 }
 
