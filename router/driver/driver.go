@@ -1,13 +1,3 @@
-// Package driver is what a provider implements, and the one engine that runs every provider.
-//
-// A provider says how its objects are stored (Store) and spelled (Dialect), and what has to
-// exist before a route can lead to a backend (Destinations). The engine does the rest, the
-// same way for all: it reads, undoes its own edits on a copy, builds the whole desired state,
-// compares, orders and writes. Selection, weights, readiness, waits, ownership, retries and
-// reporting are the engine's, so a provider inherits every promise of package router.
-//
-// The type parameter B is the content of an object: a raw JSON tree for Kubernetes, where
-// kube.NewRouter supplies all but the Dialect. Nothing may mutate an Object or its Body.
 package driver
 
 import (
@@ -24,10 +14,11 @@ var ErrConflict = errors.New("the object changed since it was read")
 
 // Config describes one router to the engine. Its function fields are optional.
 type Config[B any] struct {
-	// Provider is the provider's name, such as "istio". Records store it.
-	Provider  string
-	Owner     ownership.Owner
-	Namespace string // of the backends
+	// Provider is the provider's name, such as "istio". Records store it, so it must never change.
+	Provider string
+	Owner    ownership.Owner
+	// Namespace is that of the backends. Records store it, and a change is router.ErrInvalid.
+	Namespace string
 	Settings  router.Settings
 
 	// Objects are the objects whose routes are shifted. With none, only destinations are kept.
@@ -40,31 +31,39 @@ type Config[B any] struct {
 	Dialect      Dialect[B]
 	Destinations []Destinations[B]
 
-	// Validate adds the provider's checks to Router.Validate. It does no I/O.
+	// Validate adds the provider's checks to Router.Validate. It does no I/O, and is given only a
+	// Traffic that is valid and within Limits.
 	Validate func(want router.Traffic) error
-	// Template builds the unshifted content of an object whose Selection says Generate.
-	// live is nil if there is no such object yet.
+	// Template builds the content of an object whose Selection says Generate, with all its traffic
+	// going to stable. live is nil if there is no such object yet. Whatever of live the result
+	// leaves out is removed, except for its marks.
 	Template func(ref diff.Ref, live *Object[B], want router.Traffic) (B, error)
-	// Derive completes a New target, which the engine made from source, with its subset or port.
-	// Destinations.Add has been asked for its backend. It is not called for a port that the
-	// caller chose, unless the target is a subset.
+	// Derive returns target, which is New, with its subset or port filled in and all else as it
+	// was. The engine made it from source, one of the user's targets in the object named by in, and
+	// gave it source's port unless the caller chose one. Destinations.Add has been asked for its
+	// backend. Derive is not called for a port that the caller chose, unless the target is a subset.
 	Derive func(ctx context.Context, view *View[B], in diff.Ref, source, target Target) (Target, error)
 	// Status returns a Result that is not Done while the data plane has not accepted a route
-	// object, and an error if it has refused it.
+	// object, and an error if it has refused it. Only Done, Reason and Message are read. Neither
+	// stops a write, but no destination is removed meanwhile, and the error is returned once
+	// nothing is left to write. An object that is being handed back waits only for ReasonPending.
 	Status func(object *Object[B]) (router.Result, error)
 	// InUse reports whether something that is not a route's target still needs an object that
 	// would otherwise be deleted. It is then left in place.
 	InUse func(ctx context.Context, view *View[B], object *Object[B]) (bool, error)
 	// Check is the readiness used when Settings has none. If live is set, it bypasses caches.
+	// Without either, every backend is router.Unknown. The answer is kept until the call writes
+	// something other than routes.
 	Check func(ctx context.Context, probe router.Probe, live bool) (router.Health, error)
 	// MissingHint names the setting that would create a missing backend.
 	MissingHint string
 	// Prove looks the owner up where objects of a kind are stored. Without it, no owner
 	// reference is ever set.
 	Prove func(ctx context.Context, kind string, owner ownership.Owner) (ownership.Proof, error)
-	// Lock keeps the other routers of this process from writing the objects, which are sorted.
+	// Lock keeps the other routers of this process from writing the objects, which are sorted. The
+	// engine calls unlock when the call ends, and before it calls Lock for a longer list.
 	Lock func(ctx context.Context, refs []diff.Ref) (unlock func(), err error)
-	// Forget is called once Finalize is Done, so that hints can be dropped.
+	// Forget is called once Finalize is Done, so that the Store can drop what it remembers.
 	Forget func()
 }
 
@@ -125,41 +124,54 @@ type Query struct {
 
 // Store reads and writes objects. Its errors should be *router.Error.
 type Store[B any] interface {
-	// Get returns nil if there is no such object. If live is set, it bypasses caches.
+	// Get returns nil, and no error, if there is no such object. If live is set, it bypasses caches.
+	// Otherwise it may be stale, but not older than this process's last write of the object.
 	Get(ctx context.Context, ref diff.Ref, live bool) (*Object[B], error)
-	// List returns objects oldest first.
+	// List returns whole objects, oldest first. live is as for Get.
 	List(ctx context.Context, query Query, live bool) ([]*Object[B], error)
 	// Admit refuses an object that could not be stored. It does no I/O, and sees every object
-	// before the first is written.
+	// before the first is written. It may be given one that has only a Ref and a Body.
 	Admit(object *Object[B]) error
-	// Write creates when before is nil, deletes when after is nil, and otherwise updates.
-	// It returns the object as it now is.
+	// Write creates when before is nil, deletes when after is nil, and otherwise updates. before is
+	// the Object that the Store last returned. If the stored one is no longer that, or a created one
+	// exists already, the error must wrap ErrConflict. Of after it stores Marks and Body, and Marks
+	// overrules any marks in Body. It returns the object as it now is, or nil after a deletion.
 	Write(ctx context.Context, before, after *Object[B]) (*Object[B], error)
 }
 
-// Dialect reads and spells routes. Its methods do no I/O of their own: the View is all they see.
+// Dialect reads and writes the routes in an object's content. Its methods do no I/O of their own: the View is all they see.
 type Dialect[B any] interface {
-	// Routes lists all routes of an object, in order. It is also given objects of strangers,
-	// so it passes over what it does not understand.
+	// Routes lists all routes of an object, generated ones too, in order, with Index counting from 0
+	// in each Section. It is also given other people's objects, so it passes over what it does not
+	// understand, and it is given the results of Config.Template and Render, which have no Marks.
+	// The engine does not change the result.
 	Routes(ctx context.Context, view *View[B], object *Object[B]) ([]Route, error)
-	// Render returns the object's content with edits made, and all else as it was.
+	// Render returns the object's content with edits made, and all else as it was. The edits are in
+	// order of Section and Index, one for each route that is managed or to be dropped, even if
+	// nothing in it changes. Splice does the bookkeeping. Routes must read back from the result the
+	// same targets with the same weights, or the next evaluation takes them for someone else's edit.
 	Render(ctx context.Context, view *View[B], object *Object[B], edits []Edit) (B, error)
 }
 
 // Destinations provides what routes lead to: subsets, Services, virtual nodes.
 type Destinations[B any] interface {
-	// Add returns the objects that the backends need, as they should be. It leaves the parts
-	// of other backends in them. It is not given a backend that may not be re-aimed yet.
+	// Add returns the objects that the backends need, each whole and as it should be, whether or
+	// not it differs from the live one. It leaves the parts of other backends in them. A part of
+	// ours that it no longer returns is removed later, once nothing uses it. No two Destinations
+	// may return the same object.
 	Add(ctx context.Context, view *View[B], need Need) ([]Support[B], error)
-	// Remove returns an object's content without the given parts. It returns the content
-	// unchanged for a kind that is not its own.
+	// Remove returns an object's content without the given parts, which Add once returned. Every
+	// Destinations is asked in turn, so it returns the content unchanged for a kind that is not its
+	// own. It is not called for an object that is deleted whole.
 	Remove(view *View[B], object *Object[B], parts []Part) (B, error)
 }
 
 // Need is what Destinations.Add is asked for.
 type Need struct {
 	// Want is nil during Finalize.
-	Want     *router.Traffic
+	Want *router.Traffic
+	// Backends are stable and the canaries, less any whose Service may not select its new revision
+	// yet. One with Pin and no Revision asks for its Service's selector to be restored.
 	Backends []router.Backend
 }
 
@@ -167,15 +179,21 @@ type Need struct {
 type Support[B any] struct {
 	Ref  diff.Ref
 	Body B
-	// Generate means that the whole object is ours to create. Shared means that it stays even so.
+	// Generate means that the whole object is ours to create, and to delete once it is not needed.
+	// One that exists and is the user's is then router.ErrOwned, unless Settings.Adopt is set.
+	// Shared means that it is never deleted, and may be the user's.
 	Generate, Shared bool
-	Parts            []Part
-	// Changed lists the Parts, by index, that the live object lacks. They will have to settle.
+	// Parts are what the object holds for these backends. It is kept while a route names one.
+	Parts []Part
+	// Changed lists the Parts, by index, that the live object lacks. Their backends gain no traffic
+	// until Settings.Settle has passed.
 	Changed []int
 }
 
 // Part is our edit to an object, for one backend. Records store it.
 type Part struct {
+	// Backend has Pin or CloneOf only if the part is a Service's selector. The engine then decides
+	// when an existing Service may be given it.
 	Backend router.Backend `json:"backend"`
 	// Subset is the subset's name, if the part is one.
 	Subset string `json:"subset,omitempty"`

@@ -25,7 +25,7 @@ func guardScenarios() []func(*World, Mesh) {
 func istioGuardScenarios() []func(*World) {
 	return []func(*World){
 		aCopiedManifestIsTheUsers, anUnprovenUIDGetsNoReference, anOwnerThatIsBeingDeletedGetsNoReference,
-		keepReleasesDestinationsBeforeRoutes,
+		keepReleasesDestinationsBeforeRoutes, aPolicySeesOnlyTrueFacts, stepsGiveOwnershipsReason,
 	}
 }
 
@@ -263,4 +263,23 @@ func aCombinationsDestinationGetsNoReference(w *World) {
 	w.Shift(r, Clones("v1", "v2", 10))
 	w.Check(w.hasOwnerReference("VirtualService", "web"), "the generated route has no owner reference")
 	w.Expect("v1=90 v2=10")
+}
+
+func aPolicySeesOnlyTrueFacts(w *World) {
+	w.CreateOwner()
+	r := w.Istio(w.Template(bareTemplate), func(c *istio.Config) {
+		c.Settings.Ownership = ownership.PolicyFunc(func(facts ownership.Facts, _ ownership.Decision) ownership.Decision {
+			w.Check(!facts.Outlived, "no route leads to %s %s, so none can outlive the owner", facts.Kind, facts.Name)
+			return ownership.Decision{Strategy: ownership.Label}
+		})
+	})
+	w.Shift(r, only("shared"))
+}
+
+func stepsGiveOwnershipsReason(w *World) {
+	w.CreateOwner()
+	r := w.Istio(w.Template(bareTemplate))
+	created, deleted := w.Shift(r, only("shared")).Changes[0], w.Finalize(r).Changes[0]
+	w.Check(strings.Contains(created.Reason, "garbage collector"), "got %+v", created)
+	w.Check(strings.Contains(deleted.Reason, "we created"), "got %+v", deleted)
 }

@@ -1,0 +1,63 @@
+// Package driver is what a provider implements, and the one engine that runs every provider.
+//
+// A provider says how its objects are stored (Store), how routes are written in them (Dialect),
+// and what has to exist before a route can lead to a backend (Destinations). Selection, weights,
+// readiness, waits, ownership, retries and reporting are the engine's, so a provider inherits
+// every promise of package router.
+//
+// The type parameter B is the content of an object: a raw JSON tree for Kubernetes, where
+// kube.NewRouter supplies all but the Dialect.
+//
+// # The order of calls
+//
+// Apply first calls Config.Validate. Apply, Finalize and Plan then evaluate, write the batch that
+// is due, and evaluate again, until nothing more is due. One evaluation calls, in this order:
+//
+//  1. Store.Get for the configured objects and for those that their records name. A full read
+//     first calls Store.List for each of Config.Kinds, to find the objects that bear our label.
+//  2. Dialect.Routes for each live route object. For one that is generated, Config.Template
+//     follows, and Dialect.Routes for its result.
+//  3. Config.Status for each route object that we have claimed.
+//  4. Destinations.Add, for each Destinations in turn. If a Service may not select its new
+//     revision yet, all are called again without that backend.
+//  5. Config.Check for each backend that has traffic, or is to get some.
+//  6. For each route object, Config.Derive for each target that the engine adds, and then
+//     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
+//     asked, so that it is refused now or never, and for what is safe now.
+//  7. Store.Admit for every object that differs from the live one.
+//  8. If none does: Config.InUse and Destinations.Remove, for what is no longer wanted.
+//  9. Config.Lock, and then Store.Write for each object of the batch.
+//
+// Config.Check and Config.Prove may also be called earlier, and Dialect.Routes for anyone's
+// objects. A batch is all the destinations (layers below 0), or else all the route objects, or
+// else what points at them (layers above 0), or else one layer of removals, from the top down.
+//
+// Apply starts on a fast path, which passes live as false and makes no search. If that finds more
+// to do than a change of weights among backends that have traffic, or is refused, Apply starts
+// again with a full read, which passes live as true. Finalize and Plan always make a full read.
+// Plan calls neither Config.Status, Config.Lock nor Store.Write. Observe calls only Store.Get,
+// Store.List and Dialect.Routes.
+//
+// # What a provider may not do
+//
+// One call uses a provider from one goroutine, but several calls may run at once.
+//
+//   - Change an Object or its Body. It may belong to a cache. Copy what you change, and share the
+//     rest. A change to an object that the engine builds on is router.ErrInvalid, wrapping
+//     diff.ErrLiveMutated, and nothing more is written.
+//   - Give different results for the same arguments, or write a value otherwise than the Store
+//     returns it, as by leaving out a default. Every evaluation then finds a change, and the
+//     call ends in router.ErrInvalid.
+//   - Do I/O other than through the View, except in the Store, Config.Check, Config.Prove and
+//     Config.InUse. Plan would not see its own writes.
+//   - Round, skip or widen what it cannot express. Return router.ErrUnsupported instead.
+//
+// # Errors
+//
+// Return a *router.Error. It ends the call and reaches the caller as it is, with three exceptions.
+// One that wraps ErrConflict has the call start again from live reads, up to 8 times. A refusal
+// (ErrInvalid, ErrUnsupported, ErrNoRoute, ErrOwned or ErrRecord) on the fast path is tried once
+// more with a full read. And in Finalize, ErrUnsupported from Store.Get means that the kind has
+// been uninstalled, and the object with it. Steps 1 to 7 are done for every object before the
+// first write, so an error from them leaves everything as it was.
+package driver
