@@ -42,9 +42,10 @@ func rolesFromLabel(m *Managed, label string) []record.Role {
 	return roles
 }
 
-// rolesFromOurWork takes a target for ours if we made its destination. It takes one for a canary
-// that the user listed without weight if we have been on the object, if the route has just the
-// split that is asked for, or, in Finalize, if a generated route matches for it.
+// rolesFromOurWork infers roles without a label. A target is Added if it leads to our subset or
+// clone. A target that leads to a canary is taken to have had no weight before us if there is any
+// sign that we gave it its weight: other work of ours on the object, just the split that is asked
+// for, or, in Finalize, a generated route that leads to it. Stable's targets had all the weight.
 func rolesFromOurWork(m *Managed, copies []Route, foundWork bool, wanted Wanted) []record.Role {
 	roles := make([]record.Role, len(m.Entries))
 	var origins []string

@@ -33,7 +33,7 @@ func (p *pairing) selectRoutes(ref diff.Ref, names []string, wanted Wanted) erro
 			return OwnedBy(ref, holder, fmt.Sprintf("route %s is held", route))
 		}
 		if recorded && closest > threshold {
-			closest = isStable // It keeps the pool that it has, and gains nothing on a guess.
+			closest = isStable // Its recorded pool stays, and only targets that surely are stable join it.
 		}
 		m := p.at(i)
 		m.fillPool(closest, wanted)
@@ -105,7 +105,8 @@ func (m *Managed) fillPool(threshold relation, wanted Wanted) {
 	}
 }
 
-// oneGuess returns the subset that has been taken for stable without being stable's own. It is an
+// oneGuess returns the user's subset that is guessed to be stable, since no route leads to stable's
+// own labels. It is an
 // error if a route would need another than the earlier routes did.
 func oneGuess(ref diff.Ref, m *Managed, earlier *Target, wanted Wanted) (*Target, error) {
 	guess := earlier

@@ -12,7 +12,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// Format rises whenever an older version would misread a record, or lose part of it.
+// Format is the newest that this version reads. It rises whenever an older version would misread
+// a record, or lose part of it. CONTRIBUTING.md lists the steps.
 const Format = 1
 
 const sumField = `,"sum":"`
@@ -54,7 +55,7 @@ func (r *Record) verify(text string) error {
 	if at < 0 || text[at+len(sumField):] != checksum(text[:at])+`"}` {
 		return errors.New("its checksum is wrong")
 	}
-	if r.Format != Format {
+	if r.Format < 1 {
 		return errors.New("it has no format")
 	}
 	return nil

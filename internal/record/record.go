@@ -49,8 +49,8 @@ type Record struct {
 	Related []diff.Ref `json:"related,omitempty"`
 
 	Parts []Part `json:"parts,omitempty"`
-	// IdleSince is when the last route stopped leading to this object, where that route has no
-	// record left to say so.
+	// IdleSince times the drain of this destination where no route object's Draining can: the route
+	// object was generated and has been deleted, or the router has none.
 	IdleSince int64 `json:"idle,omitempty"`
 }
 

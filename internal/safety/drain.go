@@ -58,7 +58,8 @@ func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain)
 
 // DrainWaits returns the waits for those drains that hold up Done.
 func (g Guard) DrainWaits(drains []record.Drain, rewrite Rewrite, timer wait.Timer) (waits []wait.Wait) {
-	// The record that times a removal would go with the claim, so the claim has to stay.
+	// The drain is stored in this object's record. If that were dropped now, our subset or clone
+	// would be removed without waiting for it.
 	removalPending := !rewrite.Configured && rewrite.HasDestinations
 	for _, d := range drains {
 		remaining := timer.Remaining(d.Since)

@@ -114,7 +114,7 @@ func (g Guard) allowedFeatures(s State, has, wants router.Canary) (router.Canary
 	switch {
 	case !takesWithoutShare(wants):
 		return wants, Holdups{}
-	case s.AwaitsRetarget && g.States[0].CanGain():
+	case s.AwaitsRetarget && g.States.stable().CanGain():
 		return router.Canary{}, Holdups{}
 	case s.AwaitsRetarget:
 		return has, Holdups{}

@@ -72,14 +72,14 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 	}
 	var heldBack int64
 	for i, s := range move.States {
-		most := move.Live[i]
+		receivesDiverted := receivers != nil && receivers[i] > 0
+		nothingToLose := !anyServes && (move.Restoring || g.canGainInOutage(s))
+		most := move.Live[i] // A backend that cannot gain keeps what it has.
 		switch {
-		case s.AwaitsRetarget && move.States[0].CanGain():
-			most = 0
-		case s.CanGain(), receivers != nil && receivers[i] > 0:
-			continue
-		case !anyServes && (move.Restoring || g.canGainInOutage(s)):
-			continue
+		case s.AwaitsRetarget && move.States.stable().CanGain():
+			most = 0 // Its Service cannot be retargeted until its traffic has gone.
+		case s.CanGain() || receivesDiverted || nothingToLose:
+			most = pool.Whole
 		}
 		if shares[i] > most {
 			heldBack, shares[i] = heldBack+shares[i]-most, most
@@ -100,7 +100,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 // canGainInOutage reports whether a backend may gain traffic when nothing serves. A Service that
 // is missing while stable exists is more likely a typing error than part of the outage.
 func (g Guard) canGainInOutage(s State) bool {
-	return s.routable() && (s.Health != router.Missing || g.States[0].Health == router.Missing)
+	return s.routable() && (s.Health != router.Missing || g.States.stable().Health == router.Missing)
 }
 
 // divert returns the wanted split with the shares of emptied backends moved to the wanted ones
@@ -153,44 +153,41 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	intact := func(s State) bool { return !s.emptied() && !s.AwaitsRetarget }
 	stableIsInUse := !move.Restoring && move.Live[0]+move.Want[0] > 0
 	anyAwaitsRetarget := slices.ContainsFunc(move.States, func(s State) bool { return s.AwaitsRetarget })
-	stableTakesIt := !g.Backends.Wanted.None() && move.States[0].CanGain() && (anyAwaitsRetarget || stableIsInUse)
+	stableTakesIt := !g.Backends.Wanted.None() && move.States.stable().CanGain() && (anyAwaitsRetarget || stableIsInUse)
 
-	// The places, from best to worst. The last always has room, since the share came from there.
-	for _, place := range []struct {
-		suits func(i int, s State) bool
-		// upToLive gives a backend no more than it has now.
-		upToLive bool
-	}{
-		{func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) }, true},
-		{func(i int, _ State) bool { return i == 0 && stableTakesIt }, false},
-		{func(_ int, s State) bool { return s.Serves() || intact(s) }, true},
-		{func(i int, s State) bool { return move.Want[i] > 0 && s.CanGain() }, false},
-		{func(int, State) bool { return true }, true},
-	} {
+	// upToLive gives a backend no more than it has now.
+	give := func(upToLive bool, suits func(i int, s State) bool) {
 		for i, s := range move.States {
-			if !place.suits(i, s) {
+			if !suits(i, s) {
 				continue
 			}
 			part := heldBack
-			if place.upToLive {
+			if upToLive {
 				part = min(part, max(move.Live[i]-shares[i], 0))
 			}
 			shares[i], heldBack = shares[i]+part, heldBack-part
 		}
 	}
+	const upToLive, unlimited = true, false
+	// Best is a wanted backend that has the share now, then stable, then one on its way out that has it now.
+	give(upToLive, func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) })
+	give(unlimited, func(i int, _ State) bool { return i == 0 && stableTakesIt })
+	give(upToLive, func(_ int, s State) bool { return s.Serves() || intact(s) })
+	// What is left came from a backend that has emptied. A canary may take it, or else it stays there.
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && s.CanGain() })
+	give(upToLive, func(int, State) bool { return true })
 	return shares
 }
 
 // cannotGain says why a backend may not be given more traffic.
 func (g Guard) cannotGain(s State) Holdups {
-	lacksPods := s.Settling == 0 || !s.Serves() && !g.States.Outage()
 	switch {
 	case s.AwaitsRetarget:
 		return Holdups{} // Retargeting has said why.
-	case lacksPods:
-		return waiting(wait.Pods(s.Backend, s.Health))
+	case s.Settling > 0 && (s.Serves() || g.States.Outage()):
+		return waiting(wait.Settling(s.Backend, s.Settling)) // Only time is missing.
 	}
-	return waiting(wait.Settling(s.Backend, s.Settling))
+	return waiting(wait.Pods(s.Backend, s.Health))
 }
 
 func diverted(s State) Holdups {

@@ -57,7 +57,7 @@ func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part recor
 	remaining := u.draining(part)
 	inUse := remaining > 0 || u.Unaccepted
 	if u.hasTraffic(part) {
-		inUse = Serves(stable) && stable != router.Limited
+		inUse = hasCapacity(stable)
 	}
 	if !inUse {
 		return nil, nil

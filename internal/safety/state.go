@@ -43,6 +43,9 @@ func Serves(health router.Health) bool {
 	return health != router.Empty && health != router.Missing && health != ""
 }
 
+// hasCapacity reports whether a backend of this health may be sent more requests than it has.
+func hasCapacity(health router.Health) bool { return Serves(health) && health != router.Limited }
+
 // State is what is known of one backend.
 type State struct {
 	// Index is the backend's place in pool.Backends.
@@ -68,7 +71,7 @@ func (s State) Serves() bool { return Serves(s.Health) }
 func (s State) routable() bool { return s.Settling == 0 && !s.AwaitsRetarget }
 
 // CanGain reports whether the backend may be given more traffic.
-func (s State) CanGain() bool { return s.routable() && s.Serves() && s.Health != router.Limited }
+func (s State) CanGain() bool { return s.routable() && hasCapacity(s.Health) }
 
 // emptied reports whether the backend was seen serving, and does so no longer.
 func (s State) emptied() bool { return s.Seen != nil && s.Health != "" && !s.Serves() }
@@ -83,6 +86,9 @@ func (s State) wasDiverted() bool { return s.Seen != nil && s.Seen.Diverted }
 
 // States has the State of every backend, in the order of pool.Backends.
 type States []State
+
+// stable returns the state of the stable backend, which is always the first.
+func (all States) stable() State { return all[0] }
 
 // Outage reports whether nothing serves.
 func (all States) Outage() bool { return !slices.ContainsFunc(all, State.Serves) }
@@ -137,8 +143,9 @@ func takesWithoutShare(c router.Canary) bool { return match.Matches(c) || match.
 // yet to settle after it was created or came back.
 func (s Survey) withHistory(state State) State {
 	state.Seen = s.lastSeen(state.Backend)
+	podsSeen := state.Serves() && state.Health != router.Unknown
 	switch {
-	case state.Seen == nil && (state.Health == router.Ready || state.Health == router.Limited):
+	case state.Seen == nil && podsSeen:
 		state.Seen = &record.Serving{Backend: state.Backend}
 	case !state.wasDiverted():
 	case !state.Serves():

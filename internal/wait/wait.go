@@ -60,7 +60,8 @@ func Pods(backend router.Backend, health router.Health) Wait {
 	return w
 }
 
-// urgency orders reasons, so that a Result gives the one that a person could act on.
+// urgency orders reasons, so that a Result gives the one that a person could act on. A new
+// router.Reason needs a place here.
 func urgency(reason router.Reason) int {
 	return slices.Index([]router.Reason{
 		router.ReasonDone, router.ReasonUnserved, router.ReasonEmptied, router.ReasonDiverted, router.ReasonDraining,

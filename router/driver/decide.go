@@ -96,17 +96,18 @@ func backendWaits[B any](snap *snapshot[B], d decisions[B]) (waits []wait.Wait) 
 		hasSelector := slices.ContainsFunc(d.destinations.parts, func(part record.Part) bool {
 			return part.SetsSelector() && part.Backend.Service == b.Service
 		})
-		lacksPods := !state.CanGain() && (i > 0 && !outage || state.Health == router.Missing)
+		// Stable, like any backend in an outage, holds nothing up unless its Service is missing.
+		mustBeReady := i > 0 && !outage || state.Health == router.Missing
 		switch {
 		case slices.Contains(d.destinations.notRetargeted, i): // Retargeting has said why.
 		case !hasSelector && b.CloneOf != "":
 			waits = append(waits, wait.For(router.ReasonServiceMissing, b, "Service %s, of which %s is to be a clone, does not exist.", b.CloneOf, b.Service))
 		case !hasSelector && b.Pin && len(b.Revision) > 0 && !outage:
 			waits = append(waits, wait.Pods(b, router.Missing))
-		case len(snap.config.Objects) > 0 || state.Health == "":
+		case len(snap.config.Objects) > 0 || state.Health == "": // The routes report on it, or it is to get nothing.
 		case state.Settling > 0:
 			waits = append(waits, wait.Settling(b, state.Settling))
-		case lacksPods:
+		case mustBeReady && !state.CanGain():
 			waits = append(waits, wait.Pods(b, state.Health))
 		case !state.Serves():
 			waits = append(waits, wait.For(router.ReasonUnserved, b, "Backend %s has no ready endpoint that can be seen.", b))

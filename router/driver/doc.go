@@ -7,6 +7,10 @@
 //
 // The type parameter B is the content of an object: a raw JSON tree for Kubernetes, where
 // kube.NewRouter supplies all but the Dialect.
+// Otherwise it is any value that package diff can copy and compare. There, nil equals an empty
+// list, but an empty object or a set pointer differs from none.
+//
+// docs/writing-a-provider.md builds one step by step, and routertest.Run checks it.
 //
 // # The order of calls
 //
@@ -19,8 +23,10 @@
 //     follows, and Dialect.Routes for its result.
 //  3. Config.Status for each route object that we have claimed.
 //  4. Destinations.Add, for each Destinations in turn. If a Service may not select its new
-//     revision yet, all are called again without that backend.
-//  5. Config.Check for each backend that has traffic, or is to get some.
+//     revision yet, all are called again without that backend. Finalize calls it only to
+//     restore a pinned selector ahead of the routes.
+//  5. Config.Check for stable, and for each backend that has traffic or is to get some. Under
+//     router.Force it is never called.
 //  6. For each route object, Config.Derive for each target that the engine adds, and then
 //     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
 //     asked, so that it is refused now or never, and for what is safe now.
@@ -54,10 +60,11 @@
 //
 // # Errors
 //
-// Return a *router.Error. It ends the call and reaches the caller as it is, with three exceptions.
-// One that wraps ErrConflict has the call start again from live reads, up to 8 times. A refusal
+// Return a *router.Error. It ends the call and reaches the caller as it is, with four exceptions.
+// One that wraps ErrConflict has the call start again from live reads, for 8 attempts in all.
+// Config.Prove gets 3 attempts while it returns ErrRetry. A refusal
 // (ErrInvalid, ErrUnsupported, ErrNoRoute, ErrOwned or ErrRecord) on the fast path is tried once
 // more with a full read. And in Finalize, ErrUnsupported from Store.Get means that the kind has
-// been uninstalled, and the object with it. Steps 1 to 7 are done for every object before the
-// first write, so an error from them leaves everything as it was.
+// been uninstalled, and the object with it. Steps 1 to 7 are done for every object before a
+// batch is written, so an error that the first evaluation meets leaves everything as it was.
 package driver

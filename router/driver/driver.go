@@ -52,8 +52,8 @@ type Config[B any] struct {
 	// would otherwise be deleted. It is then left in place.
 	InUse func(ctx context.Context, view *View[B], object *Object[B]) (bool, error)
 	// Check is the readiness used when Settings has none. If live is set, it bypasses caches.
-	// Without either, every backend is router.Unknown. The answer is kept until the call writes
-	// something other than routes.
+	// Without either, every backend is router.Unknown. The answer for a backend is kept, whatever
+	// Probe.Percent was, until the call writes something other than routes.
 	Check func(ctx context.Context, probe router.Probe, live bool) (router.Health, error)
 	// MissingHint names the setting that would create a missing backend.
 	MissingHint string
@@ -86,6 +86,7 @@ type Kind struct {
 
 // Limits is what a provider cannot do. A zero number means no limit.
 type Limits struct {
+	// Lacks must list every feature that the provider does not have: 0 claims them all.
 	Lacks router.Feature
 	// PercentStep is the smallest share, if that is more than 0.01.
 	PercentStep float64
@@ -123,6 +124,9 @@ type Query struct {
 }
 
 // Store reads and writes objects. Its errors should be *router.Error.
+//
+// It keeps each object's Marks beside its content, and gives them back byte for byte. A mark's
+// Label has at most 63 characters, and its Record some hundreds, plus about 140 for each route.
 type Store[B any] interface {
 	// Get returns nil, and no error, if there is no such object. If live is set, it bypasses caches.
 	// Otherwise it may be stale, but not older than this process's last write of the object.

@@ -8,15 +8,16 @@ import (
 // NoWeight is the Weight of a target that has none written. It counts as 0.
 const NoWeight = -1
 
-// Route is one route of an object.
+// Route is one route of an object, as Dialect.Routes fills it in.
 type Route struct {
-	// Name is the user's name for it, or empty. For a Copy it must begin with Copy.Name.
+	// Name is the user's name for it, or empty. For a Copy it must begin with Copy.Name, which is
+	// how the engine knows one. An API whose routes have no names must store it elsewhere.
 	Name string
 	// Section and Index say where it is, such as "http" and 2. Records store a digest of Section.
 	Section string
 	Index   int
 	// Match is a digest of its conditions, which identifies a route that has no name. Records
-	// store it, so it must not change between versions.
+	// store it, so it must not change between versions. Any hash of the conditions will do.
 	Match uint64
 	// Opaque is set for a route that carries bytes and not requests: only weights apply.
 	Opaque  bool
@@ -29,13 +30,15 @@ func (r Route) String() string {
 	return pool.Route{Name: r.Name, Section: r.Section, Index: r.Index}.String()
 }
 
-// Generated reports whether a route has the reserved name of a Copy.
+// Generated reports whether a route has the reserved name of a Copy: "trafficshift-", a claim's
+// ID, a hyphen and more.
 func (r Route) Generated() bool { return pool.ClaimOfCopy(r.Name) != "" }
 
 // Target is one weighted destination of a route.
 type Target struct {
 	// Backend has a Revision only if the target is a subset. For anything but a Service of the
-	// router's namespace, Service is a spelling that no such Service could have.
+	// router's namespace, Service is a spelling that no such Service could have, such as
+	// "web.other-namespace". Pin and CloneOf are never set.
 	Backend router.Backend
 	// Subset is the subset's name as the route writes it, or empty.
 	Subset string
@@ -44,7 +47,7 @@ type Target struct {
 	// Undefined is set for a subset that does not exist.
 	Undefined bool
 
-	// The fields below are set by the engine, for Render.
+	// Dialect.Routes fills in the fields above. The engine sets those below, for Render.
 
 	// From is the index of the target in the source route that this one is, or is modelled on.
 	From int
