@@ -5,12 +5,15 @@ go 1.26.0
 replace github.com/trafficshift/trafficshift => ../
 
 require (
+	github.com/aws/aws-sdk-go-v2 v1.47.3
+	github.com/aws/aws-sdk-go-v2/service/appmesh v1.44.5
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
 	github.com/trafficshift/trafficshift v0.0.0
 	golang.org/x/sys v0.48.0
 	google.golang.org/grpc v1.85.0
 	istio.io/api v1.32.0-alpha.0.0.20261021173038-97748e4cb005
+	istio.io/client-go v1.32.0
 	k8s.io/api v0.37.0
 	k8s.io/apiextensions-apiserver v0.37.0
 	k8s.io/apimachinery v0.37.0
@@ -21,10 +24,12 @@ require (
 )
 
 require (
+	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.6 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.6 // indirect
+	github.com/aws/smithy-go v1.28.5 // indirect
 	github.com/fsnotify/fsnotify v1.9.0 // indirect
 	github.com/golang/protobuf v1.5.4 // indirect
 	gomodules.xyz/jsonpatch/v2 v2.4.0 // indirect
-	istio.io/client-go v1.32.0 // indirect
 )
 
 require (

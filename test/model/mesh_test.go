@@ -1,0 +1,165 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Every mesh has the Services v1, v2 and v3, which select one version each, and legacy, whose pods
+// never die. On Kubernetes, web selects all three versions. Each version has a front and a back pod.
+func versions() []string { return []string{"v1", "v2", "v3"} }
+
+// pod is named like "v1/front".
+type pod string
+
+const legacyPod pod = "legacy/back"
+
+func (p pod) labels() map[string]string {
+	version, tier, _ := strings.Cut(string(p), "/")
+	app := "web"
+	if p == legacyPod {
+		app = "legacy"
+	}
+	return map[string]string{"app": app, "version": version, "tier": tier}
+}
+
+func allPods() []pod {
+	return []pod{"v1/back", "v1/front", "v2/back", "v2/front", "v3/back", "v3/front", legacyPod}
+}
+
+// selected returns the pods, dead or alive, that have all the labels of every selector.
+func selected(selectors ...map[string]string) (pods []pod) {
+	for _, p := range allPods() {
+		labels, fits := p.labels(), true
+		for _, selector := range selectors {
+			for key, value := range selector {
+				fits = fits && labels[key] == value
+			}
+		}
+		if fits {
+			pods = append(pods, p)
+		}
+	}
+	return pods
+}
+
+// flow is a share of some requests, and the pods that their destination selects.
+type flow struct {
+	pods    []pod
+	percent float64
+}
+
+// request is a path and the value of the header x-group.
+type request struct{ path, group string }
+
+// destination is a Service, or one of the user's subsets of it.
+type destination struct{ service, subset string }
+
+// userSubsets are in the user's DestinationRule for web.
+func userSubsets() map[string]map[string]string {
+	return map[string]map[string]string{"v1": {"version": "v1"}, "front": {"tier": "front"}, "v1-front": {"version": "v1", "tier": "front"}}
+}
+
+// route is one of the user's routes, as they wrote it.
+type route struct {
+	// id is kept in a field that routers do not read. path is another number, and unique too.
+	id, path int
+	name     string
+	to       destination
+	// withLegacy gives legacy a fifth of the requests, and listsV2 lists the Service v2 without weight.
+	withLegacy, listsV2 bool
+}
+
+func (r route) prefix() string { return fmt.Sprintf("/p%03d", r.path) }
+
+// weighted is one entry of a route.
+type weighted struct {
+	destination
+	weight int
+}
+
+func (r route) entries() []weighted {
+	entries := []weighted{{r.to, 100}}
+	if r.withLegacy {
+		entries = []weighted{{r.to, 80}, {destination{service: "legacy"}, 20}}
+	}
+	if r.listsV2 {
+		entries = append(entries, weighted{destination{service: "v2"}, 0})
+	}
+	return entries
+}
+
+// config is what a controller passes to a provider's New.
+type config struct {
+	owner   string
+	objects []string
+	// template, if set, has the object web generated with these routes.
+	template []route
+	// hook sets mutual TLS on generated DestinationRules.
+	hook     bool
+	settings router.Settings
+}
+
+// abilities is what can be drawn for a mesh.
+type abilities struct{ kubernetes, subsets bool }
+
+// mesh is a provider, with the user, the pods and the proxies around it.
+type mesh interface {
+	abilities() abilities
+	// router runs in one of two processes, which share nothing in memory.
+	router(process int, c config) router.Router
+	restart(process int, cached bool)
+	// onRequest is called before each of the library's requests, and may make it fail. afterWrite is
+	// called once a write has landed.
+	watch(onRequest func(write bool) fault, afterWrite func())
+
+	// follow says where an object's routes send a request, and its mirrored copies.
+	follow(object string, r request) (flows, mirrors []flow)
+	// dump spells out the user's route objects, and everything else that routers write.
+	dump() string
+
+	// put writes an object as its manifest says, with or without the marks that it has.
+	put(object string, routes []route, keepMarks bool)
+	// rewrite gives a live route another name and path. With keep, the original stays as well.
+	rewrite(object string, id int, as route, keep bool)
+	add(object string, r route)
+	remove(object string, id int)
+	reverse(object string)
+	deleteObject(object string)
+	exists(object string) bool
+	// fill leaves only a few bytes of room for records on an object, or frees the room again.
+	fill(object string, full bool)
+
+	setPod(p pod, alive bool)
+	// setService creates one of the user's Services as they wrote it, or deletes any.
+	setService(name string, exists bool)
+	hasService(name string) bool
+}
+
+// fault is what becomes of one of the library's requests.
+type fault int
+
+const (
+	noFault fault = iota
+	refused
+	replyLost
+)
+
+// spell writes flows as "v1/back+v1/front=90 v2/front=10".
+func spell(flows []flow) string {
+	shares := map[string]float64{}
+	for _, f := range flows {
+		if f.percent > 0 {
+			shares[strings.ReplaceAll(strings.Trim(fmt.Sprint(f.pods), "[]"), " ", "+")] += f.percent
+		}
+	}
+	var words []string
+	for _, pods := range slices.Sorted(maps.Keys(shares)) {
+		words = append(words, fmt.Sprintf("%s=%.4f", pods, shares[pods]))
+	}
+	return strings.Join(words, " ")
+}

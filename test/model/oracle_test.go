@@ -1,0 +1,313 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"pgregory.net/rapid"
+
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// watchdog checks every write of the library's.
+type watchdog struct {
+	// lost is the share of each request that reached no pods before the write. It is nil if the user
+	// or the world has changed anything since it was worked out.
+	lost map[probe]float64
+	// broken holds what the writes of the present call did wrong.
+	broken    []string
+	writes    int
+	interfere func(write bool) fault
+	// otherPercent is what the second owner last asked for, or 0.
+	otherPercent float64
+}
+
+// probe is a request to one object, or its mirrored copies.
+type probe struct {
+	object string
+	request
+	mirrored bool
+}
+
+func (m *machine) userActed() { m.lost = nil }
+
+func (m *machine) routesOf(object string) []route {
+	if object == "other" {
+		return otherRoutes(m.origin)
+	}
+	return m.routes[object]
+}
+
+func groups() []string { return []string{"", "a", "b"} }
+
+// lostShare is the percentage of flows that reaches no living pod.
+func (m *machine) lostShare(flows []flow) (lost float64) {
+	for _, f := range flows {
+		if !slices.ContainsFunc(f.pods, func(p pod) bool { return !m.dead[p] }) {
+			lost += f.percent
+		}
+	}
+	return lost
+}
+
+func (m *machine) lostShares(objects ...string) map[probe]float64 {
+	lost := map[probe]float64{}
+	for _, object := range objects {
+		for _, r := range m.routesOf(object) {
+			for _, group := range groups() {
+				request := request{r.prefix(), group}
+				if flows, mirrors := m.mesh.follow(object, request); len(flows) > 0 {
+					lost[probe{object, request, false}], lost[probe{object, request, true}] = m.lostShare(flows), m.lostShare(mirrors)
+				}
+			}
+		}
+	}
+	return lost
+}
+
+func (m *machine) mostLost(object string) (most float64) {
+	for p, lost := range m.lostShares(object) {
+		if !p.mirrored {
+			most = max(most, lost)
+		}
+	}
+	return most
+}
+
+func (m *machine) onRequest(write bool) fault {
+	if write && m.lost == nil {
+		m.lost = m.lostShares("web", "extra", "other")
+	}
+	if m.interfere == nil {
+		return noFault
+	}
+	return m.interfere(write)
+}
+
+func (m *machine) afterWrite() {
+	m.writes++
+	m.total.writes++
+	lost := m.lostShares("web", "extra", "other")
+	for p, now := range lost {
+		// A mirrored copy that fails costs nobody a response.
+		if before, routed := m.lost[p]; routed && !p.mirrored && now > before+1e-6 {
+			m.broken = append(m.broken, fmt.Sprintf("after write %d, %v%% of %+v reaches no pods, up from %v%%", m.writes, now, p, before))
+		}
+	}
+	m.lost = lost
+}
+
+// checkCall checks what holds of every call.
+func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
+	switch {
+	case len(m.broken) > 0:
+		t.Fatalf("requests moved from pods that serve to none: %s\n%s\n%s", slices.Min(m.broken), result.Changes, m.mesh.dump())
+	case isGateRefusal(err):
+		t.Fatalf("the gate had to step in: %v\n%s\n%s", err, result.Changes, m.mesh.dump())
+	case err != nil && !errors.As(err, new(*router.Error)):
+		t.Fatalf("an untyped error: %v", err)
+	case err == nil && !result.Done && result.RequeueAfter <= 0:
+		t.Fatalf("neither Done nor to be requeued: %+v", result)
+	case err != nil:
+		m.total.refused++
+	}
+}
+
+// podsOf returns the pods that a backend stands for in a route of the user's.
+func (m *machine) podsOf(b router.Backend, r route) []pod {
+	users := userSubsets()[r.to.subset]
+	switch {
+	case b.Service != "web" && b.CloneOf == "":
+		return selected(map[string]string{"version": b.Service})
+	case b.CloneOf != "":
+		return selected(b.Revision)
+	case len(b.Revision) == 0:
+		return selected(map[string]string{"app": "web"}, users)
+	case b.Pin && len(selected(b.Revision, users)) == 0:
+		return selected(b.Revision)
+	case users["tier"] != "":
+		return selected(b.Revision, map[string]string{"tier": users["tier"]})
+	}
+	return selected(b.Revision)
+}
+
+// expected returns where a request should go, from the Traffic and the user's route alone.
+func (m *machine) expected(r route, group string) (flows []flow) {
+	pool := 1.0
+	if r.withLegacy {
+		pool, flows = 0.8, []flow{{[]pod{legacyPod}, 20}}
+	}
+	shares := make([]float64, len(m.want.Canaries))
+	for i, canary := range m.want.Canaries {
+		shares[i] = canary.Percent
+	}
+	for i, canary := range m.want.Canaries {
+		if len(canary.Match) > 0 && canary.Match[0].Headers["x-group"].Exact == group {
+			clear(shares)
+			shares[i] = 100
+			if canary.MatchPercent != nil {
+				shares[i] = *canary.MatchPercent
+			}
+			break
+		}
+	}
+	rest := 100.0
+	for i, canary := range m.want.Canaries {
+		flows, rest = append(flows, flow{m.podsOf(canary.Backend(), r), pool * shares[i]}), rest-shares[i]
+	}
+	return append(flows, flow{m.podsOf(m.want.Stable, r), pool * rest})
+}
+
+// checkDone checks that the shares are right, and that nothing is left to write.
+func (m *machine) checkDone(t *rapid.T) {
+	m.total.done++
+	if m.want.Stable.Service == m.origin.service {
+		m.forgotten = false
+	}
+	for _, object := range m.configured {
+		if !m.mesh.exists(object) {
+			t.Fatalf("Done, and %s does not exist", object)
+		}
+		if !m.forgotten && m.mesh.hasService(m.want.Stable.Service) {
+			m.checkShares(t, object)
+		}
+	}
+	plan, err := m.mesh.router(0, m.config()).Plan(context.Background(), m.want)
+	if m.interfere == nil && (err != nil || len(plan) > 0) {
+		t.Fatalf("Done, and Plan gives %v:\n%s\n%s", err, plan, m.mesh.dump())
+	}
+}
+
+func (m *machine) checkShares(t *rapid.T, object string) {
+	for _, r := range m.routes[object] {
+		for _, group := range groups() {
+			flows, _ := m.mesh.follow(object, request{r.prefix(), group})
+			// A destination whose Service the user has deleted selects nothing, as the result has said.
+			serviceGone := !m.allIsWell() && slices.ContainsFunc(flows, func(f flow) bool { return len(f.pods) == 0 })
+			if got, want := spell(flows), spell(m.expected(r, group)); got != want && !serviceGone {
+				t.Fatalf("Done, and %s sends %s, group %q, to\n%s\nwant\n%s\n%s", object, r.prefix(), group, got, want, m.mesh.dump())
+			}
+		}
+	}
+}
+
+// mostCalls bounds the calls that any change takes, when each comes as soon as it was asked for.
+const mostCalls = 8
+
+// settle calls Apply until only the world could change the result. That must take few calls, and
+// one more must write nothing.
+func (m *machine) settle(t *rapid.T) (router.Result, error) {
+	quiet := 0
+	for range 2 * mostCalls {
+		writes := m.writes
+		result, err := m.apply(t)
+		if m.writes > writes {
+			quiet = 0
+		}
+		quiet++
+		// A timed wait may hide behind a more urgent reason, so it takes a second look to be sure.
+		if result.Done || quiet > 2 {
+			m.checkReason(t, result, err)
+			return result, err
+		}
+		m.now = m.now.Add(router.DefaultSettle)
+	}
+	t.Fatalf("it keeps writing\n%s", m.mesh.dump())
+	return router.Result{}, nil
+}
+
+// checkReason checks that what a quiet router says is true.
+func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
+	var isTrue bool
+	switch {
+	case errors.Is(err, router.ErrNoRoute):
+		isTrue = m.forgotten || !m.allIsWell()
+	case errors.Is(err, router.ErrUnsupported):
+		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell()
+	case errors.Is(err, router.ErrInvalid):
+		// The pin would empty a subset in a route that this owner does not shift.
+		isTrue = m.want.Stable.Pin && strings.Contains(err.Error(), "would have no pods")
+	case err != nil:
+	case result.Reason == router.ReasonDone:
+		isTrue = true
+	case result.Reason == router.ReasonSettling, result.Reason == router.ReasonDraining:
+	default:
+		isTrue = !m.allIsWell() || m.pinEmptiesARouteToHandBack()
+	}
+	if !isTrue {
+		t.Fatalf("this is not so: %s %s %v\n%s", result.Reason, result.Message, err, m.mesh.dump())
+	}
+}
+
+// pinEmptiesARouteToHandBack reports whether an object that has left the config leads, as the user
+// wrote it, to pods that the pin leaves out.
+func (m *machine) pinEmptiesARouteToHandBack() bool {
+	return len(m.configured) < len(objects()) && m.want.Stable.Pin && len(selected(m.want.Stable.Revision, userSubsets()[m.origin.subset])) == 0
+}
+
+// finish lets things get quiet, first as they are and then with all well, and finalizes.
+func (m *machine) finish(t *rapid.T) {
+	_, _ = m.settle(t)
+	m.makeAllWell()
+	_, _ = m.settle(t)
+	m.checkOwnersAgree(t)
+
+	// Finalize may have to wait for the other owner's pin or routes, so the two take turns.
+	owners := []router.Router{m.mesh.router(0, m.config()), m.mesh.router(1, m.otherConfig())}
+	for calls := 0; len(owners) > 0; calls++ {
+		owners = slices.DeleteFunc(owners, func(r router.Router) bool {
+			result, err := m.call(t, func(ctx context.Context) (router.Result, error) { return r.Finalize(ctx) })
+			t.Logf("  Finalize: %s %v", result.Message, err)
+			if err != nil || calls > mostCalls {
+				t.Fatalf("Finalize does not end: %s %v\n%s", result.Message, err, m.mesh.dump())
+			}
+			return result.Done
+		})
+		m.now = m.now.Add(router.DefaultSettle)
+	}
+	left := m.mesh.dump()
+	for _, object := range objects() {
+		if m.isGenerated(object) {
+			m.mesh.deleteObject(object)
+		} else {
+			m.mesh.put(object, m.routes[object], false)
+		}
+	}
+	m.mesh.put("other", otherRoutes(m.origin), false)
+	for _, name := range []string{"web", "clone-1", "clone-2"} {
+		m.mesh.setService(name, name == "web")
+	}
+	if users := m.mesh.dump(); left != users || strings.Contains(left, "trafficshift") {
+		t.Fatalf("Finalize left\n%s\nand the user wrote\n%s", left, users)
+	}
+}
+
+// checkOwnersAgree lets both owners get quiet in turn. Neither may then undo the other's work.
+func (m *machine) checkOwnersAgree(t *rapid.T) {
+	if m.otherPercent == 0 {
+		return
+	}
+	for range mostCalls {
+		writes := m.writes
+		_, _ = m.call(t, func(ctx context.Context) (router.Result, error) {
+			return m.mesh.router(1, m.otherConfig()).Apply(ctx, m.otherTraffic(m.otherPercent))
+		})
+		_, _ = m.apply(t)
+		if m.writes == writes {
+			return
+		}
+		m.now = m.now.Add(router.DefaultSettle)
+	}
+	t.Fatalf("the two owners keep writing\n%s", m.mesh.dump())
+}
+
+func describe(want router.Traffic) string {
+	text, _ := json.Marshal(want) // A Traffic always encodes.
+	return strings.NewReplacer(`"`, "", "service:", "", "revision:{version:", "{", "headers:{x-group:{exact:", "{{").Replace(string(text))
+}
+
+func isGateRefusal(err error) bool { return err != nil && strings.Contains(err.Error(), "final check") }
