@@ -7,7 +7,7 @@ import (
 )
 
 // Await calls Apply until it is Done, sleeping in between. It is for scripts and tests: a
-// controller requeues instead. The result lists the changes of all the calls.
+// controller requeues instead. The result lists the changes and the warnings of all the calls.
 func Await(ctx context.Context, r Router, want Traffic, opts ...Option) (Result, error) {
 	return await(ctx, func() (Result, error) { return r.Apply(ctx, want, opts...) })
 }
@@ -23,6 +23,7 @@ func await(ctx context.Context, call func() (Result, error)) (Result, error) {
 		result, err := call()
 		result.Changes = append(total.Changes, result.Changes...)
 		result.Drift = append(total.Drift, result.Drift...)
+		result.Warnings = withWarnings(total.Warnings, result.Warnings)
 		total = result
 		if err == nil && result.Done || err != nil && !errors.Is(err, ErrRetry) {
 			return total, err

@@ -35,3 +35,15 @@ func (e HeaderEdits) equal(other HeaderEdits) bool {
 }
 
 func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// Aborts reports whether t only takes canaries' traffic away from what earlier asked for: it has
+// the same stable, and each of its canaries is unchanged or gets no requests.
+func (t Traffic) Aborts(earlier Traffic) bool {
+	for _, canary := range t.Canaries {
+		idle := canary.Percent == 0 && len(canary.Match) == 0 && (canary.Mirror == nil || canary.Mirror.Percent == 0)
+		if !idle && !slices.ContainsFunc(earlier.Canaries, canary.equal) {
+			return false
+		}
+	}
+	return t.Stable.Equal(earlier.Stable) && (t.Sticky == nil || samePointee(t.Sticky, earlier.Sticky))
+}

@@ -25,6 +25,8 @@ type Result struct {
 	Changes diff.Plan
 	// Drift lists what others had done to our work, as noticed by this call.
 	Drift []Drift
+	// Warnings lists what this call could not check, or would not advise.
+	Warnings []Warning
 }
 
 // Reason is why a Result is what it is.

@@ -57,6 +57,8 @@ type Probe struct {
 	Backend Backend
 	// Percent is the share that is wanted for the backend, apart from matches and mirrors.
 	Percent float64
+	// Port is the Service's port that a route sends the requests to, or 0 if it names none.
+	Port int32
 }
 
 // Health is the answer to a Probe.

@@ -1,0 +1,35 @@
+package router
+
+import "slices"
+
+// Warning is something that a call did although it could not check it, or would not advise it.
+// It holds nothing up. A warning that comes from a request is given only by the calls that make
+// that request, which a no-op does not.
+type Warning struct {
+	Kind WarningKind
+	// Message is a sentence for people. It fits an Event.
+	Message string
+}
+
+// WarningKind says what a Warning is about.
+type WarningKind string
+
+// The kinds of Warning.
+const (
+	// WarningCannotRead means that a right is missing, so that something went unchecked. The message
+	// names the right.
+	WarningCannotRead WarningKind = "CannotRead"
+	// WarningStableSelectsCanary means that stable's Service also selects a canary's pods, which
+	// therefore get part of stable's share too.
+	WarningStableSelectsCanary WarningKind = "StableSelectsCanary"
+)
+
+// withWarnings appends those of more that are new.
+func withWarnings(warnings, more []Warning) []Warning {
+	for _, warning := range more {
+		if !slices.Contains(warnings, warning) {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
+}
