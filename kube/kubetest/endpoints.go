@@ -17,7 +17,7 @@ const (
 
 // SetPods replaces the pods of a group by ready pods that carry labels, and are
 // named group-0, group-1 and so on. Zero removes the group. It fails only if a name
-// or a label is invalid. For a pod in any other state, use [Server.Apply].
+// or a label is invalid. They declare every port that a Service targets by name. For a pod in any other state, use [Server.Apply].
 func (s *Server) SetPods(namespace, group string, labels map[string]string, ready int) (err error) {
 	name := func(i int) string { return group + "-" + strconv.Itoa(i) }
 	s.mutate(func() {
@@ -34,6 +34,7 @@ func (s *Server) SetPods(namespace, group string, labels map[string]string, read
 				"status":   tree{"phase": "Running", "conditions": []any{tree{"type": "Ready", "status": "True"}}},
 			})
 		}
+		s.declareAllPorts(namespace)
 	})
 	return err
 }
@@ -80,6 +81,7 @@ func (s *Server) syncSlice(at key) {
 	if service == nil || s.tables[s.slice] == nil {
 		return // the collector takes the slice of a deleted Service
 	}
+	s.declarePorts(service)
 	name := at.name + "-" + jsontree.Seed.Text(uidOf(service)).Short(5)
 	selector := jsontree.Strings(service, "spec", "selector")
 	if selector == nil || jsontree.String(service, "spec", "type") == "ExternalName" {
