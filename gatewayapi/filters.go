@@ -96,6 +96,12 @@ func withHeaderEdits(parent kube.Tree, target driver.Target) (kube.Tree, error) 
 // set or remove replaces the user's edit of that header, and our add is refused.
 func mergeEdits(modifier kube.Tree, edits router.HeaderEdits) (kube.Tree, error) {
 	added, replaced := slices.Collect(maps.Keys(edits.Add)), slices.AppendSeq(slices.Clone(edits.Remove), maps.Keys(edits.Set))
+	// A Traffic names no header twice, but the sticky cookie may be added to one that it edits.
+	for i, name := range added {
+		if slices.ContainsFunc(slices.Concat(replaced, added[:i]), func(other string) bool { return strings.EqualFold(name, other) }) {
+			return nil, unsupported("the header %q would be edited twice in one filter", strings.ToLower(name))
+		}
+	}
 	for _, verb := range []string{"set", "add", "remove"} {
 		var merged []any
 		for _, item := range jsontree.List(modifier, verb) {

@@ -26,7 +26,10 @@ func (d *dialect) checkGrants(ctx context.Context, view *kube.View, before, afte
 		return nil
 	}
 	grants, err := view.List(ctx, kindGrant, d.Namespace)
-	if err != nil && !errors.Is(err, router.ErrForbidden) {
+	if errors.Is(err, router.ErrForbidden) {
+		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
+			"No ReferenceGrant has been checked. That takes the verb \"list\" on \"referencegrants\" in API group %q, in namespace %q.", group, d.Namespace)})
+	} else if err != nil {
 		return err
 	}
 	granted := func(service string) bool {

@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	providerName        = "istio"
 	group               = "networking.istio.io"
 	apiVersion          = group + "/v1"
 	kindVirtualService  = "VirtualService"
@@ -143,7 +144,7 @@ func (m *mesh) provider() kube.Provider {
 	return kube.Provider{
 		RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
 		Config: driver.Config[kube.Tree]{
-			Provider: "istio", Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
+			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 
 			Limits:  driver.Limits{LoneTakesAll: true, MaxWeight: 1<<31 - 1},
 			Dialect: m, Destinations: []driver.Destinations[kube.Tree]{m},

@@ -77,48 +77,44 @@ func (r *resolver) target(ctx context.Context, destination kube.Tree) driver.Tar
 	target.Backend.Service = r.service(jsontree.String(destination, "host"), r.clientNamespace)
 	target.Backend.Port = int32(jsontree.Int(destination, "port", "number"))
 	if target.Subset != "" && isBackend(target.Backend.Service) && r.err == nil {
-		target.Backend.Revision, r.err = r.revision(ctx, target.Backend.Service, target.Subset)
-		if target.Backend.Revision == nil && r.err == nil {
-			target.Undefined, r.err = r.undefined(ctx, target.Backend.Service, target.Subset)
-		}
+		target.Backend.Revision, target.Undefined, r.err = r.subset(ctx, target.Backend.Service, target.Subset)
 	}
 	return target
 }
 
-// revision returns the labels that a subset selects. If it selects the pods of a known backend,
-// that backend's Revision is returned instead, so that the engine sees the two as equal.
-func (r *resolver) revision(ctx context.Context, service, name string) (map[string]string, error) {
+// subset returns the labels that a subset selects. If those are the pods of a known backend, that
+// backend's Revision is returned instead, so that the engine sees the two as equal.
+func (r *resolver) subset(ctx context.Context, service, name string) (labels map[string]string, undefined bool, _ error) {
 	if r.rules == nil {
 		r.rules, r.backends = r.newRuleIndex(r.view), r.view.Backends()
 	}
-	for _, b := range r.backends {
-		if b.Service == service && len(b.Revision) > 0 && subsetName(b.Revision) == name {
-			return b.Revision, nil
-		}
-	}
 	rules, err := r.rules.inEffect(ctx, r.clientNamespace, service, nil)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	subset, _ := rules.subset(name)
 	for _, b := range r.backends {
 		if b.Service != service || len(b.Revision) == 0 {
 			continue
 		}
+		// A subset of ours that has been deleted is still known by its name.
+		if subset == nil && subsetName(b.Revision) == name {
+			return b.Revision, true, nil
+		}
 		if selects, err := r.rules.selectsBackend(ctx, subset, b); selects || err != nil {
-			return b.Revision, err
+			return b.Revision, false, err
 		}
 	}
-	return jsontree.Strings(subset, "labels"), nil
+	if subset != nil {
+		return jsontree.Strings(subset, "labels"), false, nil
+	}
+	undefined, err = r.undefinedEverywhere(ctx, service, name)
+	return nil, undefined, err
 }
 
-// undefined reports whether no DestinationRule defines a subset. All namespaces are searched,
-// because a client in any of them may have a rule of its own.
-func (r *resolver) undefined(ctx context.Context, service, name string) (bool, error) {
-	near, err := r.rules.inEffect(ctx, r.clientNamespace, service, nil)
-	if subset, _ := near.subset(name); subset != nil || err != nil {
-		return false, err
-	}
+// undefinedEverywhere reports whether no DestinationRule defines a subset. All namespaces are
+// searched, because a client in any of them may have a rule of its own.
+func (r *resolver) undefinedEverywhere(ctx context.Context, service, name string) (bool, error) {
 	all, err := r.rules.in(ctx, "")
 	return !slices.ContainsFunc(all, func(rule *rule) bool {
 		return r.rules.specificity(rule, service) > 0 && subsetOf(rule.body, name) != nil

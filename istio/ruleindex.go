@@ -3,6 +3,7 @@ package istio
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -202,7 +203,10 @@ func (b *ruleIndex) proxyGroups(ctx context.Context, service string) (all []prox
 	for _, clientNamespace := range clientNamespaces {
 		rules, err := b.inEffect(ctx, clientNamespace, service, nil)
 		if errors.Is(err, router.ErrForbidden) && clientNamespace != b.Namespace {
-			continue // We may not read this namespace, so assume that it has no rule of its own.
+			b.view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
+				"Proxies in namespace %q are taken to have no DestinationRule of their own. Checking takes the verb \"list\" on \"destinationrules\" in API group %q.",
+				clientNamespace, group)})
+			continue
 		} else if err != nil {
 			return nil, err
 		}

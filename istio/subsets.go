@@ -2,12 +2,15 @@ package istio
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
@@ -40,21 +43,19 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 		}
 		e.touch(rules[slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref })])
 	}
-	// The backends come from the Traffic and not from need.Backends, so that a clone keeps its
-	// rule while it waits to be retargeted.
-	backends := []router.Backend{need.Want.Stable}
-	for _, canary := range need.Want.Canaries {
-		backends = append(backends, canary.Backend())
-	}
-	for _, b := range backends {
-		var err error
+	for _, b := range need.Backends {
 		if isSubset(b) {
-			err = e.addSubset(ctx, b, need.Want.Stable)
-		} else if b.CloneOf != "" {
-			err = e.addClonePolicy(ctx, b)
+			if err := e.addSubset(ctx, b, *need.Want); err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
+	}
+	// Clones come from the Traffic, so that one keeps its rule while it waits to be retargeted.
+	for _, b := range record.Backends(need.Want) {
+		if b.CloneOf != "" {
+			if err := e.addClonePolicy(ctx, b); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return e.supports()
@@ -79,8 +80,8 @@ func (b *ruleIndex) isImplicitRule(r *rule) bool {
 }
 
 // addSubset makes sure that every proxy group has a subset for a backend. A subset of stable's
-// Service gets the traffic policy of stable's subset.
-func (e *ruleEditor) addSubset(ctx context.Context, b, stable router.Backend) error {
+// Service gets the traffic policy of the subset that it stands in for.
+func (e *ruleEditor) addSubset(ctx context.Context, b router.Backend, want router.Traffic) error {
 	name, err := e.subsetNameFor(ctx, b)
 	if err != nil {
 		return err
@@ -106,19 +107,20 @@ func (e *ruleEditor) addSubset(ctx context.Context, b, stable router.Backend) er
 		case targetRule == nil:
 			targetRule = a.rules[0]
 		}
-		if e.isImplicitRule(targetRule) {
+		hookedByAnother := e.hookedByAnother(targetRule)
+		if e.isImplicitRule(targetRule) && !hookedByAnother {
 			if err := e.inherit(ctx, targetRule, a.clientNamespace, b.Service); err != nil {
 				return err
 			}
 		}
 		subset := jsontree.With(existing, name, "name")
 		subset["labels"] = jsontree.FromStrings(b.Revision)
-		if _, others := e.view.Claims(targetRule.ref); existing == nil || !holdsSubset(others, name) {
-			policy, known, err := e.stablePolicy(ctx, a, stable)
+		if _, others := e.view.Claims(targetRule.ref); existing == nil || !holdsSubset(others, name) && !hookedByAnother {
+			policy, known, err := e.stablePolicy(ctx, a, stableBeside(b, want))
 			if err != nil {
 				return err
 			}
-			if known && b.Service == stable.Service {
+			if known && b.Service == want.Stable.Service {
 				subset = jsontree.With(subset, policy, "trafficPolicy")
 			}
 		}
@@ -126,6 +128,20 @@ func (e *ruleEditor) addSubset(ctx context.Context, b, stable router.Backend) er
 		e.touch(targetRule, part)
 	}
 	return nil
+}
+
+// stableBeside returns stable with the labels that a subset has kept from the user's, such as a tier.
+func stableBeside(subset router.Backend, want router.Traffic) router.Backend {
+	stable := want.Stable
+	if !isSubset(stable) || subset.Service != stable.Service {
+		return stable
+	}
+	kept := maps.Clone(subset.Revision)
+	for _, b := range record.Backends(&want) {
+		maps.DeleteFunc(kept, func(key, _ string) bool { _, ofRevision := b.Revision[key]; return ofRevision })
+	}
+	stable.Revision = pool.Merged(kept, stable.Revision)
+	return stable
 }
 
 func holdsSubset(claimants []driver.Claimant, name string) bool {
@@ -204,7 +220,7 @@ func (e *ruleEditor) stablePolicy(ctx context.Context, a proxyGroup, stable rout
 		}
 	}
 	if name == "" || name == subsetName(stable.Revision) {
-		routed, err := e.routedSubset(ctx, a, stable.Service)
+		routed, err := e.routedSubset(ctx, a, stable)
 		if err != nil {
 			return nil, false, err
 		}
@@ -216,33 +232,50 @@ func (e *ruleEditor) stablePolicy(ctx context.Context, a proxyGroup, stable rout
 	return subset["trafficPolicy"], subset != nil, nil
 }
 
-// routedSubset returns the user's first subset of a Service in the last configured route that
-// has one, which is the most general. Weights are not looked at, since we change them.
-func (e *ruleEditor) routedSubset(ctx context.Context, a proxyGroup, service string) (string, error) {
+// routedSubset returns the user's subset that stable stands in for. Of those that the configured routes
+// name, it is the one with most of stable's labels, and then the first in the last route, which is
+// the most general. Weights are not looked at, since we change them.
+func (e *ruleEditor) routedSubset(ctx context.Context, a proxyGroup, stable router.Backend) (best string, _ error) {
+	mostShared := -1
 	for _, selection := range e.objects {
 		object, err := e.view.Get(ctx, selection.Ref)
-		if object == nil {
-			if err != nil {
-				return "", err
-			}
-			continue
+		if err != nil {
+			return "", err
 		}
-		for _, section := range sections() {
-			for _, route := range slices.Backward(jsontree.List(object.Body, "spec", section)) {
-				if len(selection.Routes) > 0 && !slices.Contains(selection.Routes, jsontree.String(route, "name")) {
-					continue
-				}
-				for _, entry := range jsontree.List(route, "route") {
-					name := jsontree.String(entry, "destination", "subset")
-					if subset, _ := a.rules.subset(name); subset != nil && name != subsetName(jsontree.Strings(subset, "labels")) &&
-						e.service(jsontree.String(entry, "destination", "host"), object.Ref.Namespace) == service {
-						return name, nil
-					}
+		for _, name := range e.subsetsRoutedTo(object, selection.Routes, stable.Service) {
+			subset, _ := a.rules.subset(name)
+			labels := jsontree.Strings(subset, "labels")
+			if subset == nil || name == subsetName(labels) {
+				continue // It is ours.
+			}
+			maps.DeleteFunc(labels, func(key, value string) bool { return stable.Revision[key] != value })
+			if len(labels) > mostShared {
+				best, mostShared = name, len(labels)
+			}
+		}
+	}
+	return best, nil
+}
+
+// subsetsRoutedTo lists the subsets of a Service that an object's routes name, from the last route to the first.
+func (m *mesh) subsetsRoutedTo(object *kube.Object, routeNames []string, service string) (names []string) {
+	if object == nil {
+		return nil
+	}
+	for _, section := range sections() {
+		for _, route := range slices.Backward(jsontree.List(object.Body, "spec", section)) {
+			if len(routeNames) > 0 && !slices.Contains(routeNames, jsontree.String(route, "name")) {
+				continue
+			}
+			for _, entry := range jsontree.List(route, "route") {
+				name := jsontree.String(entry, "destination", "subset")
+				if name != "" && m.service(jsontree.String(entry, "destination", "host"), object.Ref.Namespace) == service {
+					names = pool.AppendNew(names, name)
 				}
 			}
 		}
 	}
-	return "", nil
+	return names
 }
 
 // addClonePolicy gives a cloned Service the policy of its source, unless the user gave it one.
@@ -274,7 +307,9 @@ func (e *ruleEditor) addClonePolicy(ctx context.Context, b router.Backend) error
 		if err != nil {
 			return err
 		}
-		own.body = jsontree.With(own.body, policy, "spec", "trafficPolicy")
+		if !e.hookedByAnother(own) {
+			own.body = jsontree.With(own.body, policy, "spec", "trafficPolicy")
+		}
 		e.touch(own, driver.Part{Backend: router.Backend{Service: b.Service}})
 	}
 	return nil
@@ -284,11 +319,15 @@ func (e *ruleEditor) supports() ([]driver.Support[kube.Tree], error) {
 	supports := make([]driver.Support[kube.Tree], len(e.touched))
 	for i, r := range e.touched {
 		s := driver.Support[kube.Tree]{Ref: r.ref, Body: r.body, Generate: r.templated || e.isImplicitRule(r), Parts: e.parts[r]}
-		if e.isImplicitRule(r) || r.templated && e.view.Generates(r.ref) {
-			var err error
-			if s.Body, err = e.hookDestinationRule(r.ref, r.body); err != nil {
-				return nil, err
-			}
+		var err error
+		switch {
+		case e.isImplicitRule(r) && !e.hookedByAnother(r):
+			s.Body, err = e.hookImplicitRule(r)
+		case r.templated && e.view.Generates(r.ref):
+			s.Body, err = e.hookDestinationRule(r.ref, r.body)
+		}
+		if err != nil {
+			return nil, err
 		}
 		for j, part := range s.Parts {
 			was, is := subsetOf(r.live, part.Subset), subsetOf(s.Body, part.Subset)
@@ -313,10 +352,17 @@ func (m *mesh) Remove(_ *kube.View, object *kube.Object, parts []driver.Part) (k
 	return jsontree.With(object.Body, jsontree.OrNil(subsets), "spec", "subsets"), nil
 }
 
-func (m *mesh) derive(ctx context.Context, view *kube.View, _ diff.Ref, _, target driver.Target) (_ driver.Target, err error) {
-	if len(target.Backend.Revision) > 0 {
-		target.Subset, err = m.newRuleIndex(view).subsetNameFor(ctx, target.Backend)
+func (m *mesh) derive(ctx context.Context, view *kube.View, in diff.Ref, _, target driver.Target) (_ driver.Target, err error) {
+	if len(target.Backend.Revision) == 0 {
+		return target, nil
 	}
+	index := m.newRuleIndex(view)
+	if target.Subset, err = index.subsetNameFor(ctx, target.Backend); err != nil {
+		return target, err
+	}
+	rules, err := index.inEffect(ctx, in.Namespace, target.Backend.Service, nil)
+	subset, _ := rules.subset(target.Subset)
+	target.Undefined = subset == nil
 	return target, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,7 +18,11 @@ import (
 )
 
 func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Object, error) {
-	cluster, a := s.locate(diff.Ref{Kind: query.Kind, Namespace: query.Namespace})
+	collection := diff.Ref{Kind: query.Kind, Namespace: query.Namespace}
+	if err := s.checkKind(collection); err != nil {
+		return nil, err
+	}
+	cluster, a := s.locate(collection)
 	if a.kind == serviceKind() {
 		a.namespace = cmp.Or(a.namespace, s.namespace)
 	}
@@ -36,7 +41,11 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 	}
 	writesBefore := cluster.versions.writeCount()
 	bodies, err := cluster.list(ctx, a, selector, live)
+	var partial error
 	if errors.Is(err, router.ErrForbidden) && a.namespace == "" && s.namespace != "" {
+		partial = &router.Error{Kind: router.ErrForbidden, Object: collection, Cause: driver.ErrPartialList, Message: fmt.Sprintf(
+			"Some %ss may have been missed, and what they route to removed. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
+			a.kind.Kind, a.kind.Resource, a.kind.Group)}
 		bodies, err = s.listWhereAllowed(ctx, cluster, a, selector)
 	}
 	if err != nil {
@@ -62,7 +71,7 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 			cmp.Compare(jsontree.String(a.Body, "metadata", "creationTimestamp"), jsontree.String(b.Body, "metadata", "creationTimestamp")),
 			cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
 	})
-	return objects, nil
+	return objects, partial
 }
 
 // listWhereAllowed lists each namespace that the router uses, for a controller that has Roles and

@@ -23,7 +23,7 @@ type View = driver.View[Tree]
 // Provider describes a router whose routes are Kubernetes objects. Only the authors of
 // providers need it.
 type Provider struct {
-	// Config needs no Store, Kinds, Check, Prove, Lock or Forget. The pinning and cloning of
+	// Config needs no Store, Kinds, Check, Resolve, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
 	Config driver.Config[Tree]
 	// RouteKinds hold routes, DestinationKinds are what Config.Destinations writes, and
@@ -74,6 +74,7 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		namespace: c.Namespace, objects: c.Objects,
 	}
 	s.claim = c.Owner.ClaimID(c.Provider)
+	c.Resolve = s.resolve
 	c.Store, c.Check, c.Prove, c.Lock, c.Forget = s, s.workloads.check, s.prove, s.lock, s.forget
 	written := len(s.kinds) - len(p.ReadKinds)
 	c.Kinds = make([]driver.Kind, written, written+1)

@@ -2,16 +2,18 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// Readiness returns the default readiness, for embedders whose own adds to it. A Service is
-// ready if an EndpointSlice has a ready endpoint, and a Revision if a Pod of it is ready.
+// Readiness returns the default readiness, for embedders whose own adds to it. A backend is ready
+// if one of its pods is serving, is not terminating, and has the port that the probe names.
 func (c *Cluster) Readiness() router.Readiness {
 	return router.ReadinessFunc(func(ctx context.Context, probe router.Probe) (router.Health, error) {
 		return c.check(ctx, probe, false)
@@ -20,17 +22,19 @@ func (c *Cluster) Readiness() router.Readiness {
 
 const serviceNameLabel = "kubernetes.io/service-name"
 
-// check is the default readiness. It reads EndpointSlices where the Service already selects the
+// check is the default readiness. It reads EndpointSlices where the Service already selects just the
 // backend's pods, and the Pods themselves where it does not.
 func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
 	b := probe.Backend
-	endpoints := func() (router.Health, error) {
-		return c.anyReady(ctx, address{kind: sliceKind(), namespace: probe.Namespace}, map[string]string{serviceNameLabel: b.Service}, hasReadyEndpoint, live)
-	}
+	var endpoints []Tree
 	if len(b.Revision) == 0 {
-		// The Service is read only if it has no ready endpoint, to tell empty from missing.
-		if health, err := endpoints(); health != router.Empty {
-			return health, err
+		var err error
+		if endpoints, err = c.servingSlices(ctx, probe.Namespace, b.Service, live); err != nil {
+			return "", err
+		}
+		// Most often any port will do, and the Service need not be read.
+		if probe.Port == 0 && slices.ContainsFunc(endpoints, func(slice Tree) bool { return len(jsontree.List(slice, "ports")) > 0 }) {
+			return router.Ready, nil
 		}
 	}
 	service, err := c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
@@ -40,53 +44,91 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 		service, err = c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
 	}
 	switch {
+	case len(endpoints) > 0 && (errors.Is(err, router.ErrForbidden) || err == nil && service == nil):
+		return router.Ready, nil // Nothing says which of its ports is meant.
 	case err != nil:
 		return "", err
 	case service == nil:
 		return router.Missing, nil
 	case jsontree.String(service, "spec", "type") == "ExternalName":
 		return router.Unknown, nil
+	}
+	port, selector, retargeted := servicePort(service, probe.Port), selectorOf(service), b.Pin || b.CloneOf != ""
+	switch {
 	case len(b.Revision) == 0:
-		return router.Empty, nil
-	}
-	selector, selected, retargeted := selectorOf(service), true, b.Pin || b.CloneOf != ""
-	for key, value := range b.Revision {
-		current, set := selector[key]
-		if set && current != value && !retargeted {
-			return router.Empty, nil // the Service selects another revision
-		}
-		selected = selected && set && current == value
-	}
-	if selected {
-		return endpoints()
-	}
-	if retargeted {
+	case pool.Contains(selector, b.Revision):
+		endpoints, err = c.servingSlices(ctx, probe.Namespace, b.Service, live)
+	case retargeted:
 		// The labels of an earlier revision are about to be replaced, so they must not count.
-		selector = unpinnedSelector(objectOf(serviceKind().Kind, service))
+		return c.podHealth(ctx, probe.Namespace, pool.Merged(unpinnedSelector(objectOf(serviceKind().Kind, service)), b.Revision), port, live)
+	case !pool.Disjoint(selector, b.Revision):
+		return c.podHealth(ctx, probe.Namespace, pool.Merged(selector, b.Revision), port, live)
 	}
-	return c.anyReady(ctx, address{kind: podKind(), namespace: probe.Namespace}, labels.Merge(selector, b.Revision), isReadyPod, live)
+	return healthOf(slices.ContainsFunc(endpoints, func(slice Tree) bool { return sliceHasPort(slice, port) }), err)
 }
 
-func (c *Cluster) anyReady(ctx context.Context, a address, selector map[string]string, isReady func(Tree) bool, live bool) (router.Health, error) {
-	objects, err := c.list(ctx, a, labels.ValidatedSetSelector(selector), live)
+func healthOf(ready bool, err error) (router.Health, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case slices.ContainsFunc(objects, isReady):
+	case ready:
 		return router.Ready, nil
 	}
 	return router.Empty, nil
 }
 
-func hasReadyEndpoint(slice jsontree.Tree) bool {
-	return slices.ContainsFunc(jsontree.List(slice, "endpoints"), func(endpoint any) bool {
-		return jsontree.Get(endpoint, "conditions", "ready") != false // absent means ready
+// servicePort returns the entry in a Service's ports that a route means, or nil if that is not known.
+func servicePort(service Tree, number int32) Tree {
+	ports := jsontree.List(service, "spec", "ports")
+	if at := indexOfPort(ports, number); at >= 0 {
+		return jsontree.Map(ports[at])
+	}
+	if number == 0 && len(ports) == 1 {
+		return jsontree.Map(ports[0])
+	}
+	return nil
+}
+
+// servingSlices returns the EndpointSlices of a Service that have an endpoint which can serve.
+func (c *Cluster) servingSlices(ctx context.Context, namespace, service string, live bool) ([]Tree, error) {
+	all, err := c.list(ctx, address{kind: sliceKind(), namespace: namespace}, labels.ValidatedSetSelector{serviceNameLabel: service}, live)
+	return slices.DeleteFunc(all, func(slice Tree) bool { return !slices.ContainsFunc(jsontree.List(slice, "endpoints"), canServe) }), err
+}
+
+// canServe does not go by the condition ready alone, which publishNotReadyAddresses makes true of
+// every endpoint. A condition that is absent is in order.
+func canServe(endpoint any) bool {
+	conditions := jsontree.Map(endpoint, "conditions")
+	return conditions["ready"] != false && conditions["serving"] != false && conditions["terminating"] != true
+}
+
+// sliceHasPort matters for a target port that is named: a pod that lacks it is put in a slice without it.
+func sliceHasPort(slice, port Tree) bool {
+	return jsontree.String(port, "targetPort") == "" || slices.ContainsFunc(jsontree.List(slice, "ports"), func(has any) bool {
+		return jsontree.String(has, "name") == jsontree.String(port, "name")
 	})
 }
 
-func isReadyPod(pod jsontree.Tree) bool {
+func (c *Cluster) podHealth(ctx context.Context, namespace string, selector map[string]string, port Tree, live bool) (router.Health, error) {
+	pods, err := c.list(ctx, address{kind: podKind(), namespace: namespace}, labels.ValidatedSetSelector(selector), live)
+	return healthOf(slices.ContainsFunc(pods, func(pod Tree) bool { return isReadyPod(pod) && podHasPort(pod, port) }), err)
+}
+
+func isReadyPod(pod Tree) bool {
 	return jsontree.Get(pod, "metadata", "deletionTimestamp") == nil &&
 		slices.ContainsFunc(jsontree.List(pod, "status", "conditions"), func(condition any) bool {
 			return jsontree.String(condition, "type") == "Ready" && jsontree.String(condition, "status") == "True"
 		})
+}
+
+// podHasPort is true of every pod for a target port that is a number, since none need declare it.
+func podHasPort(pod, port Tree) bool {
+	name := jsontree.String(port, "targetPort")
+	if name == "" {
+		return true
+	}
+	containers := slices.Concat(jsontree.List(pod, "spec", "containers"), jsontree.List(pod, "spec", "initContainers"))
+	return slices.ContainsFunc(containers, func(container any) bool {
+		return slices.ContainsFunc(jsontree.List(container, "ports"), func(has any) bool { return jsontree.String(has, "name") == name })
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -106,6 +107,8 @@ func requestError(verb string, a address, err error) error {
 		e.Message = fmt.Sprintf("the cluster does not serve %s at version %s; install that CRD", a.kind.GroupVersionResource().GroupResource(), a.kind.Version)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && verb != "create":
 		e.Cause = fmt.Errorf("%w: %w", driver.ErrConflict, err)
+	case apierrors.IsForbidden(err) && refusedByAdmission(err):
+		e.Kind = router.ErrRejected
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
 		e.Kind = router.ErrForbidden
 		e.Message = fmt.Sprintf("it takes the verb %q on %q in API group %q", verb, a.kind.Resource, a.kind.Group)
@@ -115,4 +118,11 @@ func requestError(verb string, a address, err error) error {
 		e.Kind = router.ErrRejected
 	}
 	return e
+}
+
+// refusedByAdmission tells the refusals that no right would cure from a missing one. The server gives
+// both the status 403, so only its words set them apart.
+func refusedByAdmission(err error) bool {
+	return slices.ContainsFunc([]string{"quota", "being terminated", "admission webhook", "AdmissionPolicy", "denied request"},
+		func(words string) bool { return strings.Contains(err.Error(), words) }) && !strings.Contains(err.Error(), `User "`)
 }

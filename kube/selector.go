@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -100,6 +101,23 @@ func undoPins(selector map[string]string, parts []driver.Part) map[string]string
 		}
 	}
 	return original
+}
+
+// resolve is driver.Config.Resolve. A caller with a Readiness of their own may have no right to read Services.
+func (s *store) resolve(ctx context.Context, view *View, name string) (driver.Service, error) {
+	service, err := view.Get(ctx, serviceRef(s.namespace, name))
+	switch {
+	case errors.Is(err, router.ErrForbidden):
+		view.Warn(router.Warning{Kind: router.WarningCannotRead,
+			Message: "The pods that Services select have not been compared. That takes the verb \"get\" on \"services\"."})
+		return driver.Service{}, nil
+	case service == nil:
+		return driver.Service{Missing: true}, err
+	case len(service.Marks.Claims) == 0:
+		selector := selectorOf(service.Body)
+		return driver.Service{Selector: selector, UserSelector: selector}, nil
+	}
+	return driver.Service{Selector: selectorOf(service.Body), UserSelector: unpinnedSelector(service)}, nil
 }
 
 // unpinnedSelector returns a Service's selector as the user wrote it.

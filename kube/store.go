@@ -31,7 +31,15 @@ type store struct {
 	claim string
 }
 
-// locate returns where an object lives. Any kind that is not the provider's is a Service.
+// checkKind refuses a kind that the provider has not declared.
+func (s *store) checkKind(ref diff.Ref) error {
+	if ref.Kind == serviceKind().Kind || slices.ContainsFunc(s.kinds, func(kind Kind) bool { return kind.Kind == ref.Kind }) {
+		return nil
+	}
+	return &router.Error{Kind: router.ErrInvalid, Object: ref, Message: "the provider has not declared that kind; add it to Provider.ReadKinds"}
+}
+
+// locate returns where an object lives. Its kind is one of the provider's, or else Service.
 func (s *store) locate(ref diff.Ref) (*Cluster, address) {
 	for _, kind := range s.kinds {
 		if kind.Kind == ref.Kind {
@@ -54,6 +62,9 @@ func objectOf(kind string, body jsontree.Tree) *Object {
 }
 
 func (s *store) Get(ctx context.Context, ref diff.Ref, live bool) (*Object, error) {
+	if err := s.checkKind(ref); err != nil {
+		return nil, err
+	}
 	cluster, a := s.locate(ref)
 	body, err := cluster.get(ctx, a, live, s.claim)
 	return objectOf(ref.Kind, body), err
@@ -98,8 +109,9 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 		if before != nil {
 			verb, method = "update", http.MethodPut
 			metadata["uid"], metadata["resourceVersion"] = before.UID, before.Version
-			// A Service is read back whole, because the server fills in parts of its spec.
-			if a.kind != serviceKind() {
+			// What we build afresh is read back whole, to see what the server has changed in it. The
+			// user's routes are built from what the server returned, and may be large.
+			if slices.ContainsFunc(s.objects, func(o driver.Selection) bool { return o.Ref == before.Ref && !o.Generate }) {
 				accept = acceptMetadata
 			}
 		}

@@ -109,10 +109,15 @@ func Decide(facts Facts, policy Policy) (Decision, error) {
 }
 
 // Inherit returns the strategy for an object that is being handed back. No lookup is made for
-// it, so it keeps the strategy that previous had for it, as far as that is still safe for owner.
-func Inherit(strategy Strategy, previous, owner Owner) Decision {
-	if strategy == OwnerReference && previous.UID != owner.UID {
-		return Decision{Label, "the owner has a new UID, which has not been looked up"}
+// it, so it keeps the strategy that previous had for it, as far as the facts still allow.
+func Inherit(strategy Strategy, previous Owner, facts Facts) Decision {
+	if strategy == OwnerReference {
+		if decision, decided := proposeWithoutLookups(facts); decided {
+			return decision
+		}
+		if previous.UID != facts.Owner.UID {
+			return Decision{Label, "the owner has a new UID, which has not been looked up"}
+		}
 	}
 	return Decision{strategy, "it was chosen while the object was in use"}
 }

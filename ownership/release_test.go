@@ -34,7 +34,7 @@ func TestAnOwnerReferenceIsNotInheritedByANewUID(t *testing.T) {
 		{ownership.OwnerReference, restored, ownership.Label},
 		{ownership.Shared, restored, ownership.Shared},
 	} {
-		if got := ownership.Inherit(tc.had, web(), tc.owner); got.Strategy != tc.want {
+		if got := ownership.Inherit(tc.had, web(), facts(func(f *ownership.Facts) { f.Owner = tc.owner })); got.Strategy != tc.want {
 			t.Errorf("%+v: got %+v", tc, got)
 		}
 	}

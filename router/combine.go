@@ -31,7 +31,7 @@ func (e *MemberError) Unwrap() error { return e.Err }
 // Combine returns a Router that drives several as one: a mesh and an ingress, two clusters,
 // or two providers during a migration.
 //
-// A Traffic that any member refuses is written to none. A member that fails in another way,
+// A Traffic that any member refuses is written to none, unless it is an abort. A member that fails in another way,
 // as when its cluster is down, does not stop the rest; its error is a *MemberError. No
 // member removes a Service or a subset that another still routes to, or might.
 func Combine(members ...Member) (Router, error) {
@@ -81,9 +81,35 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 	if err := c.Validate(want); err != nil {
 		return Result{}, err
 	}
-	// Some refusals depend on the live objects, and only a plan finds those.
-	err := c.each(func(m Member) error {
-		if seen, err := m.Router.Observe(ctx); err == nil && seen.Asked != nil && seen.Asked.Equal(want) {
+	asked := map[string]*Traffic{}
+	aborts := false
+	for _, m := range c {
+		if seen, err := m.Router.Observe(ctx); err == nil && seen.Asked != nil {
+			asked[m.Name] = seen.Asked
+			aborts = aborts || want.Aborts(*seen.Asked) && !want.Equal(*seen.Asked)
+		}
+	}
+	var refusal error
+	if !aborts {
+		refusal = c.refusal(ctx, want, asked)
+	}
+	if refusal == nil {
+		return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Apply(ctx, want, opts...) })
+	}
+	diverted, err := c.drive(opts, func(m Member, opts []Option) (Result, error) {
+		if asked[m.Name] == nil {
+			return Result{}, nil
+		}
+		return m.Router.Apply(ctx, *asked[m.Name], append(opts, func(o *Options) { o.DivertOnly = true })...)
+	})
+	return Result{Changes: diverted.Changes, Drift: diverted.Drift, Warnings: diverted.Warnings}, errors.Join(refusal, err)
+}
+
+// refusal asks the members that have not accepted want yet. Some refusals depend on the live
+// objects, and only a plan finds those.
+func (c combined) refusal(ctx context.Context, want Traffic, asked map[string]*Traffic) error {
+	return c.each(func(m Member) error {
+		if last := asked[m.Name]; last != nil && last.Equal(want) {
 			return nil
 		}
 		_, err := m.Router.Plan(ctx, want)
@@ -92,23 +118,20 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 		}
 		return nil
 	})
-	if err != nil {
-		return Result{}, err
-	}
-	return c.drive(opts, func(r Router, opts []Option) (Result, error) { return r.Apply(ctx, want, opts...) })
 }
 
 func (c combined) Finalize(ctx context.Context, opts ...Option) (Result, error) {
-	return c.drive(opts, func(r Router, opts []Option) (Result, error) { return r.Finalize(ctx, opts...) })
+	return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Finalize(ctx, opts...) })
 }
 
-func (c combined) drive(opts []Option, call func(Router, []Option) (Result, error)) (Result, error) {
+func (c combined) drive(opts []Option, call func(Member, []Option) (Result, error)) (Result, error) {
 	total := Result{Done: true, Settled: true, Reason: ReasonDone, Message: "Every member is done."}
 	var worst int
 	err := c.each(func(m Member) error {
-		result, err := call(m.Router, append(slices.Clip(opts), c.peersOf(m)))
+		result, err := call(m, append(slices.Clip(opts), c.peersOf(m)))
 		total.Changes = append(total.Changes, result.Changes...)
 		total.Drift = append(total.Drift, result.Drift...)
+		total.Warnings = withWarnings(total.Warnings, result.Warnings)
 		if err != nil {
 			return err
 		}
@@ -123,7 +146,7 @@ func (c combined) drive(opts []Option, call func(Router, []Option) (Result, erro
 		return nil
 	})
 	if err != nil {
-		return Result{Changes: total.Changes, Drift: total.Drift}, err
+		return Result{Changes: total.Changes, Drift: total.Drift, Warnings: total.Warnings}, err
 	}
 	return total, nil
 }

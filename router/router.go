@@ -21,7 +21,8 @@ type Router interface {
 	// ready. It writes nothing.
 	Plan(ctx context.Context, want Traffic) (diff.Plan, error)
 	// Apply makes every change that is safe now, and never sleeps for a mesh. Call it again
-	// until the result is Done. With an error, the result still lists the changes made.
+	// until the result is Done. With an error, the result still lists the changes made: an abort,
+	// or a diversion from a backend that has emptied, is carried out wherever it can be.
 	Apply(ctx context.Context, want Traffic, opts ...Option) (Result, error)
 	// Observe reports what was last asked for and, apart from that, what each live route does.
 	Observe(ctx context.Context) (Observation, error)
@@ -45,6 +46,9 @@ type Options struct {
 	// Peers is set by Combine: it returns what the other members route to. No destination
 	// that one of them uses may be removed.
 	Peers func(ctx context.Context) ([]Observation, error)
+	// DivertOnly is set by Combine when another member has refused a new Traffic. The router is
+	// given the Traffic that it last had, and need only divert from backends that have emptied.
+	DivertOnly bool
 }
 
 // Collect adds up opts.

@@ -6,9 +6,14 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
+
+// HookedByAnnotation holds the ID of the claim whose hook has adjusted an object that several routers
+// share. The others then leave its settings alone.
+const HookedByAnnotation = ownership.KeyPrefix + "hooked-by"
 
 // Hook returns object with the spec, labels and annotations that a typed hook leaves it with.
 func Hook[T any](ref diff.Ref, object jsontree.Tree, hook func(*T) error) (jsontree.Tree, error) {

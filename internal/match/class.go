@@ -52,7 +52,7 @@ func EditsHeaders(c router.Canary) bool {
 }
 
 // Classes lists the classes in order of precedence. backends are stable and then the canaries.
-func Classes(canaries []router.Canary, sticky *router.Sticky, backends []router.Backend) ([]Class, error) {
+func Classes(canaries []router.Canary, sticky *router.Sticky, backends []router.Backend, paths PathRule) ([]Class, error) {
 	var mirrorMatch []router.Match
 	for _, canary := range canaries {
 		if Mirrors(canary) && len(canary.Mirror.Match) > 0 {
@@ -65,10 +65,10 @@ func Classes(canaries []router.Canary, sticky *router.Sticky, backends []router.
 		mirrored := class
 		mirrored.Name, mirrored.MeetsMirrorMatch = class.Name+"m", true
 		var err error
-		if mirrored.When, err = Conditions(class.When, mirrorMatch); err != nil {
+		if mirrored.When, err = Conditions(class.When, mirrorMatch, paths); err != nil {
 			return nil, blame(class, err)
 		}
-		if class.When, err = Conditions(nil, class.When); err != nil {
+		if class.When, err = Conditions(nil, class.When, paths); err != nil {
 			return nil, blame(class, err)
 		}
 		if len(mirrored.When) > 0 {
@@ -115,13 +115,13 @@ func blame(class Class, err error) error {
 // Conditions returns every entry of narrower ANDed with every entry of base, if base has any.
 // Header names are put in lower case, cookies become a test of their header, and entries that no
 // request can meet are left out.
-func Conditions(base, narrower []router.Match) (all []router.Match, err error) {
+func Conditions(base, narrower []router.Match, paths PathRule) (all []router.Match, err error) {
 	if len(base) == 0 {
 		base = []router.Match{{}}
 	}
 	for _, a := range base {
 		for _, b := range narrower {
-			both, ok, err := intersectMatches(a, b)
+			both, ok, err := intersectMatches(a, b, paths)
 			if ok {
 				both, ok, err = foldCookies(both)
 			}

@@ -35,7 +35,7 @@ func TestClassesInOrderOfPrecedence(t *testing.T) {
 			router.Canary{Match: header("a", "1"), Mirror: &router.Mirror{Percent: 1, Match: header("A", "2")}}, nil, "m0 allm all",
 		},
 	} {
-		classes, err := match.Classes([]router.Canary{tc.canary}, tc.sticky, backends)
+		classes, err := match.Classes([]router.Canary{tc.canary}, tc.sticky, backends, match.ByText)
 		var names []string
 		for _, class := range classes {
 			names = append(names, class.Name)
@@ -48,7 +48,7 @@ func TestClassesInOrderOfPrecedence(t *testing.T) {
 
 func TestConditionsThatCannotBeCombinedNameTheirField(t *testing.T) {
 	regex := func(pattern string) []router.Match { return []router.Match{{Headers: tests{"a": {Regex: pattern}}}} }
-	_, err := match.Classes([]router.Canary{{Match: regex("x.*"), Mirror: &router.Mirror{Percent: 1, Match: regex(".*y")}}}, nil, nil)
+	_, err := match.Classes([]router.Canary{{Match: regex("x.*"), Mirror: &router.Mirror{Percent: 1, Match: regex(".*y")}}}, nil, nil, match.ByText)
 	if !errors.Is(err, router.ErrUnsupported) || !strings.Contains(err.Error(), "Canaries[0].Match") {
 		t.Errorf("got %v", err)
 	}
@@ -66,7 +66,7 @@ func TestWhichConditionsCanBeMetTogether(t *testing.T) {
 		{path("/a"), path("/a/b"), true}, {path("/a"), path("/b"), false},
 		{from("a"), from("a"), true}, {from("a"), from("b"), false}, {query("1"), query("2"), false},
 	} {
-		if got, err := match.Conditions([]router.Match{tc.a}, []router.Match{tc.b}); err != nil || (len(got) == 1) != tc.want {
+		if got, err := match.Conditions([]router.Match{tc.a}, []router.Match{tc.b}, match.ByText); err != nil || (len(got) == 1) != tc.want {
 			t.Errorf("%+v and %+v: got %+v, %v", tc.a, tc.b, got, err)
 		}
 	}
@@ -82,7 +82,7 @@ func TestACookieIsMatchedAmongOthers(t *testing.T) {
 		{tests{"a": {Regex: "^b.*[^x]$"}}, []string{"a=beta"}, []string{"a=bx; z=w"}},
 		{tests{"a": {Exact: "1"}, "b": {Present: true}}, []string{"a=1; b=2", "b=2; x=y; a=1"}, []string{"a=1", "b=2"}},
 	} {
-		folded, err := match.Conditions(nil, []router.Match{{Cookies: tc.cookies}})
+		folded, err := match.Conditions(nil, []router.Match{{Cookies: tc.cookies}}, match.ByText)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -96,7 +96,7 @@ func TestACookieIsMatchedAmongOthers(t *testing.T) {
 		}
 	}
 	for _, cookies := range []tests{{"a": {Regex: "x;y"}}, {"a": {Regex: "(x$)+"}}, {"a": {}, "b": {}, "c": {}, "d": {}}} {
-		if _, err := match.Conditions(nil, []router.Match{{Cookies: cookies}}); !errors.Is(err, router.ErrUnsupported) {
+		if _, err := match.Conditions(nil, []router.Match{{Cookies: cookies}}, match.ByText); !errors.Is(err, router.ErrUnsupported) {
 			t.Errorf("%v: got %v", cookies, err)
 		}
 	}
@@ -113,5 +113,19 @@ func TestTheStickyCookieChangesWithAnyRevision(t *testing.T) {
 	}
 	if cookie == match.SetCookie(sticky, at("2"), 0) || cookie == match.SetCookie(sticky, at("1"), 1) {
 		t.Error("the value must differ by revision and by backend")
+	}
+}
+
+func TestPathsAreIntersectedAsTheProxyMatchesThem(t *testing.T) {
+	api := []router.Match{{Path: &router.StringMatch{Prefix: "/api"}}}
+	for path, bySegment := range map[router.StringMatch]bool{
+		{Prefix: "/apiv2"}: false, {Exact: "/apiv2"}: false, {Prefix: "/a"}: false,
+		{Prefix: "/api/v2"}: true, {Exact: "/api"}: true, {Prefix: "/api/"}: true, {Prefix: "/"}: true,
+	} {
+		for rule, want := range map[match.PathRule]bool{match.ByText: true, match.BySegment: bySegment} {
+			if got, err := match.Conditions(api, []router.Match{{Path: &path}}, rule); err != nil || (len(got) == 1) != want {
+				t.Errorf("%+v under rule %d: got %+v, %v", path, rule, got, err)
+			}
+		}
 	}
 }

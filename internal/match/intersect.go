@@ -52,8 +52,32 @@ func breadth(m router.StringMatch) int {
 	return slices.Index([]bool{m.Exact != "", m.Prefix != "", m.Regex != "", m.Present, true}, true)
 }
 
+// PathRule is how a proxy matches a path prefix.
+type PathRule int
+
+const (
+	// ByText lets the prefix /api match /apiv2.
+	ByText PathRule = iota
+	// BySegment lets it match only /api and what is below /api/.
+	BySegment
+)
+
+// intersect is Intersect for paths.
+func (rule PathRule) intersect(a, b router.StringMatch) (both router.StringMatch, ok bool, err error) {
+	if rule == ByText || a.Regex != "" || b.Regex != "" {
+		return Intersect(a, b)
+	}
+	includes := func(outer, inner router.StringMatch) bool {
+		return outer == inner || outer.Prefix != "" && strings.HasPrefix(inner.Exact+inner.Prefix+"/", strings.TrimSuffix(outer.Prefix, "/")+"/")
+	}
+	if includes(b, a) {
+		return a, true, nil
+	}
+	return b, includes(a, b), nil
+}
+
 // intersectMatches ANDs two matches whose cookies have not been folded into a header yet.
-func intersectMatches(a, b router.Match) (both router.Match, ok bool, err error) {
+func intersectMatches(a, b router.Match, paths PathRule) (both router.Match, ok bool, err error) {
 	both = router.Match{Method: max(a.Method, b.Method), Path: a.Path}
 	if a.Method != "" && b.Method != "" && a.Method != b.Method {
 		return both, false, nil
@@ -69,7 +93,7 @@ func intersectMatches(a, b router.Match) (both router.Match, ok bool, err error)
 		both.Path = b.Path
 	} else if b.Path != nil {
 		both.Path = new(router.StringMatch)
-		if *both.Path, ok, err = Intersect(*a.Path, *b.Path); !ok {
+		if *both.Path, ok, err = paths.intersect(*a.Path, *b.Path); !ok {
 			return both, false, err
 		}
 	}

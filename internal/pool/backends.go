@@ -7,50 +7,48 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// Backend is one that is wanted, or that a managed route leads to.
-type Backend struct {
-	router.Backend
-	// Undefined is set for a subset that does not exist.
-	Undefined bool
-	// UserSubset is set for a subset of the user's through which a route reaches a wanted Service.
-	UserSubset bool
-	// HasTraffic is set if it gets requests now, or would once a route is restored.
-	HasTraffic bool
-}
-
 // Backends numbers the backends of one evaluation: stable is 0, the canaries follow, and then come
 // those that routes lead to although they are not wanted. A split is a list in this order.
 type Backends struct {
 	Wanted Wanted
-	All    []Backend
+	All    []router.Backend
 }
 
 // NewBackends returns a list of the wanted backends alone.
 func NewBackends(wanted Wanted) Backends {
-	all := make([]Backend, len(wanted.Backends), len(wanted.Backends)+2)
-	for i, b := range wanted.Backends {
-		all[i].Backend = b
-	}
-	return Backends{Wanted: wanted, All: all}
+	return Backends{Wanted: wanted, All: slices.Clip(wanted.Backends)}
 }
 
 // AddRoutes adds the backends of routes that have just been read, and gives their entries a BackendIndex.
 func (b *Backends) AddRoutes(routes []*Managed) {
-	limits := b.Wanted.Limits
 	for _, m := range routes {
 		for i := range m.Entries {
-			e := &m.Entries[i]
-			if !e.InPool {
+			if e := &m.Entries[i]; e.InPool {
+				e.BackendIndex = b.add(e.Target)
+			}
+		}
+	}
+}
+
+// SetAsideReplaced counts a live target as a backend of its own, on its way out, if its backend's
+// share now belongs on other pods. Otherwise, to keep a share as it is would be to move it.
+func (b *Backends) SetAsideReplaced(routes []*Managed) {
+	var placement []Entry
+	for _, m := range routes {
+		live := m.Live()
+		for i := range live.Entries {
+			e := &live.Entries[i]
+			if !e.InPool || !b.IsWanted(e.BackendIndex) || live.LiveWeight(*e, b.Wanted.Limits) == 0 {
 				continue
 			}
-			e.BackendIndex = b.add(e.Target)
-			toBeRestored := !m.Selected && m.RestoredWeight(*e, limits) > 0
-			if m.LiveWeight(*e, limits) > 0 || toBeRestored {
-				b.All[e.BackendIndex].HasTraffic = true
-			}
-			if b.IsUserSubset(m, *e) {
-				subset := b.addUnwanted(e.Target)
-				b.All[subset].UserSubset, b.All[subset].HasTraffic = true, true
+			placement, _ = Spreader{Backends: *b}.Placement(placement[:0], m, e.BackendIndex) // Only Derive can fail.
+			chosenPort := b.All[e.BackendIndex].Port
+			stays := slices.ContainsFunc(placement, func(next Entry) bool {
+				newPort := next.Added && chosenPort != 0 && e.Backend.Port != chosenPort
+				return next.Address().Equal(e.Address()) && !newPort
+			})
+			if !stays {
+				e.BackendIndex = b.addUnwanted(e.Target)
 			}
 		}
 	}
@@ -59,8 +57,7 @@ func (b *Backends) AddRoutes(routes []*Managed) {
 // AddTargets adds the backends of targets that get requests.
 func (b *Backends) AddTargets(targets []Target) {
 	for _, target := range targets {
-		index := b.add(target)
-		b.All[index].HasTraffic = true
+		b.add(target)
 	}
 }
 
@@ -72,20 +69,11 @@ func (b *Backends) add(target Target) int {
 }
 
 func (b *Backends) addUnwanted(target Target) int {
-	if index := b.OwnIndexOf(target); index >= 0 {
+	if index := b.unwantedIndexOf(target); index >= 0 {
 		return index
 	}
-	b.All = append(b.All, Backend{Backend: unwantedBackend(target), Undefined: target.Undefined})
+	b.All = append(b.All, target.Address())
 	return len(b.All) - 1
-}
-
-// unwantedBackend names a subset that does not exist by its name, since it has no labels.
-func unwantedBackend(target Target) router.Backend {
-	backend := target.Address()
-	if target.Undefined {
-		backend.Service += "/" + target.Subset
-	}
-	return backend
 }
 
 // IndexOf returns the place of the backend that a target leads to, or -1 if it has not been added.
@@ -93,14 +81,13 @@ func (b Backends) IndexOf(target Target) int {
 	if index := b.Wanted.IndexOf(target); index >= 0 {
 		return index
 	}
-	return b.OwnIndexOf(target)
+	return b.unwantedIndexOf(target)
 }
 
-// OwnIndexOf is IndexOf for the very pods that a target reaches, and not a wanted Service as a whole.
-func (b Backends) OwnIndexOf(target Target) int {
-	backend := unwantedBackend(target)
+func (b Backends) unwantedIndexOf(target Target) int {
+	address := target.Address()
 	for i := len(b.Wanted.Backends); i < len(b.All); i++ {
-		if b.All[i].Equal(backend) {
+		if b.All[i].Equal(address) {
 			return i
 		}
 	}
@@ -118,16 +105,6 @@ func (b Backends) IndexesOf(targets []Target) (indexes []int) {
 // IsWanted reports whether the backend at a place is in the Traffic.
 func (b Backends) IsWanted(index int) bool { return index < len(b.Wanted.Backends) }
 
-// IsUserSubset reports whether an entry is the user's subset of a Service that is wanted as a
-// whole, and has weight in their own route.
-func (b Backends) IsUserSubset(m *Managed, e Entry) bool {
-	if !e.InPool || e.Subset == "" || !b.IsWanted(e.BackendIndex) {
-		return false
-	}
-	limits := b.Wanted.Limits
-	return !limits.IsSubset(b.Wanted.Backends[e.BackendIndex]) && m.RestoredWeight(e, limits) > 0
-}
-
 // CopyTargets returns the targets and mirrors of our generated routes that we chose. It leaves out
 // those that a copy only inherits from the user's route.
 func CopyTargets(copies []Route, mine *record.Record, wanted Wanted) (targets []Target) {
@@ -135,7 +112,7 @@ func CopyTargets(copies []Route, mine *record.Record, wanted Wanted) (targets []
 		// A record that was written ahead of its routes names a former canary only as draining.
 		draining := slices.ContainsFunc(mine.GetDraining(), func(d record.Drain) bool { return d.Backend.Equal(target.Address()) })
 		formerCanary := slices.ContainsFunc(mine.CanariesInEffect(), func(c router.Canary) bool {
-			return wanted.Limits.Address(c.Backend()).Equal(target.Address())
+			return wanted.Limits.LeadsTo(target, c.Backend())
 		})
 		return draining || formerCanary || wanted.IndexOf(target) >= 0 || wanted.OriginOf(target) != ""
 	}

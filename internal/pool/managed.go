@@ -15,6 +15,8 @@ type Managed struct {
 	Recorded *record.Route
 	// Selected is false for a route that is only to be restored.
 	Selected bool
+	// twin counts the earlier routes that have the same name, match and targets.
+	twin int
 	// live is set for a route of a template. It is the live route whose split is in effect.
 	live *Managed
 }
@@ -70,7 +72,11 @@ func (m *Managed) Drifted() bool { return m.Recorded != nil && !weightsAsRecorde
 
 // CopyName returns the name of the route that a claim generates from m for a class of requests.
 func (m *Managed) CopyName(claimID, class string) string {
-	return copyPrefix + claimID + "-" + jsontree.Hash(m.ownShape()).Short(6) + "-" + class
+	h := jsontree.Hash(m.ownShape())
+	if m.twin > 0 {
+		h = h.Uint(uint64(m.twin))
+	}
+	return copyPrefix + claimID + "-" + h.Short(6) + "-" + class
 }
 
 // shape adds to a route's key what tells it from another of the same name: its match, and those
@@ -143,4 +149,31 @@ func (m *Managed) shares(backends int, weigh func(Entry) int64) []int64 {
 		}
 	}
 	return Apportion(Whole, weights)
+}
+
+// RecordAsItIs describes a live route without changing it, so that our last edit can still be undone
+// if the next one is never written.
+func (m *Managed) RecordAsItIs() record.Route {
+	layout := Layout{Entries: m.Entries}
+	if m.Recorded != nil {
+		layout.Total = m.Recorded.Total
+	}
+	r := layout.Record(m)
+	if m.Recorded != nil {
+		r.Scale, r.Outside = m.Recorded.Scale, m.Recorded.Outside
+	}
+	return r
+}
+
+// LeadsTo reports whether a backend gets requests from the route now or, if the route is not
+// selected, would once it is restored.
+func (m *Managed) LeadsTo(backend int, limits Limits) bool {
+	live := m.Live()
+	for _, e := range live.Entries {
+		toBeRestored := !m.Selected && live.RestoredWeight(e, limits) > 0
+		if e.InPool && e.BackendIndex == backend && (live.LiveWeight(e, limits) > 0 || toBeRestored) {
+			return true
+		}
+	}
+	return false
 }

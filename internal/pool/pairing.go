@@ -77,6 +77,20 @@ func (p *pairing) pair(records []record.Route, found func(i int, r *record.Route
 	return left
 }
 
+// pairCopied finds the routes that the user has copied from one of ours, by the weights that we wrote.
+func (p *pairing) pairCopied(records []record.Route, names []string, found func(i int, r *record.Route)) {
+	for i, route := range p.routes {
+		if p.taken[i] || len(route.Targets) < 2 || len(names) > 0 && !slices.Contains(names, route.Name) {
+			continue
+		}
+		at := slices.IndexFunc(records, func(r record.Route) bool { return r.Total != 0 && weightsAsRecorded(&r, p.at(i)) })
+		if at >= 0 {
+			p.taken[i] = true
+			found(i, &records[at])
+		}
+	}
+}
+
 // pairRenamed finds a route that has a new name or match by the weights that we wrote in it.
 func (p *pairing) pairRenamed(r *record.Route, found func(i int, r *record.Route)) {
 	if r.Total == 0 {

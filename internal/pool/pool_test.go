@@ -15,7 +15,7 @@ import (
 
 // object is a route object whose record, which may be nil, is ours.
 func object(routes string, mine *record.Record) pool.Object {
-	o := pool.Object{Routes: notation.Routes(routes), ClaimID: "us"}
+	o := pool.Object{Routes: notation.Routes(routes), ClaimID: "us", Configured: true}
 	if mine != nil {
 		o.Claims = record.Claims{ID: "us", Mine: mine}
 	}
@@ -27,6 +27,7 @@ func spreader(wanted pool.Wanted, routes ...[]*pool.Managed) pool.Spreader {
 	for _, managed := range routes {
 		backends.AddRoutes(managed)
 	}
+	backends.SetAsideReplaced(routes[0])
 	return pool.Spreader{Backends: backends, Derive: func(_, added pool.Entry) (pool.Target, error) {
 		added.Subset = added.Backend.Revision["version"]
 		return added.Target, nil
@@ -36,7 +37,11 @@ func spreader(wanted pool.Wanted, routes ...[]*pool.Managed) pool.Spreader {
 // shift gives an object's managed routes the wanted split or, if nothing is wanted, the user's. It
 // returns all the routes, and the record of that edit.
 func shift(o pool.Object, wanted pool.Wanted, names ...string) (string, *record.Record, error) {
-	selection := &pool.Selection{Names: names}
+	o.Names = names
+	if o.Claims.Mine != nil {
+		wanted = wanted.WithRecords([]*record.Record{o.Claims.Mine})
+	}
+	selection := &pool.Selection{}
 	if wanted.None() {
 		selection = nil
 	}

@@ -18,12 +18,16 @@ type Object struct {
 	Claims record.Claims
 	// ClaimID is the ID that this router writes under.
 	ClaimID string
+	// Configured is set if the config names the object, even in Finalize. Names then limits the
+	// routes that are ours to edit. By default it is all that lead to stable.
+	Configured bool
+	Names      []string
 }
 
 // Selection says which routes of an object are to be shifted.
 type Selection struct {
-	// Names limits the shift to these routes. By default it is all that lead to stable.
-	Names []string
+	// RecordedOnly selects the routes that we have edited and no others, which cannot fail.
+	RecordedOnly bool
 	// Generated is set if a template is about to replace the live routes, so that it is no error
 	// if they cannot be selected.
 	Generated bool
@@ -52,16 +56,12 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	mine := object.Claims.Mine
 	var unpaired []*record.Route
 	if mine != nil {
-		// Where the record is written ahead of the routes, they may still be as Previous has them.
-		p.pair(mine.Previous, undo, func(r *record.Route, m *Managed) bool {
-			superseded := !slices.ContainsFunc(mine.Routes, func(next record.Route) bool { return next.Key == r.Key && next.Wrote == r.Wrote })
-			return superseded && unchanged(r, m)
-		})
+		p.pair(mine.Previous, undo, func(r *record.Route, m *Managed) bool { return notYetRewritten(r, m, mine.Routes) })
 		unpaired = p.pair(mine.Routes, undo, unchanged, sameShape, sharesATarget)
 		reading.RouteMoved = len(unpaired) > 0 && len(mine.Previous) == 0
 	}
 	for _, other := range object.Claims.Others {
-		if other.Generates && selection != nil {
+		if other.Generates && selection != nil && !selection.RecordedOnly {
 			return Reading{}, OwnedBy(object.Ref, other, "it is generated")
 		}
 		p.pair(other.Routes, func(i int, _ *record.Route) { p.hold(i, other) }, unchanged, sameShape, sharesATarget)
@@ -69,16 +69,54 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	for _, r := range unpaired {
 		p.pairRenamed(r, undo)
 	}
+	if object.Configured {
+		p.pairCopied(wanted.Recorded, object.Names, undo)
+	}
 	if mine == nil {
 		reading.RecordLost = p.recover(object, reading.Copies, wanted)
 	}
-	if selection != nil {
-		if err := p.selectRoutes(object.Ref, selection.Names, wanted); err != nil && !selection.Generated {
+	switch {
+	case selection == nil:
+	case selection.RecordedOnly:
+		p.selectRecorded(wanted)
+	default:
+		if err := p.selectRoutes(object.Ref, object.Names, wanted); err != nil && !selection.Generated {
 			return Reading{}, err
 		}
 	}
-	reading.Managed = slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || m.Recorded == nil && !m.Selected })
+	reading.Managed = numberTwins(slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || m.Recorded == nil && !m.Selected }))
 	return reading, nil
+}
+
+// notYetRewritten reports whether a route is still as a record's Previous has it. A store that writes
+// the record ahead of the routes may never have got to it, and the user may have edited it since.
+func notYetRewritten(previous *record.Route, m *Managed, next []record.Route) bool {
+	for i := range next {
+		r := &next[i]
+		if r.Key != previous.Key {
+			continue
+		}
+		hasTargetToRemove := slices.ContainsFunc(m.Entries, func(e Entry) bool { return slices.Contains(previous.Added, e.ID) && !r.InPool(e.ID) })
+		if r.Wrote == previous.Wrote || weightsAsRecorded(r, m) && !hasTargetToRemove {
+			return false
+		}
+	}
+	return weightsAsRecorded(previous, m) || slices.ContainsFunc(m.Entries, func(e Entry) bool { return slices.Contains(previous.Added, e.ID) })
+}
+
+// numberTwins tells apart routes that differ only in what we do not read, so that their copies get
+// names of their own.
+func numberTwins(routes []*Managed) []*Managed {
+	if len(routes) < 2 {
+		return routes
+	}
+	earlier := make(map[record.Digest]int, len(routes))
+	for _, m := range routes {
+		shape := m.ownShape()
+		m.twin = earlier[shape]
+		earlier[shape]++
+	}
+	return routes
 }
 
 // takeCopies sets aside everyone's generated routes, and returns ours. A route with the reserved
@@ -117,7 +155,7 @@ func ReadTemplate(ref diff.Ref, routes []Route, names []string, live []*Managed,
 	if err := p.selectRoutes(ref, names, wanted); err != nil {
 		return nil, err
 	}
-	selected := slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || !m.Selected })
+	selected := numberTwins(slices.DeleteFunc(p.managed, func(m *Managed) bool { return m == nil || !m.Selected }))
 	byKey := make(map[record.Digest]*Managed, len(live))
 	for _, m := range slices.Backward(live) {
 		byKey[m.Route.Key()] = m

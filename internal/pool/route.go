@@ -6,11 +6,13 @@
 package pool
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -58,6 +60,17 @@ func ClaimOfCopy(name string) string {
 	return ""
 }
 
+// SplitCopyName returns what the name of a generated route has in common with the other copies of its
+// source, and the rest, which begins with its class.
+func SplitCopyName(name string) (family, class string, generated bool) {
+	id := ClaimOfCopy(name)
+	if id == "" {
+		return "", "", false
+	}
+	_, class, _ = strings.Cut(name[len(copyPrefix)+len(id)+1:], "-")
+	return strings.TrimSuffix(name, class), class, true
+}
+
 // CopiesDigest changes when anyone touches the generated routes. Records store it.
 func CopiesDigest(copies []Route) record.Digest {
 	var all jsontree.Hash
@@ -94,9 +107,31 @@ func (t Target) Key() string {
 	return key
 }
 
-// Address returns the target's backend without its port.
+// Address returns the target's backend without its port. A subset whose labels are not known goes
+// by its name, so that it is not taken for the whole Service.
 func (t Target) Address() router.Backend {
+	if t.Undefined && len(t.Backend.Revision) == 0 {
+		return router.Backend{Service: t.Backend.Service + "/" + t.Subset}
+	}
 	return router.Backend{Service: t.Backend.Service, Revision: t.Backend.Revision}
+}
+
+// Contains reports whether labels has every label of some.
+func Contains(labels, some map[string]string) bool {
+	for key, value := range some {
+		if got, set := labels[key]; !set || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// Merged returns the labels of both. Where they differ, those of b win.
+func Merged(a, b map[string]string) map[string]string {
+	merged := make(map[string]string, len(a)+len(b))
+	maps.Copy(merged, a)
+	maps.Copy(merged, b)
+	return merged
 }
 
 // withoutPort cuts a key down to its Service and subset.
@@ -113,6 +148,8 @@ type Limits struct {
 	LoneTakesAll        bool
 	// HasSubsets is set if routes can tell apart the revisions of one Service.
 	HasSubsets bool
+	// Paths is how the proxy matches a path prefix.
+	Paths match.PathRule
 }
 
 // Effective returns the weight that the proxy gives a target of a route that has count targets.
@@ -138,6 +175,14 @@ func (l Limits) Address(b router.Backend) router.Backend {
 
 // SameAddress reports whether a route would name two backends alike.
 func (l Limits) SameAddress(a, b router.Backend) bool { return l.Address(a).Equal(l.Address(b)) }
+
+// LeadsTo reports whether a target names a backend, or a part of it that has more labels.
+func (l Limits) LeadsTo(target Target, b router.Backend) bool {
+	if l.IsSubset(b) {
+		return target.Backend.Service == b.Service && Contains(target.Backend.Revision, b.Revision)
+	}
+	return target.Backend.Service == b.Service && target.Subset == ""
+}
 
 // Provides reports whether routes reach a backend through a part.
 func (l Limits) Provides(part record.Part, b router.Backend) bool {

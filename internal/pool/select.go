@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -17,7 +16,7 @@ const maxManaged = 1000
 // selectRoutes marks the routes to shift, and the targets in each that form its pool.
 func (p *pairing) selectRoutes(ref diff.Ref, names []string, wanted Wanted) error {
 	threshold := p.threshold(names, wanted)
-	shapes := map[record.Digest]bool{}
+	selected := 0
 	var found []string
 	var guess *Target
 	for i, route := range p.routes {
@@ -47,12 +46,7 @@ func (p *pairing) selectRoutes(ref diff.Ref, names []string, wanted Wanted) erro
 				return err
 			}
 		}
-		shape := m.ownShape()
-		if shapes[shape] {
-			return &router.Error{Kind: router.ErrInvalid, Object: ref, Field: route.String(),
-				Message: "an earlier route has the same name, match and destinations; give each a name of its own"}
-		}
-		shapes[shape] = true
+		selected++
 		if len(names) > 0 {
 			found = append(found, route.Name)
 		}
@@ -60,7 +54,16 @@ func (p *pairing) selectRoutes(ref diff.Ref, names []string, wanted Wanted) erro
 	if err := checkNames(ref, p.routes, names, found, wanted); err != nil {
 		return err
 	}
-	return checkCount(ref, p.routes, len(shapes), wanted)
+	return checkCount(ref, p.routes, selected, wanted)
+}
+
+func (p *pairing) selectRecorded(wanted Wanted) {
+	for i, m := range p.managed {
+		if p.isRecorded(i) {
+			m.fillPool(isStable, wanted)
+			m.Selected = m.RestoredTotal(wanted.Limits) > 0
+		}
+	}
 }
 
 // isCandidate reports whether the config allows a route to be selected, and it is not a copy.
@@ -70,17 +73,16 @@ func (p *pairing) isCandidate(i int, names []string) bool {
 	return allowed && !isCopy
 }
 
-// threshold returns the weakest relation to stable that gets a route selected. A subset that is
-// not stable's own counts only where no route of the object has anything surer.
+// threshold returns the weakest relation to stable that gets a route selected. A subset that is not
+// known to be stable is a guess, which is made only where nothing surer is to be had.
 func (p *pairing) threshold(names []string, wanted Wanted) relation {
 	threshold := sameService
+	if len(wanted.Recorded) > 0 { // Then we know what stable has replaced.
+		threshold = overlapsStable
+	}
 	for i := range p.routes {
-		if !p.isCandidate(i, names) {
-			continue
-		}
-		threshold = min(threshold, p.closest(i, wanted))
-		if p.isRecorded(i) {
-			threshold = min(threshold, overlapsStable)
+		if p.isCandidate(i, names) {
+			threshold = min(threshold, p.closest(i, wanted))
 		}
 	}
 	return threshold

@@ -2,10 +2,10 @@ package pool
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/record"
-	"github.com/trafficshift/trafficshift/router"
 )
 
 // Spreader turns shares of backends into weights of targets, for the routes of one object.
@@ -77,24 +77,44 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 	return Layout{Entries: entries, Total: total, Scale: scale, Rounded: !exact}, nil
 }
 
+// Placement appends the targets that would carry a backend's share of a route: one for each of the
+// user's weighted targets in the pool.
+func (s Spreader) Placement(placement []Entry, m *Managed, backend int) ([]Entry, error) {
+	for i, source := range m.Entries {
+		if !source.InPool || m.RestoredWeight(source, s.Backends.Wanted.Limits) == 0 {
+			continue
+		}
+		if at := s.bestFit(m, m.Entries, i, backend); at >= 0 {
+			placement = append(placement, m.Entries[at])
+			continue
+		}
+		added, err := s.add(m, source, backend)
+		if err != nil {
+			return placement, err
+		}
+		placement = append(placement, added)
+	}
+	return placement, nil
+}
+
 // MirrorEntry returns the target to which a route's requests are mirrored for a backend.
 func (s Spreader) MirrorEntry(m *Managed, backend int) (Entry, error) {
 	limits := s.Backends.Wanted.Limits
 	source := slices.IndexFunc(m.Entries, func(e Entry) bool { return e.InPool && m.RestoredWeight(e, limits) > 0 })
-	if at := s.bestFit(m, m.Entries, source, backend); at >= 0 && !m.Entries[at].Added {
+	if at := s.bestFit(m, m.Entries, source, backend); at >= 0 {
 		return m.Entries[at], nil
 	}
 	return s.add(m, m.Entries[source], backend)
 }
 
-// bestFit returns the place of the entry that takes a source's share for a backend, or -1 if none will do.
+// bestFit returns the place of the user's entry that takes a source's share for a backend, or -1 if none will do.
 func (s Spreader) bestFit(m *Managed, entries []Entry, source, backend int) int {
 	if entries[source].BackendIndex == backend {
 		return source
 	}
 	best, bestScore := -1, 0
 	for i, e := range entries {
-		if !e.InPool || e.BackendIndex != backend {
+		if !e.InPool || e.Added || e.BackendIndex != backend {
 			continue
 		}
 		if score := s.fit(m, e, entries[source]); score > bestScore {
@@ -104,8 +124,8 @@ func (s Spreader) bestFit(m *Managed, entries []Entry, source, backend int) int 
 	return best
 }
 
-// fit scores an entry as the place for a source's share. At 0 it will not do. The source's own
-// port counts most, and then that the user gave the entry weight.
+// fit scores an entry as the place for a source's share. At 0 it will not do. The source's own port
+// counts most, then its other labels, and then that the user gave the entry weight.
 func (s Spreader) fit(m *Managed, e, source Entry) int {
 	limits, backend := s.Backends.Wanted.Limits, s.Backends.All[e.BackendIndex]
 	port, weighted := e.Backend.Port, m.RestoredWeight(e, limits) > 0
@@ -119,13 +139,26 @@ func (s Spreader) fit(m *Managed, e, source Entry) int {
 	if weighted {
 		score++
 	}
-	if port == source.Backend.Port {
-		return score + 2
+	// An entry that answers to another of the source's backend's targets is for that one's share.
+	otherSource := func(answersTo func(other Entry) bool) bool {
+		return slices.ContainsFunc(m.Entries, func(other Entry) bool {
+			return other.InPool && other.BackendIndex == source.BackendIndex && m.RestoredWeight(other, limits) > 0 && answersTo(other)
+		})
 	}
-	portOfAnotherSource := slices.ContainsFunc(m.Entries, func(other Entry) bool {
-		return other.InPool && other.BackendIndex == source.BackendIndex && other.Backend.Port == port && m.RestoredWeight(other, limits) > 0
-	})
-	if backend.Port == 0 && portOfAnotherSource {
+	if wanted := s.Backends.Wanted; limits.IsSubset(backend) && s.Backends.IsWanted(e.BackendIndex) {
+		sameLabels := func(other Entry) bool {
+			return maps.Equal(wanted.keptLabels(other.Target, backend), wanted.keptLabels(e.Target, backend))
+		}
+		if sameLabels(source) {
+			score += 2
+		} else if otherSource(sameLabels) {
+			return 0
+		}
+	}
+	if port == source.Backend.Port {
+		return score + 4
+	}
+	if backend.Port == 0 && otherSource(func(other Entry) bool { return other.Backend.Port == port }) {
 		return 0
 	}
 	return score
@@ -135,11 +168,12 @@ func (s Spreader) fit(m *Managed, e, source Entry) int {
 func (s Spreader) add(m *Managed, source Entry, backend int) (e Entry, err error) {
 	e = Entry{Target: Target{Added: true}, From: source.From, InPool: true, BackendIndex: backend}
 	if !s.Backends.IsWanted(backend) {
-		e.Backend, e.Subset = s.asWrittenNow(m, source, backend)
+		now := s.asWrittenNow(m, source, backend)
+		e.Backend, e.Subset, e.Undefined = now.Backend, now.Subset, now.Undefined
 		return e, nil
 	}
 	limits, wanted := s.Backends.Wanted.Limits, s.Backends.Wanted.Backends[backend]
-	e.Backend = limits.Address(wanted)
+	e.Backend = s.Backends.Wanted.AddressFor(source.Target, backend)
 	e.Backend.Port = cmp.Or(wanted.Port, source.Backend.Port)
 	if s.Derive != nil && (wanted.Port == 0 || limits.IsSubset(wanted)) {
 		e.Target, err = s.Derive(source, e)
@@ -148,24 +182,23 @@ func (s Spreader) add(m *Managed, source Entry, backend int) (e Entry, err error
 }
 
 // asWrittenNow returns how the live routes name a backend that is on its way out.
-func (s Spreader) asWrittenNow(m *Managed, source Entry, backend int) (address router.Backend, subset string) {
+func (s Spreader) asWrittenNow(m *Managed, source Entry, backend int) (target Target) {
+	consider := func(candidate Target) {
+		if target.Backend.Service == "" || candidate.Backend.Port == source.Backend.Port {
+			target = candidate
+		}
+	}
+	for _, candidate := range s.CopyTargets {
+		if s.Backends.IndexOf(candidate) == backend {
+			consider(candidate)
+		}
+	}
 	for _, live := range m.Live().Entries {
-		if !live.InPool || live.BackendIndex != backend {
-			continue
-		}
-		if address.Service == "" || live.Backend.Port == source.Backend.Port {
-			address, subset = live.Backend, live.Subset
+		if live.InPool && live.BackendIndex == backend {
+			consider(live.Target)
 		}
 	}
-	if address.Service != "" {
-		return address, subset
-	}
-	for _, target := range s.CopyTargets {
-		if s.Backends.IndexOf(target) == backend {
-			return target.Backend, target.Subset
-		}
-	}
-	return address, subset
+	return target
 }
 
 // WithoutIdle returns the layout without the pool's targets that get nothing.

@@ -50,8 +50,13 @@ type Record struct {
 
 	Parts []Part `json:"parts,omitempty"`
 	// IdleSince times the drain of this destination where no route object's Draining can: the route
-	// object was generated and has been deleted, or the router has none.
+	// object was generated and has been deleted, the router has none, or it is about to route here again.
 	IdleSince int64 `json:"idle,omitempty"`
+
+	// ServerChanges is a digest of what the server changes whenever we write the object, as a mutating
+	// webhook does. Those differences are not worth another write. A release that does not know the
+	// field drops it and loses nothing else, so it needs no new format.
+	ServerChanges Digest `json:"serverChanges,omitempty"`
 }
 
 // Route says how to undo our edit of one route. Its maps and lists hold the keys of targets.
@@ -125,6 +130,16 @@ func (p Part) IsPin() bool { return p.Backend.Pin && p.Backend.CloneOf == "" }
 // NamedBy reports whether a route to this Service and subset depends on the part.
 func (p Part) NamedBy(service, subset string) bool {
 	return p.Backend.Service == service && (p.Subset == "" || p.Subset == subset)
+}
+
+// IsFor reports whether the part is one that a backend needs. A subset may have more labels than its revision.
+func (p Part) IsFor(b router.Backend) bool {
+	for key, value := range b.Revision {
+		if len(p.Backend.Revision) > 0 && p.Backend.Revision[key] != value {
+			return false
+		}
+	}
+	return p.Backend.Service == b.Service && (len(b.Revision) > 0 || len(p.Backend.Revision) == 0)
 }
 
 // SamePlace reports whether two parts of one object are the same subset, or the same selector.

@@ -3,6 +3,7 @@ package safety
 import (
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/router"
@@ -12,7 +13,7 @@ import (
 type Rewrite struct {
 	// Recorded is the object's record as it is. It is empty, and not nil, if there is none.
 	Recorded *record.Record
-	// Before and After list the backends that get traffic.
+	// Before and After list the destinations that get traffic, by State.Index.
 	Before, After []int
 	// Configured is false for an object that is being handed back.
 	Configured bool
@@ -22,26 +23,52 @@ type Rewrite struct {
 	HasDestinations bool
 }
 
-// Drains returns the earlier drains that still stand, and a new one for each backend from which
+// Destinations returns the places in States of the destinations that targets lead to, each once.
+func (g Guard) Destinations(targets []pool.Target) (indexes []int) {
+	for _, target := range targets {
+		if at := g.States.indexOf(target, g.Backends.Wanted.Limits); at >= 0 {
+			indexes = pool.AppendNew(indexes, at)
+		}
+	}
+	return indexes
+}
+
+// Stranded reports whether any of these destinations has emptied.
+func (g Guard) Stranded(destinations []int) bool {
+	return slices.ContainsFunc(destinations, func(i int) bool { return g.States[i].emptied() })
+}
+
+// Drains returns the earlier drains that still stand, and a new one for each destination from which
 // the rewrite takes the last traffic.
 func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain) {
 	limits := g.Backends.Wanted.Limits
-	unused := func(b router.Backend) bool {
-		leadsThere := func(index int) bool { return limits.SameAddress(g.States[index].Backend, b) }
-		return !slices.ContainsFunc(rewrite.Before, leadsThere) && !slices.ContainsFunc(rewrite.After, leadsThere)
+	among := func(destinations []int, b router.Backend) bool {
+		return slices.ContainsFunc(destinations, func(i int) bool { return limits.SameAddress(g.States[i].Backend, b) })
+	}
+	add := func(d record.Drain) {
+		listed := slices.ContainsFunc(drains, func(other record.Drain) bool { return other.Backend.Equal(d.Backend) })
+		if !listed && !among(rewrite.After, d.Backend) {
+			drains = append(drains, d)
+		}
 	}
 	if timer.Settle > 0 && rewrite.Drifted && !g.States.Outage() {
 		// Whoever undid our routes may have done so just now.
 		for _, seen := range rewrite.Recorded.Serving {
-			if unused(seen.Backend) {
-				drains = append(drains, record.Drain{Backend: limits.Address(seen.Backend), Since: timer.Start(), RemovalOnly: true})
+			if !among(rewrite.Before, seen.Backend) {
+				add(record.Drain{Backend: limits.Address(seen.Backend), Since: timer.Start(), RemovalOnly: true})
 			}
 		}
 	}
 	for _, earlier := range rewrite.Recorded.Draining {
-		restarted := slices.ContainsFunc(drains, func(d record.Drain) bool { return d.Backend.Equal(earlier.Backend) })
-		if !restarted && unused(earlier.Backend) {
-			drains = append(drains, earlier)
+		if timer.IsAhead(earlier.Since) {
+			// The time says nothing. If our subset or clone is still there, the drain had not ended.
+			if !slices.ContainsFunc(g.Backends.Wanted.Parts, func(p record.Part) bool { return g.awaitsRemoval(p, earlier.Backend) }) {
+				continue
+			}
+			earlier.Since = timer.Start()
+		}
+		if !among(rewrite.Before, earlier.Backend) {
+			add(earlier)
 		}
 	}
 	// In an outage no request can be saved, so handing back waits for nothing.
@@ -49,11 +76,16 @@ func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain)
 		return drains
 	}
 	for _, index := range rewrite.Before {
-		if s := g.States[index]; !slices.Contains(rewrite.After, index) {
-			drains = append(drains, record.Drain{Backend: limits.Address(s.Backend), Since: timer.Start(), RemovalOnly: !s.Serves()})
-		}
+		s := g.States[index]
+		add(record.Drain{Backend: limits.Address(s.Backend), Since: timer.Start(), RemovalOnly: !s.Serves()})
 	}
 	return drains
+}
+
+// awaitsRemoval reports whether a part is what a draining backend is reached through, and is not wanted as it is.
+func (g Guard) awaitsRemoval(part record.Part, draining router.Backend) bool {
+	wanted := g.Backends.Wanted
+	return !part.IsPin() && wanted.Limits.Provides(part, draining) && !slices.ContainsFunc(wanted.Backends, part.IsFor)
 }
 
 // DrainWaits returns the waits for those drains that hold up Done.
@@ -77,12 +109,10 @@ func (g Guard) DrainWaits(drains []record.Drain, rewrite Rewrite, timer wait.Tim
 	return waits
 }
 
-// Serving returns what is to be remembered of the backends that are wanted, or still get traffic.
+// Serving returns what is to be remembered of the destinations that are wanted, or still get traffic.
 func (g Guard) Serving(used, diverted []int) (serving []record.Serving) {
 	for i, s := range g.States {
-		isUsed := slices.ContainsFunc(used, func(index int) bool { return g.States[index].Backend.Equal(s.Backend) })
-		matters := g.Backends.IsWanted(i) || s.UserSubset || isUsed
-		if s.Seen == nil || !matters {
+		if s.Seen == nil || !s.wanted && !slices.Contains(used, i) {
 			continue
 		}
 		seen := record.Serving{Backend: s.Seen.Backend}

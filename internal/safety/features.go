@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/match"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -37,7 +38,7 @@ func (g Guard) askedFeatures(object Object) (f Features, err error) {
 	for i := range f.Canaries {
 		f.Indexes = append(f.Indexes, i+1)
 	}
-	f.Classes, err = match.Classes(f.Canaries, f.Sticky, wanted.Backends)
+	f.Classes, err = match.Classes(f.Canaries, f.Sticky, wanted.Backends, wanted.Limits.Paths)
 	return f, err
 }
 
@@ -46,24 +47,33 @@ func (g Guard) askedFeatures(object Object) (f Features, err error) {
 func (g Guard) safeFeatures(object Object, asked Features, stranded *State) (f Features, holdups Holdups, err error) {
 	f = asked
 	for i, canary := range asked.Canaries {
-		allowed, why := g.allowedFeatures(g.States[i+1], g.featuresNow(object, i+1, canary), canary)
+		state := g.stateAcross(object, i+1)
+		allowed, why := g.allowedFeatures(object, state, g.featuresNow(object, i+1, canary), canary)
 		holdups.add(why)
-		if !sameFeatures(allowed, canary) {
-			f.Canaries, f.AsAsked = slices.Clone(f.Canaries), false
-			f.Canaries[i].Match, f.Canaries[i].MatchPercent, f.Canaries[i].Mirror = allowed.Match, allowed.MatchPercent, allowed.Mirror
+		f = f.with(i, allowed)
+		if match.Matches(allowed) && !state.Serves() && stranded == nil {
+			stranded = &state
 		}
 	}
 	if stranded != nil {
-		before := len(f.Canaries)
-		f = g.keepServingMatches(object, f)
-		if len(f.Canaries) > before {
+		var kept bool
+		if f, kept = g.keepServingMatches(object, f); kept {
 			holdups.add(g.cannotGain(*stranded))
 		}
 	}
-	if !f.AsAsked {
-		f.Classes, err = match.Classes(f.Canaries, f.Sticky, g.Backends.Wanted.Backends)
+	if wanted := g.Backends.Wanted; !f.AsAsked {
+		f.Classes, err = match.Classes(f.Canaries, f.Sticky, wanted.Backends, wanted.Limits.Paths)
 	}
 	return f, holdups, err
+}
+
+// with returns f with other matches and another mirror for one canary.
+func (f Features) with(i int, other router.Canary) Features {
+	if !sameFeatures(f.Canaries[i], other) {
+		f.Canaries, f.AsAsked = slices.Clone(f.Canaries), false
+		f.Canaries[i].Match, f.Canaries[i].MatchPercent, f.Canaries[i].Mirror = other.Match, other.MatchPercent, other.Mirror
+	}
+	return f
 }
 
 // featuresNow returns a canary as the generated routes have it now, or the zero Canary.
@@ -79,25 +89,33 @@ func (g Guard) featuresNow(object Object, index int, canary router.Canary) (now 
 	return now
 }
 
-// keepServingMatches adds the earlier matches of canaries that serve. Without them, the requests
-// that they take would fall through to a pool that cannot serve them all.
-func (g Guard) keepServingMatches(object Object, f Features) Features {
+// keepServingMatches leaves the earlier matches of canaries that serve as they are. Without them,
+// the requests that they take would fall through to routes that cannot serve them all.
+func (g Guard) keepServingMatches(object Object, f Features) (_ Features, kept bool) {
 	for _, earlier := range object.InEffect {
-		at := slices.IndexFunc(object.UsedByCopies, func(index int) bool {
-			return g.Backends.Wanted.Limits.SameAddress(g.States[index].Backend, earlier.Backend())
-		})
-		if !match.Matches(earlier) || at < 0 {
-			continue
-		}
-		index := object.UsedByCopies[at]
-		listed := slices.Index(f.Indexes, index)
-		stillMatches := listed >= 0 && match.Matches(f.Canaries[listed])
-		if g.States[index].Serves() && !stillMatches {
-			earlier.Mirror, f.AsAsked = nil, false
-			f.Canaries, f.Indexes = append(slices.Clip(f.Canaries), earlier), append(slices.Clip(f.Indexes), index)
+		for _, index := range object.UsedByCopies {
+			leadsThere := g.Backends.Wanted.Limits.LeadsTo(g.targetOfCopies(object, index), earlier.Backend())
+			if !match.Matches(earlier) || !leadsThere || !g.stateAcross(object, index).partlyServes() {
+				continue
+			}
+			listed := slices.Index(f.Indexes, index)
+			if listed < 0 {
+				earlier.Mirror, f.AsAsked, kept = nil, false, true
+				f.Canaries, f.Indexes = append(slices.Clip(f.Canaries), earlier), append(slices.Clip(f.Indexes), index)
+				break
+			}
+			earlier.Mirror = f.Canaries[listed].Mirror
+			f, kept = f.with(listed, earlier), kept || !sameFeatures(f.Canaries[listed], earlier)
+			break
 		}
 	}
-	return f
+	return f, kept
+}
+
+// targetOfCopies returns a target by which the generated routes lead to a backend.
+func (g Guard) targetOfCopies(object Object, backend int) pool.Target {
+	targets := object.Spreader.CopyTargets
+	return targets[slices.IndexFunc(targets, func(t pool.Target) bool { return g.Backends.IndexOf(t) == backend })]
 }
 
 func sameFeatures(a, b router.Canary) bool {
@@ -108,13 +126,13 @@ func sameFeatures(a, b router.Canary) bool {
 }
 
 // allowedFeatures chooses among the matches and mirror that a canary has, those that it wants, and none.
-func (g Guard) allowedFeatures(s State, has, wants router.Canary) (router.Canary, Holdups) {
+func (g Guard) allowedFeatures(object Object, s State, has, wants router.Canary) (router.Canary, Holdups) {
 	othersServe := slices.ContainsFunc(g.States, func(other State) bool { return other.Index != s.Index && other.Serves() })
 	canGain := s.CanGain() || g.States.Outage() && g.canGainInOutage(s)
 	switch {
 	case !takesWithoutShare(wants):
 		return wants, Holdups{}
-	case s.AwaitsRetarget && g.States.stable().CanGain():
+	case s.AwaitsRetarget && g.stateAcross(object, 0).CanGain():
 		return router.Canary{}, Holdups{}
 	case s.AwaitsRetarget:
 		return has, Holdups{}

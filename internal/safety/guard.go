@@ -11,15 +11,18 @@ import (
 // Guard decides which shares, matches and mirrors are safe now.
 type Guard struct {
 	Backends pool.Backends
-	States   States
+	// States has every destination that the managed routes lead to, or would.
+	States States
 	// NoDivert is router.Settings.NoDivert.
 	NoDivert bool
+	// byRoute has the states for each route that reaches some backend at another address or port.
+	byRoute map[*pool.Managed]States
 }
 
 // Holdups says why a decision falls short of what was asked.
 type Holdups struct {
 	Waits []wait.Wait
-	// Diverted lists the backends whose requests go elsewhere for now.
+	// Diverted lists the destinations, by State.Index, whose requests go elsewhere for now.
 	Diverted []int
 }
 
@@ -39,22 +42,27 @@ type Move struct {
 	Restoring bool
 }
 
-// statesFor returns the states as they are for one route. Where it reaches a Service through the
-// user's subsets, it is their pods that count.
+// statesFor returns the state of each backend, by the pods that one route reaches it at.
 func (g Guard) statesFor(route *pool.Managed) States {
-	states := g.States
-	for _, e := range route.Entries {
-		if !g.Backends.IsUserSubset(route, e) {
-			continue
-		}
-		current := states[e.BackendIndex]
-		alreadyServed := current.UserSubset && current.Serves()
-		if !current.AwaitsRetarget && !alreadyServed {
-			states = slices.Clone(states)
-			states[e.BackendIndex] = g.States[g.Backends.OwnIndexOf(e.Target)]
+	if states, differ := g.byRoute[route]; differ {
+		return states
+	}
+	return g.States[:len(g.Backends.All)]
+}
+
+// stateAcross returns the worst state that a backend has in any of an object's routes that carry requests.
+func (g Guard) stateAcross(object Object, backend int) State {
+	state, found := g.States[backend], false
+	for _, route := range object.Routes {
+		switch {
+		case route.Route.Opaque || object.Configured && !route.Selected:
+		case found:
+			state = worse(state, g.statesFor(route)[backend])
+		default:
+			state, found = g.statesFor(route)[backend], true
 		}
 	}
-	return states
+	return state
 }
 
 // Split returns the split that is safe now. It starts from the wanted one, diverts the shares of
@@ -63,7 +71,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 	shares := slices.Clone(move.Want)
 	anyServes := false
 	for i, s := range move.States {
-		anyServes = anyServes || move.Live[i]+move.Want[i] > 0 && s.Serves()
+		anyServes = anyServes || move.Live[i]+move.Want[i] > 0 && s.partlyServes()
 	}
 	var holdups Holdups
 	var receivers []int64
@@ -110,15 +118,16 @@ func divert(move Move) (shares, receivers []int64, holdups Holdups) {
 	if !slices.ContainsFunc(move.States, State.needsDiverting) {
 		return shares, nil, holdups
 	}
-	receivers = wantedShares(move, State.CanGain)
-	if pool.Sum(receivers) == 0 {
-		// A backend that lacks capacity is still better than one that has no pods.
-		receivers = wantedShares(move, func(s State) bool { return s.routable() && s.Serves() })
+	// A backend that lacks capacity, or even one that is settling, is better than one that has no pods.
+	for _, suits := range []func(State) bool{State.CanGain, func(s State) bool { return s.routable() && s.Serves() }, State.Serves} {
+		if receivers = wantedShares(move, suits); pool.Sum(receivers) > 0 {
+			break
+		}
 	}
 	var moved int64
 	for i, s := range move.States {
 		switch {
-		case !s.needsDiverting() || move.Want[i] == 0:
+		case !s.needsDiverting() || move.Want[i] == 0 || receivers[i] > 0:
 		case pool.Sum(receivers) > 0:
 			moved, shares[i] = moved+shares[i], 0
 			holdups.add(diverted(s))
@@ -155,27 +164,26 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	anyAwaitsRetarget := slices.ContainsFunc(move.States, func(s State) bool { return s.AwaitsRetarget })
 	stableTakesIt := !g.Backends.Wanted.None() && move.States.stable().CanGain() && (anyAwaitsRetarget || stableIsInUse)
 
-	// upToLive gives a backend no more than it has now.
-	give := func(upToLive bool, suits func(i int, s State) bool) {
+	// give fills the backends that suit, each up to its share in limits.
+	give := func(limits []int64, suits func(i int, s State) bool) {
 		for i, s := range move.States {
-			if !suits(i, s) {
-				continue
+			if suits(i, s) {
+				part := min(heldBack, max(limits[i]-shares[i], 0))
+				shares[i], heldBack = shares[i]+part, heldBack-part
 			}
-			part := heldBack
-			if upToLive {
-				part = min(part, max(move.Live[i]-shares[i], 0))
-			}
-			shares[i], heldBack = shares[i]+part, heldBack-part
 		}
 	}
-	const upToLive, unlimited = true, false
+	unlimited := slices.Repeat([]int64{pool.Whole}, len(shares))
 	// Best is a wanted backend that has the share now, then stable, then one on its way out that has it now.
-	give(upToLive, func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) })
+	give(move.Live, func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) })
 	give(unlimited, func(i int, _ State) bool { return i == 0 && stableTakesIt })
-	give(upToLive, func(_ int, s State) bool { return s.Serves() || intact(s) })
-	// What is left came from a backend that has emptied. A canary may take it, or else it stays there.
+	give(move.Live, func(_ int, s State) bool { return s.Serves() })
+	// What is left came from backends without pods. No wait is a reason to keep it there.
+	give(move.Want, func(_ int, s State) bool { return hasCapacity(s.Health) && !s.AwaitsRetarget })
+	give(move.Live, func(_ int, s State) bool { return intact(s) })
 	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && s.CanGain() })
-	give(upToLive, func(int, State) bool { return true })
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && s.Serves() && !g.NoDivert })
+	give(move.Live, func(int, State) bool { return true })
 	return shares
 }
 

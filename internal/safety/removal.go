@@ -29,12 +29,12 @@ const (
 func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims, part record.Part) (Removal, []wait.Wait, error) {
 	alreadyUnpinned := part.IsPin() && len(part.Backend.Revision) == 0
 	if alreadyUnpinned {
-		if remaining := u.Timer.Remaining(part.Since); remaining > 0 {
+		if remaining := u.Timer.Remaining(part.Since); remaining > 0 && !u.Timer.IsAhead(part.Since) {
 			return RemoveLater, []wait.Wait{wait.Settling(part.Backend, remaining)}, nil
 		}
 		return DropFromRecord, nil, nil
 	}
-	if u.Unaccepted || !u.Wanted.None() && u.hasTraffic(part) {
+	if u.Unaccepted || !u.Wanted.None() && u.HasTraffic(part) {
 		return RemoveLater, nil, nil // Whatever holds the routes up has said so.
 	}
 	if remaining := max(u.draining(part), u.Timer.Remaining(claims.Mine.IdleSince)); remaining > 0 {
@@ -44,7 +44,7 @@ func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims
 		return DropFromRecord, nil, nil
 	}
 	if part.IsPin() {
-		blocked, err := unpin(ctx, lookups, part)
+		blocked, err := u.Retarget(ctx, lookups, unpinned(part))
 		if blocked != nil {
 			return RemoveLater, []wait.Wait{*blocked}, nil
 		}
@@ -58,6 +58,11 @@ func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims
 		return UsedByOtherRoute, nil, err
 	}
 	return RemoveNow, nil, err
+}
+
+// unpinned returns the part that restores the selector which a pin has changed.
+func unpinned(pin record.Part) record.Part {
+	return record.Part{Backend: router.Backend{Service: pin.Backend.Service, Pin: true}, Displaced: pin.Displaced}
 }
 
 func heldByAnother(claims record.Claims, part record.Part) bool {

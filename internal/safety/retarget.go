@@ -14,49 +14,120 @@ import (
 // Retarget decides whether an existing Service may be given a part's selector now. It returns what
 // that has to wait for, or nil if it may.
 func (u Usage) Retarget(ctx context.Context, lookups Lookups, part record.Part) (*wait.Wait, error) {
-	backend := part.Backend
-	if len(backend.Revision) == 0 {
-		return unpin(ctx, lookups, part)
+	unpins := len(part.Backend.Revision) == 0
+	if u.Force || unpins && len(part.Displaced) == 0 {
+		return nil, nil // A selector that merely loses our labels selects more pods than before.
 	}
-	if !u.Force && u.Wanted.Limits.HasSubsets {
-		if blocked := u.subsetLeftOut(backend); blocked != nil {
-			return blocked, nil
-		}
-		if err := checkOtherRoutes(ctx, lookups, backend); err != nil {
-			return nil, err
+	r := retargeting{lookups: lookups, now: router.Backend{Service: part.Backend.Service}}
+	if unpins {
+		r.next.Backend = router.Backend{Service: part.Backend.Service, Revision: part.Displaced, Pin: true}
+		return u.emptiesARoute(ctx, r)
+	}
+	index := slices.IndexFunc(u.Wanted.Backends, func(b router.Backend) bool { return b.Service == part.Backend.Service })
+	r.next = u.wantedProbe(index)
+	if u.Wanted.Limits.HasSubsets {
+		if blocked, err := u.subsetLeftOut(ctx, r); blocked != nil || err != nil {
+			return blocked, err
 		}
 	}
-	index := slices.IndexFunc(u.Wanted.Backends, func(b router.Backend) bool { return b.Service == backend.Service })
-	if index > 0 && !u.Force {
+	if index > 0 {
 		if blocked, err := u.oldRevisionInUse(ctx, lookups, part); blocked != nil || err != nil {
 			return blocked, err
 		}
 	}
-	health, err := u.wantedHealth(ctx, lookups, index)
-	switch {
-	case err != nil || Serves(health):
-		return nil, err
-	case part.IsPin():
-		return new(wait.Pods(backend, health)), nil
+	// The user's own Service may have clients that we know nothing of, so it waits for pods even if it has none.
+	if part.IsPin() {
+		if health, err := lookups.Health(ctx, r.next); err != nil || !Serves(health) {
+			return new(wait.Pods(part.Backend, health)), err
+		}
 	}
-	return retargetToEmpty(ctx, lookups, backend, health)
+	return u.emptiesARoute(ctx, r)
 }
 
-func (u Usage) wantedHealth(ctx context.Context, lookups Lookups, index int) (router.Health, error) {
-	share := u.Wanted.Shares(len(u.Wanted.Backends))[index]
-	return lookups.Health(ctx, u.Wanted.Backends[index], float64(share)/100)
+// wantedProbe asks about a wanted backend, on the port that the routes use for its Service.
+func (u Usage) wantedProbe(index int) router.Probe {
+	probe := router.Probe{Backend: u.Wanted.Backends[index], Percent: float64(u.Wanted.Shares(len(u.Wanted.Backends))[index]) / 100}
+	for _, object := range u.Objects {
+		if at := slices.IndexFunc(object.Targets, func(t pool.Target) bool { return t.Backend.Service == probe.Backend.Service }); at >= 0 {
+			probe.Port = object.Targets[at].Backend.Port
+		}
+	}
+	return probe
+}
+
+// retargeting is a change to the selector of one Service.
+type retargeting struct {
+	lookups Lookups
+	// now stands for the pods that it selects, and next for those that it would.
+	now  router.Backend
+	next router.Probe
+}
+
+// leavesOut reports whether no pod of a subset could have the new selector's labels.
+func (r retargeting) leavesOut(subset router.Backend) bool {
+	return subset.Service == r.now.Service && pool.Disjoint(subset.Revision, r.next.Backend.Revision)
+}
+
+// empties reports whether a target serves now and would not after the change, and what its health would be.
+func (r retargeting) empties(ctx context.Context, target router.Backend) (empties bool, after router.Health, err error) {
+	if target.Service != r.now.Service {
+		return false, "", nil
+	}
+	after = router.Empty
+	if !r.leavesOut(target) {
+		probe := r.next
+		if len(target.Revision) > 0 {
+			probe.Backend.Revision = pool.Merged(probe.Backend.Revision, target.Revision)
+		}
+		probe.Port = target.Port
+		if after, err = r.lookups.Health(ctx, probe); err != nil || Serves(after) {
+			return false, after, err
+		}
+	}
+	now, err := r.lookups.Health(ctx, router.Probe{Backend: router.Backend{Service: target.Service, Revision: target.Revision}, Port: target.Port})
+	return Serves(now), after, err
+}
+
+// emptiesARoute returns the wait for pods, if the change would leave the Service itself, or anyone's
+// route to it, without the pods that it has now.
+func (u Usage) emptiesARoute(ctx context.Context, r retargeting) (*wait.Wait, error) {
+	targets := []router.Backend{{Service: r.now.Service, Port: r.next.Port}}
+	for _, object := range u.Objects {
+		for _, target := range object.Targets {
+			targets = append(targets, target.Backend)
+		}
+	}
+	if u.Wanted.Limits.HasSubsets {
+		references, err := r.lookups.References(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, reference := range references {
+			if reference.HasTraffic {
+				targets = append(targets, reference.Target.Backend)
+			}
+		}
+	}
+	for _, target := range targets {
+		if empties, health, err := r.empties(ctx, target); empties || err != nil {
+			pods := r.next.Backend
+			pods.Revision = pool.Merged(target.Revision, pods.Revision)
+			return new(wait.Pods(pods, health)), err
+		}
+	}
+	return nil, nil
 }
 
 // oldRevisionInUse holds a canary's Service back until its traffic has gone to stable and drained,
 // so that the new revision starts from nothing. If stable cannot take the traffic, it does not.
 func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part record.Part) (*wait.Wait, error) {
-	stable, err := u.wantedHealth(ctx, lookups, 0)
+	stable, err := lookups.Health(ctx, u.wantedProbe(0))
 	if err != nil {
 		return nil, err
 	}
 	remaining := u.draining(part)
 	inUse := remaining > 0 || u.Unaccepted
-	if u.hasTraffic(part) {
+	if u.HasTraffic(part) {
 		inUse = hasCapacity(stable)
 	}
 	if !inUse {
@@ -65,63 +136,42 @@ func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part recor
 	return new(wait.Draining(router.Backend{Service: part.Backend.Service}, remaining)), nil
 }
 
-// retargetToEmpty lets a Service switch to a selector that has no ready pods only if it has none
-// now, so that no request is lost.
-func retargetToEmpty(ctx context.Context, lookups Lookups, backend router.Backend, health router.Health) (*wait.Wait, error) {
-	now, err := lookups.Health(ctx, router.Backend{Service: backend.Service}, 0)
-	if err != nil || !Serves(now) {
+// subsetLeftOut returns the wait for proxies to stop using a subset whose pods the new selector
+// leaves out. In a route that we do not shift, such a subset is an error. None of this matters if
+// the Service has no pods to lose.
+func (u Usage) subsetLeftOut(ctx context.Context, r retargeting) (*wait.Wait, error) {
+	blocked := u.ownSubsetLeftOut(r)
+	var refusal error
+	if blocked == nil {
+		references, err := r.lookups.References(ctx)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(references, func(ref Reference) bool { return ref.HasTraffic && r.leavesOut(ref.Target.Backend) })
+		if at < 0 {
+			return nil, nil
+		}
+		refusal = &router.Error{Kind: router.ErrInvalid, Object: references[at].Object, Field: references[at].Route, Message: fmt.Sprintf(
+			"it leads to subset %s, which would have no pods if the Service were pinned to %s", references[at].Target.Subset, r.next.Backend)}
+	}
+	if now, err := r.lookups.Health(ctx, router.Probe{Backend: r.now}); err != nil || !Serves(now) {
 		return nil, err
 	}
-	return new(wait.Pods(backend, health)), nil
+	return blocked, refusal
 }
 
-// subsetLeftOut returns the wait for proxies to stop using a subset of the backend's Service
-// whose pods the new selector would leave out, or nil if they use none.
-func (u Usage) subsetLeftOut(backend router.Backend) *wait.Wait {
+func (u Usage) ownSubsetLeftOut(r retargeting) *wait.Wait {
 	for _, object := range u.Objects {
 		for _, target := range object.Targets {
-			if leavesOut(backend, target.Backend) {
+			if r.leavesOut(target.Backend) {
 				return new(wait.Draining(target.Address(), 0))
 			}
 		}
 		for _, d := range object.Draining {
-			if remaining := u.Timer.Remaining(d.Since); remaining > 0 && leavesOut(backend, d.Backend) {
+			if remaining := u.Timer.Remaining(d.Since); remaining > 0 && r.leavesOut(d.Backend) {
 				return new(wait.Draining(d.Backend, remaining))
 			}
 		}
 	}
 	return nil
-}
-
-func leavesOut(pinned, subset router.Backend) bool {
-	return subset.Service == pinned.Service && pool.Disjoint(subset.Revision, pinned.Revision)
-}
-
-// checkOtherRoutes refuses a selector that would empty a subset in a route that we do not shift.
-func checkOtherRoutes(ctx context.Context, lookups Lookups, backend router.Backend) error {
-	references, err := lookups.References(ctx)
-	if err != nil {
-		return err
-	}
-	for _, r := range references {
-		if r.HasTraffic && leavesOut(backend, r.Target.Backend) {
-			return &router.Error{Kind: router.ErrInvalid, Object: r.Object, Field: r.Route,
-				Message: fmt.Sprintf("it leads to subset %s, which would have no pods if the Service were pinned to %s", r.Target.Subset, backend)}
-		}
-	}
-	return nil
-}
-
-// unpin holds up only a selector that would go back to pods that are not there. One that merely
-// loses our labels selects more pods than before.
-func unpin(ctx context.Context, lookups Lookups, part record.Part) (*wait.Wait, error) {
-	if len(part.Displaced) == 0 {
-		return nil, nil
-	}
-	original := router.Backend{Service: part.Backend.Service, Revision: part.Displaced, Pin: true}
-	health, err := lookups.Health(ctx, original, 0)
-	if err != nil || Serves(health) {
-		return nil, err
-	}
-	return retargetToEmpty(ctx, lookups, original, health)
 }

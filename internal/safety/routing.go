@@ -2,6 +2,7 @@ package safety
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
@@ -13,10 +14,17 @@ type Object struct {
 	Routes []*pool.Managed
 	// Configured is false for an object that is being handed back.
 	Configured bool
-	// InEffect is the canaries as its generated routes have them, and UsedByCopies is the backends
+	// Spreader says which targets would carry a backend's share.
+	Spreader pool.Spreader
+	// Targets get requests now, and Copies are the generated routes as they are now.
+	Targets []pool.Target
+	Copies  []pool.Route
+	// InEffect is the canaries as the generated routes have them, and UsedByCopies is the backends
 	// that those routes lead to.
 	InEffect     []router.Canary
 	UsedByCopies []int
+	// ClaimID is in the names of the generated routes.
+	ClaimID string
 }
 
 // Routing says where all the requests of an object's managed routes go.
@@ -55,7 +63,7 @@ type Decision struct {
 // Decide returns the routing that is safe now for an object.
 func (g Guard) Decide(object Object) (Decision, error) {
 	var d Decision
-	limits, count := g.Backends.Wanted.Limits, len(g.States)
+	limits, count := g.Backends.Wanted.Limits, len(g.Backends.All)
 	wants, splits := make([][]int64, len(object.Routes)), make([][]int64, len(object.Routes))
 	asked := g.Backends.Wanted.Shares(count)
 	var stranded *State
@@ -82,25 +90,31 @@ func (g Guard) Decide(object Object) (Decision, error) {
 		return Decision{}, err
 	}
 	d.Holdups.add(holdups)
-	d.Asked, holdups = g.routing(object, wants, wants, askedFeatures)
+	d.Safe, holdups = g.routing(object, splits, wants, safeFeatures)
 	d.Holdups.add(holdups)
-	d.Safe, d.HeldBack = d.Asked, !safeFeatures.AsAsked || !slices.EqualFunc(wants, splits, slices.Equal)
+	d.Asked, d.HeldBack = d.Safe, len(holdups.Waits) > 0 || !safeFeatures.AsAsked || !slices.EqualFunc(wants, splits, slices.Equal)
 	if d.HeldBack {
-		d.Safe, holdups = g.routing(object, splits, wants, safeFeatures)
-		d.Holdups.add(holdups)
+		d.Asked, _ = g.allReady().routing(object, wants, wants, askedFeatures)
 	}
 	return d, nil
+}
+
+// allReady returns a Guard for which every backend can gain traffic.
+func (g Guard) allReady() Guard {
+	ready := Guard{Backends: g.Backends, States: make(States, len(g.Backends.All))}
+	for i := range ready.States {
+		ready.States[i] = State{Index: i, Health: router.Ready}
+	}
+	return ready
 }
 
 func (g Guard) routing(object Object, splits, wants [][]int64, f Features) (routing Routing, holdups Holdups) {
 	routing = Routing{Routes: make([]RouteSplit, len(object.Routes)), Features: f}
 	for i, route := range object.Routes {
 		split := RouteSplit{Shares: splits[i], Exact: route.Selected && slices.Equal(splits[i], wants[i])}
-		// A route that is being handed back keeps its copies until its own targets can serve.
-		hasCopies := route.Selected || !object.Configured && route.RestoredTotal(g.Backends.Wanted.Limits) > 0
-		if hasCopies && !route.Route.Opaque {
+		if (route.Selected || g.keepsCopies(object, route, split.Shares)) && !route.Route.Opaque {
 			var why Holdups
-			split.Copies, why = g.copySplits(route, split, f)
+			split.Copies, why = g.copySplits(object, route, split, f)
 			holdups.add(why)
 		}
 		routing.Routes[i] = split
@@ -108,7 +122,25 @@ func (g Guard) routing(object Object, splits, wants [][]int64, f Features) (rout
 	return routing, holdups
 }
 
-func (g Guard) copySplits(route *pool.Managed, own RouteSplit, f Features) (copies []CopySplit, holdups Holdups) {
+// keepsCopies reports whether a route that is being restored keeps the generated routes that are in
+// effect. It does until its own targets can serve.
+func (g Guard) keepsCopies(object Object, route *pool.Managed, shares []int64) bool {
+	if route.RestoredTotal(g.Backends.Wanted.Limits) == 0 {
+		return false
+	}
+	if !object.Configured {
+		return true // Its features are only those that are being kept.
+	}
+	_, hasCopies := g.lostByCopy(object, route, match.Class{})
+	for i, s := range g.statesFor(route) {
+		if hasCopies && shares[i] > 0 && !s.Serves() {
+			return true
+		}
+	}
+	return false
+}
+
+func (g Guard) copySplits(object Object, route *pool.Managed, own RouteSplit, f Features) (copies []CopySplit, holdups Holdups) {
 	withShare := 0
 	for _, share := range own.Shares[:len(g.Backends.Wanted.Backends)] {
 		if share > 0 {
@@ -123,14 +155,17 @@ func (g Guard) copySplits(route *pool.Managed, own RouteSplit, f Features) (copi
 		case match.Remaining:
 			c.Shares, c.Exact, c.SetsCookie = own.Shares, own.Exact, sticks
 		case match.Sticky:
-			if !sticks || own.Shares[class.Backend] == 0 || g.States[class.Backend].emptied() {
+			if !sticks || own.Shares[class.Backend] == 0 || g.statesFor(route)[class.Backend].emptied() {
 				continue
 			}
 			c.Shares = g.allTo(class.Backend)
 		case match.Matched:
 			var why Holdups
-			c.Shares, c.Exact, why = g.matchedSplit(route, own.Shares, f.backendOf(class), f.Canaries[class.Backend-1])
+			c.Shares, c.Exact, why = g.matchedSplit(object, route, own.Shares, f, class)
 			holdups.add(why)
+			if c.Shares == nil {
+				continue
+			}
 		}
 		copies = append(copies, c)
 	}
@@ -138,29 +173,83 @@ func (g Guard) copySplits(route *pool.Managed, own RouteSplit, f Features) (copi
 }
 
 func (g Guard) allTo(index int) []int64 {
-	shares := make([]int64, len(g.States))
+	shares := make([]int64, len(g.Backends.All))
 	shares[index] = pool.Whole
 	return shares
 }
 
-// matchedSplit says where the requests that meet a canary's Match go. What MatchPercent leaves goes
-// to stable or, if stable cannot take it, where the route's other requests do.
-func (g Guard) matchedSplit(route *pool.Managed, own []int64, index int, canary router.Canary) (shares []int64, exact bool, holdups Holdups) {
-	if g.Backends.Wanted.None() || canary.MatchPercent == nil {
-		return g.allTo(index), true, holdups
+// matchedSplit says where the requests that meet a canary's Match go, or returns nil if this route
+// may not have the copy yet. What MatchPercent leaves goes to stable or, if stable cannot take it,
+// where the route's other requests are served.
+func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f Features, class match.Class) (shares []int64, exact bool, holdups Holdups) {
+	states, index, canary := g.statesFor(route), f.backendOf(class), f.Canaries[class.Backend-1]
+	lostNow, hasCopies := g.lostByCopy(object, route, class)
+	if !states[index].Serves() && lostNow < pool.Whole-restOf(canary) && !g.States.Outage() {
+		return nil, false, g.cannotGain(states[index])
 	}
-	taken, stable := pool.Points(*canary.MatchPercent), g.statesFor(route)[0]
-	stableTakesTheRest := stable.CanGain() || own[0] > 0 && !stable.needsDiverting() || g.States.Outage()
-	if taken == pool.Whole || stableTakesTheRest {
-		shares = make([]int64, len(own))
-		shares[index] = taken
-		shares[0] += pool.Whole - taken
+	rest, stable := restOf(canary), states.stable()
+	shares = g.allTo(index)
+	if rest == 0 || g.Backends.Wanted.None() {
 		return shares, true, holdups
 	}
-	shares = pool.Apportion(pool.Whole-taken, own)
-	shares[index] += taken
+	shares[index] -= rest
+	// A stable that was never seen serving may have pods elsewhere. It gets the rest if no more of
+	// these requests go there than do now.
+	noWorse := lostNow >= rest || !hasCopies && route.LiveShares(len(own), g.Backends.Wanted.Limits)[0] >= rest
+	keepsItsShare := own[0] > 0 && !stable.needsDiverting() && (stable.Serves() || noWorse)
+	if stable.CanGain() || keepsItsShare || g.States.Outage() {
+		shares[0] += rest
+		return shares, true, holdups
+	}
+	served := make([]int64, len(own))
+	for i, s := range states {
+		if s.Serves() {
+			served[i] = own[i]
+		}
+	}
+	if pool.Sum(served) == 0 {
+		served[index] = 1
+	}
+	for i, part := range pool.Apportion(rest, served) {
+		shares[i] += part
+	}
 	if stable.needsDiverting() {
 		return shares, false, diverted(stable)
 	}
 	return shares, false, g.cannotGain(stable)
+}
+
+// restOf returns the share of the requests that meet a canary's Match, and that it leaves to stable.
+func restOf(canary router.Canary) int64 {
+	if canary.MatchPercent == nil {
+		return 0
+	}
+	return pool.Whole - pool.Points(*canary.MatchPercent)
+}
+
+// lostByCopy returns the share that a route's present copy for a class sends to no pods, and whether
+// the route has any copies.
+func (g Guard) lostByCopy(object Object, route *pool.Managed, class match.Class) (lost int64, hasCopies bool) {
+	if !slices.ContainsFunc(g.States, func(s State) bool { return s.routed && !s.Serves() }) {
+		return 0, len(object.Copies) > 0
+	}
+	family := route.CopyName(object.ClaimID, "")
+	for _, c := range object.Copies {
+		suffix, ofRoute := strings.CutPrefix(c.Name, family)
+		hasCopies = hasCopies || ofRoute
+		if name, _, _ := strings.Cut(suffix, "-"); !ofRoute || name != class.Name {
+			continue
+		}
+		weights := make([]int64, 2) // lost, and served
+		for _, target := range c.Targets {
+			weight := g.Backends.Wanted.Limits.Effective(target.Weight, len(c.Targets))
+			if at := g.States.indexOf(target, g.Backends.Wanted.Limits); at >= 0 && g.States[at].Serves() {
+				weights[1] += weight
+			} else if at >= 0 {
+				weights[0] += weight
+			}
+		}
+		return pool.Apportion(pool.Whole, weights)[0], true
+	}
+	return 0, hasCopies
 }

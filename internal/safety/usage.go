@@ -27,8 +27,8 @@ type ObjectUsage struct {
 	Draining []record.Drain
 }
 
-// hasTraffic reports whether the live routes send anything through a part.
-func (u Usage) hasTraffic(part record.Part) bool {
+// HasTraffic reports whether the live routes send anything through a part.
+func (u Usage) HasTraffic(part record.Part) bool {
 	return slices.ContainsFunc(u.Objects, func(object ObjectUsage) bool {
 		return slices.ContainsFunc(object.Targets, func(t pool.Target) bool { return part.NamedBy(t.Backend.Service, t.Subset) })
 	})

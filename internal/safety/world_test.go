@@ -37,8 +37,8 @@ func nameOf(b router.Backend) string {
 	return strings.TrimSuffix(b.Service+"/"+b.Revision["version"], "/")
 }
 
-func (c cluster) Health(_ context.Context, b router.Backend, _ float64) (router.Health, error) {
-	if health, set := c.health[nameOf(b)]; set {
+func (c cluster) Health(_ context.Context, probe router.Probe) (router.Health, error) {
+	if health, set := c.health[nameOf(probe.Backend)]; set {
 		return health, nil
 	}
 	return router.Ready, nil
@@ -79,14 +79,18 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	survey := safety.Survey{Backends: pool.NewBackends(wanted), Timer: timer(), NotRetargeted: s.notRetargeted}
+	survey := safety.Survey{Backends: pool.NewBackends(wanted), Timer: timer(), NotRetargeted: s.notRetargeted, NoDivert: s.noDivert}
 	survey.Backends.AddRoutes(reading.Managed)
-	object := safety.Object{Routes: reading.Managed, Configured: !wanted.None()}
+	survey.Backends.SetAsideReplaced(reading.Managed)
+	object := safety.Object{Routes: reading.Managed, Configured: !wanted.None(), Targets: pool.LiveTargets(reading.Managed, wanted.Limits), ClaimID: "us"}
 	if s.inEffect != nil {
 		targets := []pool.Target{{Backend: s.inEffect.Backend()}}
 		survey.Backends.AddTargets(targets)
 		object.InEffect, object.UsedByCopies = []router.Canary{*s.inEffect}, survey.Backends.IndexesOf(targets)
+		object.Targets, object.Spreader.CopyTargets = append(object.Targets, targets...), targets
+		object.Copies = []pool.Route{{Name: reading.Managed[0].CopyName("us", "m0"), Targets: targets}}
 	}
+	object.Spreader.Backends = survey.Backends
 	for _, name := range strings.Fields(s.seen) {
 		survey.Seen = append(survey.Seen, record.Serving{Backend: notation.Backend(name)})
 	}
@@ -96,8 +100,8 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	for _, name := range strings.Fields(s.settling) {
 		survey.Parts = append(survey.Parts, record.Part{Backend: notation.Backend(name), Subset: notation.Target(name).Subset, Since: now})
 	}
-	guard := safety.Guard{Backends: survey.Backends, NoDivert: s.noDivert}
-	if guard.States, err = survey.States(t.Context(), cluster{health: s.health}); err != nil {
+	guard, err := survey.Guard(t.Context(), cluster{health: s.health}, []safety.Object{object})
+	if err != nil {
 		t.Fatal(err)
 	}
 	decision, err := guard.Decide(object)
@@ -112,7 +116,7 @@ func spell(guard safety.Guard, shares []int64) string {
 	var words []string
 	for i, share := range shares {
 		if share > 0 {
-			words = append(words, fmt.Sprint(nameOf(guard.Backends.All[i].Backend), "=", share/100))
+			words = append(words, fmt.Sprint(nameOf(guard.Backends.All[i]), "=", share/100))
 		}
 	}
 	slices.Sort(words)

@@ -20,6 +20,10 @@ func (t Timer) Remaining(since int64) time.Duration {
 	return min(max(t.Settle-elapsed, 0), t.Settle)
 }
 
+// IsAhead reports whether a period began after now, which means that some clock is wrong. Such a
+// time must be replaced in its record, or the period would last until the clock caught up.
+func (t Timer) IsAhead(since int64) bool { return since > t.Start() }
+
 // Start returns the time to record for a period that begins now. It is never 0, which would
 // mean no period, even if a test's clock stands at the epoch.
 func (t Timer) Start() int64 {

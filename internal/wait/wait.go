@@ -60,13 +60,17 @@ func Pods(backend router.Backend, health router.Health) Wait {
 	return w
 }
 
-// urgency orders reasons, so that a Result gives the one that a person could act on. A new
-// router.Reason needs a place here.
+// urgency orders reasons, so that a Result gives the one that a person could act on. A reason that
+// has no place here, such as a provider's own, counts as ReasonPending.
 func urgency(reason router.Reason) int {
-	return slices.Index([]router.Reason{
-		router.ReasonDone, router.ReasonUnserved, router.ReasonEmptied, router.ReasonDiverted, router.ReasonDraining,
+	rank := slices.Index([]router.Reason{
+		"", router.ReasonDone, router.ReasonUnserved, router.ReasonEmptied, router.ReasonDiverted, router.ReasonDraining,
 		router.ReasonSettling, router.ReasonPending, router.ReasonNoStatus, router.ReasonNotReady, router.ReasonServiceMissing,
 	}, reason)
+	if rank < 0 {
+		return urgency(router.ReasonPending)
+	}
+	return rank
 }
 
 // Shortest returns what is left of the shortest wait whose end is known, or 0 if there is none.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -33,6 +34,8 @@ type desired[B any] struct {
 	record *record.Record
 	// trimmed, if set, is record without what has expired. That alone is not worth a write.
 	trimmed *record.Record
+	// smaller, if set, are ever smaller records to fall back on, if the object has no room.
+	smaller []*record.Record
 
 	// reason is package ownership's, for the claim, the release or the deletion.
 	reason string
@@ -40,6 +43,8 @@ type desired[B any] struct {
 	drift string
 	// onlyWeights is set if at most the weights among backends that already have traffic change.
 	onlyWeights bool
+	// fromTemplate is set if the caller's template and hooks have had a say in body.
+	fromTemplate bool
 }
 
 // build returns the destinations and the route objects as they should be now, and the waits for
@@ -59,7 +64,7 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			return nil, nil, err
 		}
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
-		if o.live == nil && anySettling(decided.guard.States, rendered.used) {
+		if o.live == nil && anySettling(decided.guard, rendered.used) {
 			continue // It is created once proxies know its destinations.
 		}
 		object, drains := withRecord(snap, decided, i, rendered, diverted)
@@ -68,8 +73,8 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 	return objects, waits, nil
 }
 
-func anySettling(states safety.States, indexes []int) bool {
-	return slices.ContainsFunc(indexes, func(i int) bool { return states[i].Settling > 0 })
+func anySettling(guard safety.Guard, targets []pool.Target) bool {
+	return slices.ContainsFunc(guard.Destinations(targets), func(i int) bool { return guard.States[i].Settling > 0 })
 }
 
 func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[B] {
@@ -79,14 +84,44 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 	if len(snap.config.Objects) == 0 {
 		r.Asked = snap.goal.traffic // There is no route object to say so.
 	}
-	if hasUnwantedParts := len(needed.parts) > len(needed.support.Parts); hasUnwantedParts {
-		r.IdleSince = snap.view.claims(ref).Mine.IdleSince
+	mine, hasUnwantedParts := snap.view.claims(ref).Mine, len(needed.parts) > len(needed.support.Parts)
+	switch {
+	case needed.revived:
+		r.IdleSince = snap.timer.Start()
+	case mine != nil && (hasUnwantedParts || len(snap.config.Objects) > 0):
+		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
 	if snap.view.engine.layer(ref.Kind) >= 0 {
 		object.phase = afterRoutes
 	}
 	return object
+}
+
+// buildAnnouncements makes the records of our route objects name the objects that a batch is about
+// to claim. Were the call cut short after those writes, the fast path would never find them.
+func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []desired[B]) {
+	for _, o := range snap.routeObjects {
+		mine := o.claims.Original()
+		if mine == nil || !o.configured() {
+			continue
+		}
+		related := slices.Clip(mine.Related)
+		for _, w := range batch {
+			if w.step.Object == o.ref {
+				break // From here on, its own write has named them.
+			}
+			if w.after != nil && snap.view.claims(w.step.Object).ID == "" {
+				related = pool.AppendNew(related, w.step.Object)
+			}
+		}
+		if len(related) > len(mine.Related) {
+			r := *mine
+			r.Related = slices.SortedFunc(slices.Values(related), compareRefs)
+			objects = append(objects, desired[B]{ref: o.ref, body: o.live.Body, record: &r})
+		}
+	}
+	return objects
 }
 
 // buildWithoutClaims is Finalize with Keep. Destinations lose their owner references first, so

@@ -17,7 +17,7 @@ import (
 func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content rendered[B], diverted []int) (desired[B], []wait.Wait) {
 	o, drift := snap.routeObjects[i], driftOf(snap.routeObjects[i], snap.config.Limits)
 	rewrite := safety.Rewrite{
-		Recorded: o.claims.Original(), Before: snap.backends.IndexesOf(o.targets), After: content.used,
+		Recorded: o.claims.Original(), Before: decided.guard.Destinations(o.targets), After: decided.guard.Destinations(content.used),
 		Configured: o.configured(), Drifted: drift != "" || o.reading.RouteMoved, HasDestinations: len(snap.destinations) > 0,
 	}
 	if rewrite.Recorded == nil {
@@ -26,7 +26,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	next := nextRecord(snap, decided, i, content, rewrite, diverted)
 	waits := decided.guard.DrainWaits(next.Draining, rewrite, snap.timer)
 
-	object := desired[B]{ref: o.ref, phase: withRoutes, body: content.body, drift: drift}
+	object := desired[B]{ref: o.ref, phase: withRoutes, body: content.body, drift: drift, fromTemplate: o.generated()}
 	if drift == "" && seemsReplaced(snap, o) {
 		object.drift = "its destinations bear our claim and it does not: it was replaced, or our first call was cut short"
 	}
@@ -37,6 +37,12 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	}
 	object.reason = decided.claims[i].decision.Reason
 	object.record, object.trimmed = withRelated(next, rewrite.Recorded, relatedObjects(snap, decided, o.ref), snap.timer)
+	if snap.goal.wayOut != nil {
+		// The other objects have not been read, so none of them may be forgotten.
+		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
+		object.trimmed.Related = slices.Compact(object.trimmed.Related)
+		object.smaller = smallerRecords(object.trimmed)
+	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
 	object.onlyWeights = claimStands && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
 	return object, waits
@@ -49,7 +55,7 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	r.Routes, r.Copies = content.routes, content.copies
 	r.Draining = decided.guard.Drains(rewrite, snap.timer)
 	if o.configured() || len(r.Routes) > 0 {
-		r.Serving = decided.guard.Serving(content.used, diverted)
+		r.Serving = decided.guard.Serving(rewrite.After, diverted)
 	}
 	if o.configured() {
 		r.Asked = snap.goal.traffic
@@ -109,17 +115,10 @@ func relatedObjects[B any](snap *snapshot[B], decided decisions[B], self diff.Re
 // previousRoutes returns the records of the live routes, if they are about to change.
 func previousRoutes(live []*pool.Managed, recorded *record.Record, next []record.Route) (routes []record.Route) {
 	for _, m := range live {
-		if m.Recorded != nil {
-			routes = append(routes, *m.Recorded)
-		}
+		routes = append(routes, m.RecordAsItIs())
 	}
 	if slices.EqualFunc(routes, next, func(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }) {
 		return recorded.Previous
-	}
-	for _, m := range live {
-		if m.Recorded == nil {
-			routes = append(routes, pool.Layout{Entries: m.Entries}.Record(m))
-		}
 	}
 	return routes
 }

@@ -105,7 +105,8 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	case needed && len(unwanted) == 0, object.Deleting && claims.Deletable():
 		return removal[B]{}, nil
 	}
-	if mustDrain, err := routedElsewhereUntilNow(ctx, snap, look, claims, unwanted); err != nil || mustDrain {
+	mustDrain, err := routedElsewhereUntilNow(ctx, snap, look, claims, unwanted)
+	if err != nil || mustDrain || snap.timer.IsAhead(claims.Mine.IdleSince) {
 		return removal[B]{objects: []desired[B]{idleFromNow(snap, object)}, pending: true}, err
 	}
 	parts, err := sortParts(ctx, snap, decided, look, claims, unwanted)
@@ -151,7 +152,7 @@ func routedElsewhereUntilNow[B any](ctx context.Context, snap *snapshot[B], look
 	if !routedElsewhere || !drainNotStarted || !claims.Deletable() || len(unwanted) == 0 {
 		return false, nil
 	}
-	health, err := look.Health(ctx, router.Backend{Service: unwanted[0].Backend.Service}, 0)
+	health, err := look.Health(ctx, router.Probe{Backend: router.Backend{Service: unwanted[0].Backend.Service}})
 	return safety.Serves(health), err
 }
 

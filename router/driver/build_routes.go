@@ -21,8 +21,8 @@ type rendered[B any] struct {
 	body B
 	// routes says how to undo it.
 	routes []record.Route
-	// used lists the backends that get traffic.
-	used []int
+	// used lists the targets that get traffic.
+	used []pool.Target
 	// copies is a digest of the generated routes in body.
 	copies record.Digest
 }
@@ -32,6 +32,9 @@ type rendered[B any] struct {
 func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], c claim, decision safety.Decision) (rendered[B], error) {
 	// A generated object that is deleted whole needs no idle targets to restore weights to.
 	dropIdle := o.generated() && c.decision.Strategy != ownership.Shared
+	if snap.goal.wayOut != nil {
+		return render(ctx, snap, o, decision.Safe, dropIdle)
+	}
 	asked, err := render(ctx, snap, o, decision.Asked, dropIdle)
 	if err != nil || !decision.HeldBack {
 		return asked, err
@@ -60,9 +63,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 			return out, err
 		}
 		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.copies})
-		for _, backend := range edited.used {
-			out.used = pool.AppendNew(out.used, backend)
-		}
+		out.used = append(out.used, edited.used...)
 		if restored := !route.Selected && edited.layout.Total == 0 && len(edited.copies) == 0; !restored {
 			out.routes = append(out.routes, edited.layout.Record(route))
 		}
@@ -102,25 +103,23 @@ type routeEditor struct {
 	provider, claimID string
 	spreader          pool.Spreader
 	features          safety.Features
+	// mayRound is set where any step toward safety is better than none.
+	mayRound bool
 }
 
 func newRouteEditor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], features safety.Features) routeEditor {
-	spreader := pool.Spreader{Backends: snap.backends, CopyTargets: o.copyTargets}
-	if snap.config.Derive != nil {
-		spreader.Derive = func(source, added pool.Entry) (pool.Target, error) {
-			target, err := snap.config.Derive(ctx, snap.view, o.ref, publicTarget(source), publicTarget(added))
-			return poolTarget(target), err
-		}
+	return routeEditor{
+		ref: o.ref, provider: snap.config.Provider, claimID: snap.view.engine.identity.ID,
+		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.wayOut != nil,
 	}
-	return routeEditor{ref: o.ref, provider: snap.config.Provider, claimID: snap.view.engine.identity.ID, spreader: spreader, features: features}
 }
 
 // editedRoute is one of the user's routes under a split.
 type editedRoute struct {
 	layout pool.Layout
 	copies []Copy
-	// used lists the backends that get traffic from it or its copies. They may repeat.
-	used []int
+	// used lists the targets that get traffic from it or its copies.
+	used []pool.Target
 }
 
 func (r routeEditor) edit(route *pool.Managed, split safety.RouteSplit, dropIdle bool) (edited editedRoute, err error) {
@@ -133,7 +132,7 @@ func (r routeEditor) edit(route *pool.Managed, split safety.RouteSplit, dropIdle
 	entries := edited.layout.Entries
 	for _, e := range entries {
 		if e.InPool && r.spreader.Backends.Wanted.Limits.Effective(e.Weight, len(entries)) > 0 {
-			edited.used = append(edited.used, e.BackendIndex)
+			edited.used = append(edited.used, e.Target)
 		}
 	}
 	for _, class := range split.Copies {
@@ -156,15 +155,15 @@ func editsOrMirrors(c Copy) bool {
 
 func (r routeEditor) spread(route *pool.Managed, shares []int64, exact bool) (pool.Layout, error) {
 	layout, err := r.spreader.Spread(route, shares)
-	if err == nil && exact && layout.Rounded {
+	if err == nil && exact && layout.Rounded && !r.mayRound {
 		err = &router.Error{Kind: router.ErrUnsupported, Object: r.ref, Field: route.Route.String(),
 			Message: fmt.Sprintf("no weights that %s allows give exactly these shares, beside the route's other targets", r.provider)}
 	}
 	return layout, err
 }
 
-// copyFor returns the route to generate for a class of requests, and the backends that it uses.
-func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Copy, used []int, _ error) {
+// copyFor returns the route to generate for a class of requests, and the targets that it uses.
+func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Copy, used []pool.Target, _ error) {
 	layout, err := r.spread(route, split.Shares, split.Exact)
 	if err != nil {
 		return c, nil, err
@@ -174,7 +173,7 @@ func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Cop
 		target := publicTarget(e)
 		if e.InPool {
 			target.RequestHeaders, target.ResponseHeaders = r.headerEdits(e.BackendIndex, split.SetsCookie)
-			used = append(used, e.BackendIndex)
+			used = append(used, e.Target)
 		}
 		c.Targets = append(c.Targets, target)
 	}
@@ -186,7 +185,7 @@ func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Cop
 		if err != nil {
 			return c, nil, err
 		}
-		c.Mirrors, used = append(c.Mirrors, Mirror{publicTarget(e), canary.Mirror.Percent}), append(used, r.features.Indexes[i])
+		c.Mirrors, used = append(c.Mirrors, Mirror{publicTarget(e), canary.Mirror.Percent}), append(used, e.Target)
 	}
 	return c, used, nil
 }

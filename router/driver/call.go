@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 const (
 	// maxConflicts is how often one call reads and builds again before it gives up.
 	maxConflicts = 8
-	// maxEvaluations stops a hook or a template that never builds the same thing twice.
+	// maxEvaluations stops a provider that never reads back what it wrote.
 	maxEvaluations = 32
 )
 
@@ -35,6 +36,8 @@ type readMode struct {
 	full bool
 }
 
+func fullRead() readMode { return readMode{live: true, full: true} }
+
 // call is one Apply, Finalize or Plan. It evaluates, writes the batch that is due, and evaluates
 // again, until nothing more is due. The stages cannot reach it, so it is the only place that writes.
 type call[B any] struct {
@@ -43,12 +46,15 @@ type call[B any] struct {
 	lookups *lookups[B]
 	// skipped is how far a plan has moved the clock ahead.
 	skipped time.Duration
+	// writeFailed is set once a write has failed. It may have landed all the same.
+	writeFailed bool
 
 	locked []diff.Ref
 	unlock func()
 
 	changes   diff.Plan
 	drift     []router.Drift
+	warnings  []router.Warning
 	conflicts int
 }
 
@@ -56,13 +62,27 @@ func newCall[B any](e *engine[B], g goal) *call[B] {
 	return &call[B]{engine: e, goal: g, lookups: &lookups[B]{config: &e.config, goal: g}}
 }
 
-// converge starts again, with more careful reads, whenever an attempt may have rested on stale ones.
-func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
+// converge makes the call. Whatever stops an Apply, it still takes the way out where there is one.
+func (c *call[B]) converge(ctx context.Context) (result router.Result, err error) {
 	defer c.releaseLocks()
-	fullRead := readMode{live: true, full: true}
+	if !c.goal.divertOnly {
+		result, err = c.attemptUntilFresh(ctx)
+	}
+	obstructed := err != nil && c.goal.mode == modeApply && !c.goal.dryRun
+	if obstructed || c.goal.divertOnly {
+		c.takeWayOut(ctx)
+	}
+	if view := c.lookups.view; view != nil {
+		c.warnings = append(view.warnings, result.Warnings...)
+	}
+	return result, err
+}
+
+// attemptUntilFresh starts again, with more careful reads, whenever an attempt may have rested on stale ones.
+func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) {
 	var mode readMode
 	if c.goal.mode != modeApply || c.goal.dryRun {
-		mode = fullRead
+		mode = fullRead()
 	}
 	for {
 		result, err := c.attempt(ctx, newView(c.engine, c.goal.traffic, mode))
@@ -76,7 +96,7 @@ func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
 			}
 			mode.live = true
 		case !mode.full && (errors.Is(err, errNeedsFullRead) || couldBeStale(err)):
-			mode = fullRead
+			mode = fullRead()
 		default:
 			return router.Result{}, err
 		}
@@ -93,30 +113,53 @@ func couldBeStale(err error) bool {
 func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, error) {
 	c.lookups.readThrough(view)
 	for range maxEvaluations {
-		if err := ctx.Err(); err != nil {
-			return router.Result{}, &router.Error{Kind: router.ErrRetry, Cause: err}
-		}
-		snap, err := read(ctx, view, c.goal, c.engine.timer(c.goal, c.skipped), len(c.changes) > 0)
-		if err != nil {
+		snap, next, err := c.step(ctx, view, c.goal)
+		switch {
+		case err != nil:
 			return router.Result{}, err
-		}
-		next, err := evaluate(ctx, snap, c.lookups)
-		if err != nil {
-			return router.Result{}, err
-		}
-		if len(next.batch) > 0 {
-			if err := c.write(ctx, view, next.batch); err != nil {
-				return router.Result{}, err
-			}
-			if !next.lastBatch {
-				continue
-			}
-		}
-		if !c.goal.dryRun || !c.skipWaits(next.waits) {
-			return report(snap, next)
+		case len(next.batch) > 0 && !next.lastBatch:
+		case !c.goal.dryRun || !c.skipWaits(next.waits):
+			return report(ctx, snap, next)
 		}
 	}
-	return router.Result{}, &router.Error{Kind: router.ErrInvalid, Message: "the desired state keeps changing; a hook must give the same result every time"}
+	return router.Result{}, &router.Error{Kind: router.ErrInvalid, Message: "the desired state keeps changing; a provider must read back what it wrote"}
+}
+
+// step evaluates once, and writes the batch that is due if the gate lets it through.
+func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapshot[B], next evaluation[B], err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, next, &router.Error{Kind: router.ErrRetry, Cause: err}
+	}
+	timer := c.engine.timer(g, c.skipped)
+	evaluateOnce := func() (*snapshot[B], evaluation[B], error) {
+		snap, err := read(ctx, view, c.lookups, g, timer, c.changedContent())
+		if err != nil {
+			return nil, evaluation[B]{}, err
+		}
+		next, err := evaluate(ctx, snap, c.lookups)
+		return snap, next, err
+	}
+	if snap, next, err = evaluateOnce(); err != nil || len(next.batch) == 0 {
+		return snap, next, err
+	}
+	if !view.mode.full && !onlyWeights(next.batch) {
+		return nil, next, errNeedsFullRead
+	}
+	if mayNeverSettle(next.all, c.changes) {
+		_, again, err := evaluateOnce()
+		if err = cmp.Or(err, checkRepeatable(next.all, again.all)); err != nil {
+			return nil, next, err
+		}
+	}
+	if err := checkBatch(ctx, snap, c.lookups, next.batch); err != nil {
+		return nil, next, err
+	}
+	return snap, next, c.write(ctx, view, next.batch)
+}
+
+// changedContent reports whether the call has written more than records.
+func (c *call[B]) changedContent() bool {
+	return slices.ContainsFunc(c.changes, func(step diff.Step) bool { return step.Action != diff.Update || step.Note != recordOnly })
 }
 
 // skipWaits moves a plan past the next wait, and reports whether there was one to move past. It
@@ -137,9 +180,6 @@ func (c *call[B]) skipWaits(waits []wait.Wait) bool {
 // write is the only function that writes to the Store. It puts each result in the View, so that the
 // next evaluation needs no new read.
 func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) error {
-	if !view.mode.full && !onlyWeights(batch) {
-		return errNeedsFullRead
-	}
 	if err := c.takeLocks(ctx, batch); err != nil {
 		return err
 	}
@@ -153,6 +193,7 @@ func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) er
 				c.drift = append(c.drift, router.Drift{Object: ref, Message: "someone wrote between our read and our write, and their change was overwritten"})
 			}
 			if err != nil {
+				c.writeFailed = true
 				return err
 			}
 			if log := logr.FromContextOrDiscard(ctx); log.Enabled() {
@@ -163,7 +204,7 @@ func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) er
 		if w.drift != "" {
 			c.drift = append(c.drift, router.Drift{Object: ref, Message: w.drift})
 		}
-		if err := view.put(ref, written); err != nil {
+		if err := view.put(ref, w.after, written); err != nil {
 			return err
 		}
 		if !c.engine.holdsRoutes(ref.Kind) {

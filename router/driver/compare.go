@@ -17,10 +17,10 @@ type write[B any] struct {
 	// after is nil for a deletion.
 	after *Object[B]
 	step  diff.Step
-	// phase, drift and onlyWeights are those of the desired object.
-	phase       phase
-	drift       string
-	onlyWeights bool
+	// The rest is as in the desired object.
+	phase                     phase
+	drift                     string
+	onlyWeights, fromTemplate bool
 }
 
 // compare returns the writes that turn the live objects into the desired ones. Nothing else in the
@@ -32,7 +32,7 @@ func compare[B any](snap *snapshot[B], objects []desired[B]) (writes []write[B],
 			return nil, err
 		}
 		for i, w := range more {
-			w.phase, w.onlyWeights = object.phase, object.onlyWeights
+			w.phase, w.onlyWeights, w.fromTemplate = object.phase, object.onlyWeights, object.fromTemplate
 			if i == 0 {
 				w.drift = object.drift
 			}
@@ -64,6 +64,7 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 	if err != nil {
 		return nil, err
 	}
+	object, changes = withoutServerChanges(view, object, changes)
 	if live != nil && len(changes) == 0 {
 		marks, err := marksWith(view, object.ref, object.record)
 		if err != nil || marks.Equal(live.Marks) {
@@ -75,10 +76,7 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 		*after, step.Action = *live, diff.Update
 	}
 	after.Body, after.Overwrote = object.body, false
-	if after.Marks, err = marksWith(view, object.ref, cmp.Or(object.trimmed, object.record)); err != nil {
-		return nil, err
-	}
-	if err := snap.config.Store.Admit(after); err != nil {
+	if after.Marks, err = admittedMarks(snap, *after, object); err != nil {
 		return nil, err
 	}
 	step.Note, step.Reason = describeClaim(view, object, after.Marks)
@@ -89,6 +87,19 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 		step.Note = cmp.Or(step.Note, recordOnly)
 	}
 	return []write[B]{{after: after, step: step}}, nil
+}
+
+// admittedMarks returns the marks to write, with the first of the object's records for which it has room.
+func admittedMarks[B any](snap *snapshot[B], after Object[B], object desired[B]) (_ ownership.Marks, err error) {
+	for _, r := range append([]*record.Record{cmp.Or(object.trimmed, object.record)}, object.smaller...) {
+		if after.Marks, err = marksWith(snap.view, object.ref, r); err != nil {
+			break
+		}
+		if err = snap.config.Store.Admit(&after); err == nil {
+			break
+		}
+	}
+	return after.Marks, err
 }
 
 const recordOnly = "record only"

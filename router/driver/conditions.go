@@ -14,4 +14,6 @@ func Intersect(a, b router.StringMatch) (both router.StringMatch, ok bool, err e
 
 // When returns matches in the form that Copy.When has, so that Config.Validate can check what
 // would be written. Entries that no request can meet are left out.
-func When(matches ...router.Match) ([]router.Match, error) { return match.Conditions(nil, matches) }
+func When(matches ...router.Match) ([]router.Match, error) {
+	return match.Conditions(nil, matches, match.ByText)
+}

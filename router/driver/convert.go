@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
@@ -10,7 +11,11 @@ import (
 // convert between the two.
 
 func (l Limits) forPool() pool.Limits {
-	return pool.Limits{MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, HasSubsets: l.Lacks&router.Subsets == 0}
+	limits := pool.Limits{MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, HasSubsets: l.Lacks&router.Subsets == 0}
+	if l.PrefixBySegment {
+		limits.Paths = match.BySegment
+	}
+	return limits
 }
 
 func poolTarget(t Target) pool.Target {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -39,12 +40,18 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	waits = append(waits, more...)
 
-	survey := safety.Survey{
-		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts,
-		Seen: seenServing(snap), Timer: snap.timer, Force: snap.goal.force,
+	objects := make([]safety.Object, len(snap.routeObjects))
+	for i, o := range snap.routeObjects {
+		objects[i] = safety.Object{
+			Routes: o.managed, Configured: o.configured(), Spreader: spreaderFor(ctx, snap, o), Targets: o.targets, Copies: o.reading.Copies,
+			InEffect: o.claims.Mine.CanariesInEffect(), UsedByCopies: snap.backends.IndexesOf(o.copyTargets), ClaimID: snap.view.engine.identity.ID,
+		}
 	}
-	d.guard = safety.Guard{Backends: snap.backends, NoDivert: snap.config.Settings.NoDivert}
-	if d.guard.States, err = survey.States(ctx, look); err != nil {
+	survey := safety.Survey{
+		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts, Seen: seenServing(snap),
+		Timer: snap.timer, Force: snap.goal.force, NoDivert: snap.config.Settings.NoDivert, HoldCanaries: snap.goal.wayOut != nil,
+	}
+	if d.guard, err = survey.Guard(ctx, look, objects); err != nil {
 		return d, nil, err
 	}
 	d.routings = make([]safety.Decision, len(snap.routeObjects))
@@ -52,16 +59,27 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 		if o.toBeDeleted() {
 			continue
 		}
-		d.routings[i], err = d.guard.Decide(safety.Object{
-			Routes: o.managed, Configured: o.configured(),
-			InEffect: o.claims.Mine.CanariesInEffect(), UsedByCopies: snap.backends.IndexesOf(o.copyTargets),
-		})
-		if err != nil {
+		if d.routings[i], err = d.guard.Decide(objects[i]); err != nil {
 			return d, nil, err
 		}
 		waits = append(waits, d.routings[i].Holdups.Waits...)
+		if o.generated() && o.live != nil && o.live.Deleting {
+			waits = append(waits, wait.For(router.ReasonPending, router.Backend{}, "Waiting for %s to be deleted, so that it can be created again.", o.ref))
+		}
 	}
 	return d, waits, nil
+}
+
+// spreaderFor returns what lays shares out over an object's routes.
+func spreaderFor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B]) pool.Spreader {
+	spreader := pool.Spreader{Backends: snap.backends, CopyTargets: o.copyTargets}
+	if snap.config.Derive != nil {
+		spreader.Derive = func(source, added pool.Entry) (pool.Target, error) {
+			target, err := snap.config.Derive(ctx, snap.view, o.ref, publicTarget(source), publicTarget(added))
+			return poolTarget(target), err
+		}
+	}
+	return spreader
 }
 
 // toBeDeleted reports whether the object is one that we generated and no longer want.

@@ -2,10 +2,10 @@ package driver
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -29,6 +29,8 @@ type neededObject[B any] struct {
 	// parts are ours in it: those of the Support, and earlier ones that have yet to be removed.
 	parts []record.Part
 	drift string
+	// revived is set if it has a part that we had given up, and now want again.
+	revived bool
 }
 
 func (d destinationDecisions[B]) needs(ref diff.Ref) bool {
@@ -36,6 +38,10 @@ func (d destinationDecisions[B]) needs(ref diff.Ref) bool {
 }
 
 func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], usage safety.Usage, routeClaims []claim) (d destinationDecisions[B], waits []wait.Wait, _ error) {
+	if way := snap.goal.wayOut; way != nil && !way.providesDestinations {
+		d, err := destinationsAsTheyAre(ctx, snap)
+		return d, nil, err
+	}
 	backends, err := neededBackends(ctx, snap, look)
 	if err != nil {
 		return d, nil, err
@@ -60,7 +66,7 @@ func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *loo
 		}
 	}
 	for _, support := range supports {
-		needed, settling, err := claimSupport(ctx, snap, look, routeClaims, support)
+		needed, settling, err := claimSupport(ctx, snap, look, usage, routeClaims, support)
 		if err != nil {
 			return d, nil, err
 		}
@@ -71,15 +77,26 @@ func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *loo
 			d.parts = append(d.parts, snap.view.claims(object.Ref).Mine.GetParts()...)
 		}
 	}
+	for i, part := range d.parts {
+		if hasSettled(usage, part) {
+			d.parts[i].Since = 0
+		}
+	}
 	return d, waits, nil
+}
+
+// hasSettled reports whether a subset or a clone has traffic already, so that it is too late to wait for it.
+func hasSettled(usage safety.Usage, part record.Part) bool {
+	return !part.IsPin() && usage.HasTraffic(part)
 }
 
 // neededBackends returns the wanted backends, and one with Pin and no Revision for each Service
 // whose selector is to be restored ahead of the routes.
 func neededBackends[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) ([]router.Backend, error) {
-	backends := slices.Clone(snap.backends.Wanted.Backends)
-	for i := range backends {
-		backends[i].Pin = backends[i].Pin && len(backends[i].Revision) > 0
+	backends := make([]router.Backend, 0, len(snap.backends.Wanted.Backends))
+	for i, b := range snap.backends.Wanted.Backends {
+		b.Pin = b.Pin && len(b.Revision) > 0
+		backends = appendSubsets(backends, snap, i, b)
 	}
 	for _, part := range snap.backends.Wanted.Parts {
 		if !part.IsPin() || len(part.Backend.Revision) == 0 {
@@ -90,18 +107,65 @@ func neededBackends[B any](ctx context.Context, snap *snapshot[B], look *lookups
 		if i := slices.IndexFunc(backends, func(b router.Backend) bool { return b.Service == service }); i >= 0 {
 			unpin = !backends[i].Pin && backends[i].CloneOf == ""
 		} else if snap.goal.mode == modeFinalize && len(snap.routeObjects) > 0 {
-			// Finalize unpins last, unless the pin has no pods: the routes could then never go back to it.
-			health, err := look.Health(ctx, router.Backend{Service: service}, 0)
-			if err != nil {
+			var err error
+			if unpin, err = pinBlocksRestoring(ctx, snap, look, service); err != nil {
 				return nil, err
 			}
-			unpin = health == router.Empty
 		}
 		if unpin {
 			backends = append(backends, router.Backend{Service: service, Pin: true})
 		}
 	}
 	return backends, nil
+}
+
+// appendSubsets appends a wanted backend or, if it is a subset, one for each set of labels that the
+// selected routes need it with.
+func appendSubsets[B any](backends []router.Backend, snap *snapshot[B], index int, b router.Backend) []router.Backend {
+	wanted, first := snap.backends.Wanted, len(backends)
+	if !wanted.Limits.IsSubset(b) {
+		return append(backends, b)
+	}
+	var entries []pool.Entry
+	for _, o := range snap.routeObjects {
+		for _, route := range o.managed {
+			if !route.Selected {
+				continue
+			}
+			entries, _ = pool.Spreader{Backends: snap.backends}.Placement(entries[:0], route, index) // Only Derive can fail.
+			for _, e := range entries {
+				b.Revision = e.Backend.Revision
+				if !slices.ContainsFunc(backends[first:], b.Equal) {
+					backends = append(backends, b)
+				}
+			}
+		}
+	}
+	if len(backends) == first {
+		return append(backends, b)
+	}
+	return backends
+}
+
+// pinBlocksRestoring reports whether a route could not go back to a pinned Service as the user wrote
+// it, for want of pods. Finalize then unpins first, and otherwise last.
+func pinBlocksRestoring[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], service string) (bool, error) {
+	probes := []router.Probe{{Backend: router.Backend{Service: service}}}
+	for _, o := range snap.routeObjects {
+		for _, route := range o.managed {
+			for _, e := range route.Entries {
+				if e.Backend.Service == service && route.RestoredWeight(e, snap.backends.Wanted.Limits) > 0 && !e.Undefined {
+					probes = append(probes, router.Probe{Backend: e.Address(), Port: e.Backend.Port})
+				}
+			}
+		}
+	}
+	for _, probe := range probes {
+		if health, err := look.Health(ctx, probe); err != nil || health == router.Empty {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // supportsFor asks the provider for the objects that backends need.
@@ -133,6 +197,10 @@ func blockedServices[B any](ctx context.Context, snap *snapshot[B], look *lookup
 			if live == nil || !part.SetsSelector() {
 				continue
 			}
+			if snap.goal.wayOut != nil && part.Backend.Service != snap.goal.traffic.Stable.Service {
+				blocked = append(blocked, part.Backend.Service) // A canary's new revision is no way out.
+				continue
+			}
 			why, err := usage.Retarget(ctx, look, part)
 			if err != nil {
 				return nil, nil, err
@@ -143,62 +211,4 @@ func blockedServices[B any](ctx context.Context, snap *snapshot[B], look *lookup
 		}
 	}
 	return blocked, waits, nil
-}
-
-// claimSupport decides how a needed object is owned, and since when each of its parts has been settling.
-func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], routeClaims []claim, s Support[B]) (n neededObject[B], waits []wait.Wait, _ error) {
-	live, err := snap.view.Get(ctx, s.Ref)
-	if err != nil {
-		return n, nil, err
-	}
-	if live != nil && live.Deleting && s.Generate {
-		return n, nil, &router.Error{Kind: router.ErrRetry, Object: s.Ref, Message: "it is being deleted"}
-	}
-	n.support = s
-	n.claim, err = decideClaim(ctx, snap, look, claimRequest{
-		ref: s.Ref, generate: s.Generate, shared: s.Shared,
-		outlived: func() (bool, error) { return outlived(ctx, snap, look, routeClaims, s.Parts) },
-	})
-	if err != nil {
-		return n, nil, err
-	}
-	claims := snap.view.claims(s.Ref)
-	n.parts = slices.Clone(claims.Mine.GetParts())
-	for i := range s.Parts {
-		part := recordPart(s.Parts[i])
-		at := slices.IndexFunc(n.parts, part.SamePlace)
-		if at < 0 {
-			at, n.parts = len(n.parts), append(n.parts, record.Part{})
-		}
-		alreadyOurs, changed := n.parts[at].Backend.Equal(part.Backend), slices.Contains(s.Changed, i)
-		switch {
-		case changed && snap.timer.Settle > 0:
-			part.Since = snap.timer.Start()
-		case changed:
-		case alreadyOurs:
-			part.Since = n.parts[at].Since
-		default:
-			part.Since = writtenByOthers(claims, part)
-		}
-		if changed && alreadyOurs {
-			n.drift = fmt.Sprintf("what we made for %s was changed or removed", part.Backend)
-		}
-		n.parts[at] = part
-		if remaining := snap.timer.Remaining(part.Since); remaining > 0 {
-			waits = append(waits, wait.Settling(part.Backend, remaining))
-		}
-	}
-	return n, waits, nil
-}
-
-// writtenByOthers returns when another router wrote a part, which has to settle for us too.
-func writtenByOthers(claims record.Claims, part record.Part) (since int64) {
-	for _, other := range claims.Others {
-		for _, theirs := range other.Parts {
-			if part.SamePlace(theirs) {
-				since = max(since, theirs.Since)
-			}
-		}
-	}
-	return since
 }

@@ -39,16 +39,18 @@ type claimRequest struct {
 }
 
 func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], o *routeObject[B]) (claim, error) {
-	owner, mine := snap.config.Owner, o.claims.Mine
-	switch {
-	case o.configured():
+	if o.configured() && snap.goal.wayOut == nil {
 		return decideClaim(ctx, snap, look, claimRequest{ref: o.ref, generate: o.selection.Generate})
-	case mine != nil:
-		return claim{decision: ownership.Inherit(mine.Strategy, mine.Owner, owner), proof: mine.Proof, created: mine.Created, generates: mine.Generates}, nil
 	}
-	// The record is lost, so nothing says that we created it.
-	decision, err := ownership.Decide(ownership.Facts{Owner: owner, Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name}, nil)
-	return claim{decision: decision}, err
+	facts := ownership.Facts{Owner: snap.config.Owner, Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name, OtherOwners: o.claims.HasOthers}
+	mine := o.claims.Mine
+	if mine == nil {
+		// The record is lost, so nothing says that we created it.
+		decision, err := ownership.Decide(facts, nil)
+		return claim{decision: decision}, err
+	}
+	facts.Created = mine.Created
+	return claim{decision: ownership.Inherit(mine.Strategy, mine.Owner, facts), proof: mine.Proof, created: mine.Created, generates: mine.Generates}, nil
 }
 
 // decideClaim gathers the facts about an object that has been read, and has package ownership decide.

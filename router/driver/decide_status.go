@@ -1,7 +1,9 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -47,16 +49,25 @@ func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B])
 		case result.Done:
 			continue
 		default:
-			waits = append(waits, wait.Wait{Reason: result.Reason, Message: result.Message})
+			waits = append(waits, statusWait(o.ref, result))
 		}
 		status.unaccepted = append(status.unaccepted, o.ref)
 	}
 	return status, waits, nil
 }
 
+// statusWait makes sure that a status which is not Done holds Done up, whatever reason it gives.
+func statusWait(ref diff.Ref, status router.Result) wait.Wait {
+	w := wait.Wait{Reason: status.Reason, Message: cmp.Or(status.Message, fmt.Sprintf("Waiting for %s to be accepted.", ref))}
+	if wait.Report([]wait.Wait{w}, wait.Call{}).Done {
+		w.Reason = router.ReasonPending
+	}
+	return w
+}
+
 func anyServes(ctx context.Context, look safety.Lookups, drains []record.Drain) (bool, error) {
 	for _, d := range drains {
-		health, err := look.Health(ctx, d.Backend, 0)
+		health, err := look.Health(ctx, router.Probe{Backend: d.Backend})
 		if err != nil || safety.Serves(health) {
 			return err == nil, err
 		}

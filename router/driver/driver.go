@@ -12,6 +12,10 @@ import (
 // ErrConflict is what Store.Write wraps when the object is not as it was read.
 var ErrConflict = errors.New("the object changed since it was read")
 
+// ErrPartialList is what Store.List wraps, beside the objects that it found, when it may not look
+// everywhere. The call goes on, and the error's Message becomes a warning.
+var ErrPartialList = errors.New("the list may be incomplete")
+
 // Config describes one router to the engine. Its function fields are optional.
 type Config[B any] struct {
 	// Provider is the provider's name, such as "istio". Records store it, so it must never change.
@@ -38,8 +42,8 @@ type Config[B any] struct {
 	// going to stable. live is nil if there is no such object yet. Whatever of live the result
 	// leaves out is removed, except for its marks.
 	Template func(ref diff.Ref, live *Object[B], want router.Traffic) (B, error)
-	// Derive returns target, which is New, with its subset or port filled in and all else as it
-	// was. The engine made it from source, one of the user's targets in the object named by in, and
+	// Derive returns target, which is New, with its subset or port filled in, with Undefined set if
+	// the View lacks that subset, and with all else as it was. The engine made it from source, one of the user's targets in the object named by in, and
 	// gave it source's port unless the caller chose one. Destinations.Add has been asked for its
 	// backend. Derive is not called for a port that the caller chose, unless the target is a subset.
 	Derive func(ctx context.Context, view *View[B], in diff.Ref, source, target Target) (Target, error)
@@ -55,6 +59,10 @@ type Config[B any] struct {
 	// Without either, every backend is router.Unknown. The answer for a backend is kept, whatever
 	// Probe.Percent was, until the call writes something other than routes.
 	Check func(ctx context.Context, probe router.Probe, live bool) (router.Health, error)
+	// Resolve says what a backend's Service selects, as the View shows it. With it, the engine knows
+	// which pods each target reaches, before and after each write. A subset that it asks for then keeps
+	// the other labels of the one that it stands in for. Without it, Services are known only by Check.
+	Resolve func(ctx context.Context, view *View[B], service string) (Service, error)
 	// MissingHint names the setting that would create a missing backend.
 	MissingHint string
 	// Prove looks the owner up where objects of a kind are stored. Without it, no owner
@@ -65,6 +73,15 @@ type Config[B any] struct {
 	Lock func(ctx context.Context, refs []diff.Ref) (unlock func(), err error)
 	// Forget is called once Finalize is Done, so that the Store can drop what it remembers.
 	Forget func()
+}
+
+// Service is what Config.Resolve says of a Service.
+type Service struct {
+	// Missing is set if it does not exist.
+	Missing bool
+	// Selector is the labels of its pods, and UserSelector is those without our pins and revisions.
+	// They are empty if it has no selector, or if that cannot be read.
+	Selector, UserSelector map[string]string
 }
 
 // Selection names an object whose routes are shifted.
@@ -94,6 +111,8 @@ type Limits struct {
 	MaxWeight, MaxTotal int64
 	// LoneTakesAll means that a route's only target gets all traffic, even at weight 0.
 	LoneTakesAll bool
+	// PrefixBySegment means that the path prefix /api matches /api/v2, and not /apiv2.
+	PrefixBySegment bool
 	// Unversioned means that an object's marks and content cannot be written in one
 	// conditional step. The engine then writes a record of both states first.
 	Unversioned bool
@@ -175,7 +194,8 @@ type Need struct {
 	// Want is nil during Finalize.
 	Want *router.Traffic
 	// Backends are stable and the canaries, less any whose Service may not select its new revision
-	// yet. One with Pin and no Revision asks for its Service's selector to be restored.
+	// yet. One with Pin and no Revision asks for its Service's selector to be restored. A subset is
+	// listed once for each set of labels that the routes need, with those labels as its Revision.
 	Backends []router.Backend
 }
 

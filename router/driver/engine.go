@@ -103,7 +103,7 @@ func (e *engine[B]) run(ctx context.Context, g goal) (router.Result, error) {
 	if err == nil && result.Done && g.mode != modeApply && e.config.Forget != nil {
 		e.config.Forget()
 	}
-	result.Changes, result.Drift = c.changes, c.drift
+	result.Changes, result.Drift, result.Warnings = c.changes, c.drift, c.warnings
 	e.announce(ctx, router.Event{Want: g.traffic, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
 	return result, err
 }
@@ -150,6 +150,10 @@ func (e *engine[B]) layer(kind string) int {
 		}
 	}
 	return 0
+}
+
+func (e *engine[B]) writesKind(kind string) bool {
+	return slices.ContainsFunc(e.config.Kinds, func(k Kind) bool { return k.Name == kind })
 }
 
 func (e *engine[B]) holdsRoutes(kind string) bool { return e.layer(kind) == 0 }

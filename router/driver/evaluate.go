@@ -18,6 +18,10 @@ type evaluation[B any] struct {
 	// rejected is a gateway's refusal of the routes as they were read. It is reported only once
 	// nothing is left to write, since a write may be the cure.
 	rejected error
+	// all is every write that was built, in this batch or for a later one.
+	all []write[B]
+	// needed names the destinations that must exist.
+	needed []neededObject[B]
 }
 
 // evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
@@ -39,7 +43,13 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	if err != nil {
 		return evaluation[B]{}, err
 	}
-	next := evaluation[B]{batch: nextBatch(writes), waits: append(waits, drains...), rejected: decided.status.rejected}
+	next := evaluation[B]{
+		batch: nextBatch(writes), all: writes, waits: append(waits, drains...), rejected: decided.status.rejected, needed: decided.destinations.needed,
+	}
+	if snap.goal.wayOut != nil {
+		next.batch = wayOutBatch(snap, decided, next.batch)
+		return next, nil
+	}
 
 	// A route object that does not exist yet is waiting for its destinations, and all else waits for it.
 	routesPending := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.live == nil })
@@ -47,12 +57,13 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	case routesPending && (len(next.batch) == 0 || next.batch[0].phase == afterRoutes):
 		next.batch = nil
 		return next, nil
-	case len(next.batch) > 0:
-		next.lastBatch = len(next.batch) == len(writes) && onlyWeights(writes) && nothingFollowsWeights(snap, decided)
-		if next.lastBatch {
-			next.waits = append(next.waits, backendWaits(snap, decided)...)
-		}
+	case len(next.batch) == len(writes) && len(writes) > 0 && onlyWeights(writes) && nothingFollowsWeights(snap, decided):
+		next.lastBatch, next.waits = true, append(next.waits, backendWaits(snap, decided)...)
 		return next, nil
+	case len(next.batch) > 0:
+		announcements, err := compare(snap, buildAnnouncements(snap, next.batch))
+		next.batch = append(announcements, next.batch...)
+		return next, err
 	}
 
 	// Everything that is wanted is in place, so what is no longer wanted may go.
@@ -68,7 +79,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 // nothingFollowsWeights reports whether a change of weights leaves no status to read and nothing to
 // remove. That spares the most common write a second evaluation.
 func nothingFollowsWeights[B any](snap *snapshot[B], decided decisions[B]) bool {
-	if snap.config.Status != nil || snap.goal.dryRun {
+	if snap.config.Status != nil || snap.config.Limits.Unversioned || snap.goal.dryRun {
 		return false
 	}
 	for _, o := range snap.routeObjects {
@@ -84,10 +95,20 @@ func nothingFollowsWeights[B any](snap *snapshot[B], decided decisions[B]) bool 
 	return true
 }
 
-// report turns the last evaluation into the call's result.
-func report[B any](snap *snapshot[B], last evaluation[B]) (router.Result, error) {
+// report turns the last evaluation into the call's result. It is Done only if the live objects agree.
+func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (result router.Result, err error) {
 	if last.rejected != nil {
 		return router.Result{}, last.rejected
 	}
-	return wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, MissingHint: snap.config.MissingHint}), nil
+	result = wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, MissingHint: snap.config.MissingHint})
+	if snap.goal.mode != modeApply || snap.goal.dryRun {
+		return result, nil
+	}
+	if result.Done {
+		if err := checkDone(ctx, snap, last.needed); err != nil {
+			return router.Result{}, err
+		}
+	}
+	result.Warnings, err = selectorWarnings(ctx, snap)
+	return result, err
 }

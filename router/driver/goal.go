@@ -31,10 +31,14 @@ type goal struct {
 	dryRun bool
 	// sweep is set when the owner is gone, and with it whatever else routed to its Services.
 	sweep bool
+	// divertOnly is the option of that name.
+	divertOnly bool
+	// wayOut is set once something has failed, for an evaluation of one route object alone.
+	wayOut *wayOut
 }
 
 func applyGoal(want *router.Traffic, options router.Options) goal {
-	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers}
+	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers, divertOnly: options.DivertOnly}
 }
 
 func finalizeGoal(options router.Options) goal {

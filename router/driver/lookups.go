@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -21,6 +22,8 @@ type lookups[B any] struct {
 	view   *View[B]
 	// assumeReady is set once a plan has nothing left to wait for but pods.
 	assumeReady bool
+	// tolerant takes a canary whose readiness cannot be read for one that may keep what it has.
+	tolerant bool
 
 	health     []knownHealth
 	references []safety.Reference
@@ -30,6 +33,7 @@ type lookups[B any] struct {
 
 type knownHealth struct {
 	backend router.Backend
+	port    int32
 	health  router.Health
 }
 
@@ -39,13 +43,18 @@ func (l *lookups[B]) forgetHealth() { l.health = nil }
 
 func (l *lookups[B]) forgetReferences() { l.references = nil }
 
-func (l *lookups[B]) Health(ctx context.Context, backend router.Backend, percent float64) (router.Health, error) {
+func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Health, error) {
+	backend := probe.Backend
 	for _, known := range l.health {
-		if known.backend.Equal(backend) {
+		if known.port == probe.Port && known.backend.Equal(backend) {
 			return known.health, nil
 		}
 	}
-	health, err := l.probe(ctx, router.Probe{Namespace: l.config.Namespace, Backend: backend, Percent: percent})
+	probe.Namespace = l.config.Namespace
+	health, err := l.probe(ctx, probe)
+	if err != nil && l.tolerant && !l.isStable(backend) {
+		health, err = router.Limited, nil
+	}
 	if err != nil {
 		if _, typed := errors.AsType[*router.Error](err); typed {
 			return "", err
@@ -54,10 +63,25 @@ func (l *lookups[B]) Health(ctx context.Context, backend router.Backend, percent
 	}
 	switch health {
 	case router.Ready, router.Limited, router.Empty, router.Missing, router.Unknown:
-		l.health = append(l.health, knownHealth{backend, health})
+		l.health = append(l.health, knownHealth{backend, probe.Port, health})
 		return health, nil
 	}
 	return "", &router.Error{Kind: router.ErrInvalid, Field: "Settings.Readiness", Message: fmt.Sprintf("%q is not a Health", health)}
+}
+
+func (l *lookups[B]) isStable(backend router.Backend) bool {
+	stable := l.view.want.Stable
+	return backend.Service == stable.Service && !pool.Disjoint(backend.Revision, stable.Revision)
+}
+
+// hasReadyPods is for selecting routes, which must come out the same in a plan and under Force. It
+// is false where the caller has replaced the provider's readiness, which may be for want of a right.
+func (l *lookups[B]) hasReadyPods(ctx context.Context, backend router.Backend) (bool, error) {
+	if l.config.Check == nil || l.config.Settings.Readiness != nil {
+		return false, nil
+	}
+	health, err := l.config.Check(ctx, router.Probe{Namespace: l.config.Namespace, Backend: backend}, l.view.mode.live)
+	return health == router.Ready, err
 }
 
 // probe asks the caller's Readiness if there is one, and otherwise the provider's.

@@ -27,7 +27,7 @@ func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
 		if !e.holdsRoutes(ref.Kind) {
 			continue
 		}
-		o, err := readRouteObject(ctx, view, foundObject{ref: ref}, pool.Wanted{Limits: e.config.Limits.forPool()})
+		o, err := readRouteObject(ctx, view, nil, foundObject{ref: ref}, pool.Wanted{Limits: e.config.Limits.forPool()})
 		if err != nil {
 			return router.Observation{}, err
 		}
@@ -49,7 +49,7 @@ func observedRefs[B any](ctx context.Context, view *View[B]) ([]diff.Ref, error)
 		}
 		if mine := claims.Original(); mine != nil {
 			for _, related := range mine.Related {
-				if view.engine.holdsRoutes(related.Kind) {
+				if view.engine.writesKind(related.Kind) && view.engine.holdsRoutes(related.Kind) {
 					refs = pool.AppendNew(refs, related)
 				}
 			}

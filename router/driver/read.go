@@ -21,7 +21,7 @@ type snapshot[B any] struct {
 	view   *View[B]
 	goal   goal
 	timer  wait.Timer
-	// afterWrite is set if the call has written something already.
+	// afterWrite is set if the call has already written more than records.
 	afterWrite bool
 
 	// routeObjects are the configured ones, and then those to hand back.
@@ -31,52 +31,26 @@ type snapshot[B any] struct {
 	backends     pool.Backends
 }
 
-// routeObject is an object that holds routes, such as a VirtualService.
-type routeObject[B any] struct {
-	ref diff.Ref
-	// live is nil for an object that is yet to be generated.
-	live   *Object[B]
-	claims record.Claims
-	// selection is nil for an object that is being handed back.
-	selection *Selection
-
-	// liveRoutes are all of the live object's, and reading says which of them are ours.
-	liveRoutes []Route
-	reading    pool.Reading
-	// copyTargets get requests through our generated routes. targets adds those in the pools.
-	copyTargets, targets []pool.Target
-
-	// base is what edits are made to: the live object, or what its template gives. baseRoutes are
-	// all of its routes, and managed are those to edit.
-	base       *Object[B]
-	baseRoutes []Route
-	managed    []*pool.Managed
-}
-
-func (o *routeObject[B]) configured() bool { return o.selection != nil }
-
-func (o *routeObject[B]) generated() bool { return o.base != o.live }
-
 // read finds the configured objects and every other that bears our mark, and undoes our edits on a copy.
-func read[B any](ctx context.Context, view *View[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
-	config := &view.engine.config
-	routeObjects, destinations, err := findObjects(ctx, view, g)
+func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
+	find := findObjects[B]
+	if g.wayOut != nil {
+		find = findOneObject[B]
+	}
+	routeObjects, destinations, err := find(ctx, view, g)
 	if err != nil {
 		return nil, err
 	}
-	wanted := pool.Wanted{
-		Traffic: g.traffic, Backends: record.Backends(g.traffic),
-		Namespace: config.Namespace, Aliases: config.Settings.Aliases, Limits: config.Limits.forPool(),
-	}
-	for _, d := range destinations {
-		wanted.Parts = append(wanted.Parts, view.claims(d.Ref).Mine.GetParts()...)
+	wanted, err := readWanted(ctx, view, g, routeObjects, destinations)
+	if err != nil {
+		return nil, err
 	}
 	snap := &snapshot[B]{
-		config: config, view: view, goal: g, timer: timer, afterWrite: afterWrite,
+		config: &view.engine.config, view: view, goal: g, timer: timer, afterWrite: afterWrite,
 		destinations: destinations, backends: pool.NewBackends(wanted),
 	}
 	for _, found := range routeObjects {
-		o, err := readRouteObject(ctx, view, found, wanted)
+		o, err := readRouteObject(ctx, view, look, found, wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -89,15 +63,54 @@ func read[B any](ctx context.Context, view *View[B], g goal, timer wait.Timer, a
 		if o.generated() {
 			snap.backends.AddRoutes(o.reading.Managed)
 		}
+		snap.backends.SetAsideReplaced(o.managed)
 		snap.backends.AddTargets(o.copyTargets)
 	}
 	return snap, nil
 }
 
+// readWanted adds to the Traffic what it takes to say which of its backends a target leads to.
+func readWanted[B any](ctx context.Context, view *View[B], g goal, routeObjects []foundObject, destinations []*Object[B]) (pool.Wanted, error) {
+	config := &view.engine.config
+	wanted := pool.Wanted{
+		Traffic: g.traffic, Backends: record.Backends(g.traffic),
+		Namespace: config.Namespace, Aliases: config.Settings.Aliases, Limits: config.Limits.forPool(),
+	}
+	for _, d := range destinations {
+		wanted.Parts = append(wanted.Parts, view.claims(d.Ref).Mine.GetParts()...)
+	}
+	records := make([]*record.Record, 0, 4)
+	for _, found := range routeObjects {
+		if mine := view.claims(found.ref).Mine; mine != nil {
+			records = append(records, mine)
+		}
+	}
+	for _, b := range wanted.Backends {
+		_, known := wanted.Services[b.Service]
+		pinned := slices.ContainsFunc(wanted.Parts, func(part record.Part) bool { return part.IsPin() && part.Backend.Service == b.Service })
+		if matters := wanted.Limits.HasSubsets && (len(b.Revision) > 0 || pinned); known || !matters || config.Resolve == nil {
+			continue
+		}
+		service, err := view.service(ctx, b.Service)
+		if err != nil {
+			return wanted, err
+		}
+		if wanted.Services == nil {
+			wanted.Services = map[string]pool.Selectors{}
+		}
+		wanted.Services[b.Service] = pool.Selectors{Now: service.Selector, Users: service.UserSelector}
+	}
+	return wanted.WithRecords(records), nil
+}
+
 // foundObject is a route object whose routes have not been read yet.
 type foundObject struct {
-	ref       diff.Ref
-	selection *Selection
+	ref diff.Ref
+	// inConfig is its entry in the config, if it has one. shift is set if its routes are to be shifted.
+	inConfig *Selection
+	shift    bool
+	// recordedOnly shifts just the routes that we have edited before.
+	recordedOnly bool
 }
 
 // findObjects starts from the config and follows the records, which name each other. A full read
@@ -111,8 +124,8 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 	for i := 0; i < len(refs); i++ { // refs grows as records name more
 		found := foundObject{ref: refs[i]}
 		inConfig := i < len(e.config.Objects)
-		if inConfig && g.mode == modeApply {
-			found.selection = &e.config.Objects[i]
+		if inConfig {
+			found.inConfig, found.shift = &e.config.Objects[i], g.mode == modeApply
 		}
 		object, claims, err := getClaimed(ctx, view, g, found.ref)
 		switch {
@@ -129,7 +142,9 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 					Message: fmt.Sprintf("it was claimed for backends in %q; Finalize with that namespace first", mine.Namespace)}
 			}
 			for _, related := range mine.Related {
-				refs = pool.AppendNew(refs, related)
+				if e.writesKind(related.Kind) {
+					refs = pool.AppendNew(refs, related)
+				}
 			}
 		}
 		if e.holdsRoutes(found.ref.Kind) {
@@ -172,46 +187,4 @@ func getClaimed[B any](ctx context.Context, view *View[B], g goal, ref diff.Ref)
 	}
 	claims, err := view.readClaims(ref)
 	return object, claims, err
-}
-
-// readRouteObject tells our edits from the user's, and selects the routes to shift.
-func readRouteObject[B any](ctx context.Context, view *View[B], found foundObject, wanted pool.Wanted) (o *routeObject[B], err error) {
-	config, ref := &view.engine.config, found.ref
-	o = &routeObject[B]{ref: ref, live: view.loaded(ref), claims: view.claims(ref), selection: found.selection}
-	hasTemplate := o.configured() && o.selection.Generate
-	if hasTemplate && view.Created(ref) && len(o.claims.Others) > 0 {
-		return nil, pool.OwnedBy(ref, o.claims.Others[0], "it is generated")
-	}
-	generates := hasTemplate && view.Generates(ref)
-	if o.live == nil && !generates {
-		return nil, &router.Error{Kind: router.ErrNoRoute, Object: ref, Message: "it does not exist"}
-	}
-	if o.live != nil {
-		if o.liveRoutes, err = config.Dialect.Routes(ctx, view, o.live); err != nil {
-			return nil, err
-		}
-		var selection *pool.Selection
-		if o.configured() {
-			selection = &pool.Selection{Names: o.selection.Routes, Generated: generates}
-		}
-		object := pool.Object{Ref: ref, Routes: poolRoutes(o.liveRoutes), Marks: o.live.Marks, Claims: o.claims, ClaimID: view.engine.identity.ID}
-		if o.reading, err = pool.Read(object, selection, wanted); err != nil {
-			return nil, err
-		}
-		o.copyTargets = pool.CopyTargets(o.reading.Copies, o.claims.Mine, wanted)
-		o.targets = append(slices.Clip(o.copyTargets), pool.LiveTargets(o.reading.Managed, wanted.Limits)...)
-	}
-	if !generates {
-		o.base, o.baseRoutes, o.managed = o.live, o.liveRoutes, o.reading.Managed
-		return o, nil
-	}
-	o.base = &Object[B]{Ref: ref}
-	if o.base.Body, err = config.Template(ref, o.live, *wanted.Traffic); err != nil {
-		return nil, err
-	}
-	if o.baseRoutes, err = config.Dialect.Routes(ctx, view, o.base); err != nil {
-		return nil, err
-	}
-	o.managed, err = pool.ReadTemplate(ref, poolRoutes(o.baseRoutes), o.selection.Routes, o.reading.Managed, wanted)
-	return o, err
 }

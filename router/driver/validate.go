@@ -39,6 +39,10 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 		if needed&e.config.Limits.Lacks != 0 {
 			return lacks(fmt.Sprintf("Canaries[%d]", i), needed)
 		}
+		if _, taken := canary.ResponseHeaders.Add["set-cookie"]; taken && want.Sticky != nil {
+			return &router.Error{Kind: router.ErrUnsupported, Field: fmt.Sprintf("Canaries[%d].ResponseHeaders.Add", i),
+				Message: "Sticky adds set-cookie too, and a route can add only one value for a header"}
+		}
 		if err := e.checkStep(i, "Percent", canary.Percent); err != nil {
 			return err
 		}
@@ -49,7 +53,7 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 		}
 	}
 	// Conditions can fail to combine whatever the routes are.
-	if _, err := match.Classes(want.Canaries, want.Sticky, record.Backends(&want)); err != nil {
+	if _, err := match.Classes(want.Canaries, want.Sticky, record.Backends(&want), e.config.Limits.forPool().Paths); err != nil {
 		return err
 	}
 	if e.config.Validate != nil {

@@ -2,10 +2,12 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -21,6 +23,8 @@ type View[B any] struct {
 	want    *router.Traffic
 	entries map[diff.Ref]*viewEntry[B]
 	lists   map[Query][]diff.Ref
+
+	warnings []router.Warning
 }
 
 // viewEntry is an object, or the knowledge that there is none.
@@ -30,6 +34,8 @@ type viewEntry[B any] struct {
 	baseline diff.Baseline[B]
 	// created is set if this call created it, so that no list has it.
 	created bool
+	// sent is what this call last wrote, if it has written the object.
+	sent *Object[B]
 
 	// The claims are decoded on first use.
 	decoded   bool
@@ -74,9 +80,41 @@ func (v *View[B]) remember(ref diff.Ref, object *Object[B], created bool) error 
 }
 
 // put shows a write of the call's. The object is nil after a deletion.
-func (v *View[B]) put(ref diff.Ref, object *Object[B]) error {
+func (v *View[B]) put(ref diff.Ref, sent, object *Object[B]) error {
 	before := v.entries[ref]
-	return v.remember(ref, object, before == nil || before.object == nil || before.created)
+	if err := v.remember(ref, object, before == nil || before.object == nil || before.created); err != nil {
+		return err
+	}
+	v.entries[ref].sent = sent
+	return nil
+}
+
+// wrote reports whether the call has created or updated an object through this View.
+func (v *View[B]) wrote(ref diff.Ref) bool {
+	return v.entries[ref] != nil && v.entries[ref].sent != nil
+}
+
+// suppose shows a write that has not been made, until undo is called.
+func (v *View[B]) suppose(ref diff.Ref, object *Object[B]) (undo func()) {
+	before := v.entries[ref]
+	v.entries[ref] = &viewEntry[B]{object: object, created: before == nil || before.object == nil || before.created}
+	return func() {
+		v.entries[ref] = before
+		if before == nil {
+			delete(v.entries, ref)
+		}
+	}
+}
+
+// Warn adds a warning to the call's result, unless it has it already.
+func (v *View[B]) Warn(warning router.Warning) { v.warnings = pool.AppendNew(v.warnings, warning) }
+
+// service resolves a backend's Service. Without Config.Resolve, nothing is known of it.
+func (v *View[B]) service(ctx context.Context, name string) (Service, error) {
+	if v.engine.config.Resolve == nil {
+		return Service{}, nil
+	}
+	return v.engine.config.Resolve(ctx, v, name)
 }
 
 // List returns the objects of a kind, oldest first. An empty namespace means all.
@@ -112,7 +150,9 @@ func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
 		return refs, nil
 	}
 	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live)
-	if err != nil {
+	if partial, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, ErrPartialList) {
+		v.Warn(router.Warning{Kind: router.WarningCannotRead, Message: partial.Message})
+	} else if err != nil {
 		return nil, err
 	}
 	refs := make([]diff.Ref, len(objects))
@@ -155,6 +195,8 @@ func (v *View[B]) claims(ref diff.Ref) record.Claims {
 // Claimant is another router's claim on an object.
 type Claimant struct {
 	Owner ownership.Owner
+	// Router is its Settings.Name, or that name's default.
+	Router string
 	// Sibling is set for another router of our own owner.
 	Sibling bool
 	Parts   []Part
@@ -164,7 +206,7 @@ type Claimant struct {
 func (v *View[B]) Claims(ref diff.Ref) (mine []Part, others []Claimant) {
 	claims := v.claims(ref)
 	for _, other := range claims.Others {
-		others = append(others, Claimant{other.Owner, v.engine.identity.Owner.Is(other.Owner), publicParts(other.Parts)})
+		others = append(others, Claimant{Owner: other.Owner, Router: other.Router, Sibling: v.engine.identity.Owner.Is(other.Owner), Parts: publicParts(other.Parts)})
 	}
 	return publicParts(claims.Mine.GetParts()), others
 }

@@ -116,14 +116,14 @@ func aChangedNamespaceIsRefused(w *World, m Mesh) {
 }
 
 // withFullStable returns a router to which the Service web has no capacity for more traffic.
-func (w *World) withFullStable(m Mesh) router.Router {
+func (w *World) withFullStable(m Mesh, noDivert bool) router.Router {
 	readiness := router.ReadinessFunc(func(ctx context.Context, probe router.Probe) (router.Health, error) {
 		if probe.Backend.Service == "web" {
 			return router.Limited, nil
 		}
 		return w.Cluster.Readiness().Check(ctx, probe)
 	})
-	return w.Router(m, func(s *Setup) { s.Settings.Readiness = readiness })
+	return w.Router(m, func(s *Setup) { s.Settings.Readiness, s.Settings.NoDivert = readiness, noDivert })
 }
 
 // The new canary gets more than was asked for, since the old one has no pods to serve the rest.
@@ -133,7 +133,7 @@ func aShareThatStableCannotTakeGoesToAWantedCanary(w *World, m Mesh) {
 	w.Scale("v2", 0)
 	want := Hosts(10)
 	want.Canaries[0].Service = "legacy"
-	w.Try(w.withFullStable(m), want, router.ReasonNotReady)
+	w.Try(w.withFullStable(m, false), want, router.ReasonNotReady)
 	w.Expect("old=40 v1=60")
 
 	w.Shift(w.Router(m), want)
@@ -145,10 +145,10 @@ func aShareThatNobodyCanTakeStaysWhereItIs(w *World, m Mesh) {
 	plain(w, m, "web")
 	w.Shift(w.Router(m), Hosts(40))
 	w.Scale("v2", 0)
-	w.Try(w.withFullStable(m), Hosts(0), router.ReasonNotReady)
+	w.Try(w.withFullStable(m, true), Hosts(0), router.ReasonNotReady)
 	w.Expect(Nobody + "=40 v1=60")
 
-	w.Shift(w.Router(m), Hosts(0))
+	w.Shift(w.withFullStable(m, false), Hosts(0))
 	w.Expect("v1=100")
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -17,7 +18,7 @@ func weightScenarios() []func(*World, Mesh) {
 		everyRouteToStableShifts, onlyNamedRoutesShift, selectingNothingIsAnError, usersEditsInMidRolloutSurvive,
 		aChangedTotalIsTheUsers, aChangedMatchIsStillOurRoute, wipedRoutesAreRestoredOnce, aLostRecordIsWorkedOutAgain,
 		withoutARecordFinalizeGivesThePoolToStable, pingAndPongShiftTheSameRoutes, aliasesCountAsStable, badInputWritesNothing,
-		twinRoutesAreAnError, aDroppedObjectIsReleased, keepLeavesTheRouting, planIsWhatApplyDoes, observeKeepsAskedApart,
+		aDroppedObjectIsReleased, keepLeavesTheRouting, planIsWhatApplyDoes, observeKeepsAskedApart,
 	}
 }
 
@@ -174,7 +175,8 @@ func wipedRoutesAreRestoredOnce(w *World, m Mesh) {
 	w.Shift(w.Router(m), Clones("v1", "v2", 10))
 	plain(w, m, "shared")
 	result = w.Shift(w.Router(m), Clones("v1", "v2", 10))
-	w.Check(len(result.Changes) == 1 && len(result.Drift) == 1, "after a replacement: %+v", result)
+	edits := slices.DeleteFunc(slices.Clone(result.Changes), func(step diff.Step) bool { return len(step.Changes) == 0 })
+	w.Check(len(edits) == 1 && len(result.Drift) == 1, "after a replacement: %+v", result)
 	w.Restores(w.Router(m), before)
 }
 
@@ -255,11 +257,6 @@ func badInputWritesNothing(w *World, m Mesh) {
 		w.Check(strings.HasPrefix(err.Field, bad.field), "%v does not name %s", &err, bad.field)
 	}
 	w.Refuses(w.Router(m), Hosts(0.001), router.ErrUnsupported, "Percent")
-}
-
-func twinRoutesAreAnError(w *World, m Mesh) {
-	w.Create(m.Object("web", m.Rule("", "/foo", "web"), m.Rule("", "/foo", "web")))
-	w.Refuses(w.Router(m), Hosts(10), router.ErrInvalid, "name")
 }
 
 func aDroppedObjectIsReleased(w *World, m Mesh) {

@@ -1,0 +1,283 @@
+package driver
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/gate"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// This file shows the gate what the objects say, before and after each write. It uses nothing that
+// decide or build has worked out.
+
+func gateRefusal(ref diff.Ref, problem string) error {
+	return &router.Error{Kind: router.ErrRejected, Object: ref, Message: "the library's final check failed: " + problem}
+}
+
+// checkBatch refuses a batch if any one of its writes would move requests from pods that serve to
+// none, or take away a destination that a route names.
+func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], batch []write[B]) error {
+	if snap.goal.force || snap.goal.dryRun {
+		return nil
+	}
+	r := &resolver[B]{snap: snap, look: look}
+	var undo []func()
+	defer func() {
+		for _, f := range slices.Backward(undo) {
+			f()
+		}
+	}()
+	for _, w := range batch {
+		ref := w.step.Object
+		// A new object has no requests to move, and a record moves none.
+		if snap.view.loaded(ref) == nil || w.after != nil && len(w.step.Changes) == 0 {
+			continue
+		}
+		affected, err := r.affectedBy(ctx, w)
+		if err != nil {
+			return err
+		}
+		before, err := r.routes(ctx, affected)
+		if err != nil {
+			return err
+		}
+		undo = append(undo, snap.view.suppose(ref, w.after))
+		after, err := r.routes(ctx, affected)
+		if err != nil {
+			return err
+		}
+		if problem := gate.Check(before, after, roundingOf(snap.config.Limits)); problem != "" {
+			return gateRefusal(ref, problem)
+		}
+	}
+	return nil
+}
+
+// roundingOf returns the fraction by which the weights that a provider allows may miss a split.
+func roundingOf(limits Limits) float64 {
+	if limits.MaxTotal > 0 || limits.MaxWeight > 0 && limits.MaxWeight < pool.Whole {
+		return 0.01
+	}
+	return 2.0 / pool.Whole
+}
+
+// resolver works out which pods the targets of routes reach.
+type resolver[B any] struct {
+	snap *snapshot[B]
+	look *lookups[B]
+	// live has our Services as they really are, while the View shows writes to destinations that have
+	// not been made. It is nil for a batch of routes.
+	live map[string]Service
+}
+
+// isOurs reports whether a Service is one that we route to, or have pinned or cloned.
+func (r *resolver[B]) isOurs(service string) bool {
+	return slices.ContainsFunc(r.snap.backends.All, func(b router.Backend) bool { return b.Service == service }) ||
+		slices.ContainsFunc(r.snap.backends.Wanted.Parts, func(part record.Part) bool { return part.Backend.Service == service })
+}
+
+// affectedBy returns the route objects whose requests a write could move.
+func (r *resolver[B]) affectedBy(ctx context.Context, w write[B]) (refs []diff.Ref, _ error) {
+	view := r.snap.view
+	if view.engine.holdsRoutes(w.step.Object.Kind) {
+		return []diff.Ref{w.step.Object}, nil
+	}
+	if r.live == nil {
+		r.live = map[string]Service{}
+		services := slices.Clone(r.snap.backends.Wanted.Backends)
+		for _, part := range r.snap.backends.Wanted.Parts {
+			services = append(services, part.Backend)
+		}
+		for _, b := range services {
+			service, err := view.service(ctx, b.Service)
+			if err != nil {
+				return nil, err
+			}
+			r.live[b.Service] = service
+		}
+	}
+	for _, o := range r.snap.routeObjects {
+		refs = append(refs, o.ref)
+	}
+	// Other people's routes are known if the write has called for a look at them.
+	for _, reference := range r.look.references {
+		if r.isOurs(reference.Target.Backend.Service) {
+			refs = pool.AppendNew(refs, reference.Object)
+		}
+	}
+	return refs, nil
+}
+
+// routes resolves the routes of objects, as the View shows them now.
+func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) (all []gate.Route, _ error) {
+	if r.snap.config.Dialect == nil {
+		return r.servicesAsRoutes(ctx)
+	}
+	for _, ref := range refs {
+		object := r.snap.view.loaded(ref)
+		if object == nil {
+			continue
+		}
+		routes, err := r.snap.config.Dialect.Routes(ctx, r.snap.view, object)
+		if err != nil {
+			return nil, err
+		}
+		families, repeats := r.familiesOf(ref), map[record.Digest]int{}
+		for _, route := range routes {
+			if !slices.ContainsFunc(route.Targets, func(t Target) bool { return r.isOurs(t.Backend.Service) }) && len(route.Mirrors) == 0 {
+				continue
+			}
+			resolved, judged := identify(ref, route, families, repeats)
+			if resolved.Targets, err = r.targets(ctx, route); err != nil {
+				return nil, err
+			}
+			if judged {
+				all = append(all, resolved)
+			}
+		}
+	}
+	return all, nil
+}
+
+// servicesAsRoutes stands in for the routes of a router that has none: each Service that exists has clients.
+func (r *resolver[B]) servicesAsRoutes(ctx context.Context) (all []gate.Route, _ error) {
+	for _, name := range slices.Sorted(maps.Keys(r.live)) {
+		target, err := r.target(ctx, Target{Backend: router.Backend{Service: name}}, 1)
+		if err != nil {
+			return nil, err
+		}
+		if !target.Gone {
+			all = append(all, gate.Route{ID: name, Name: "to Service " + name, Family: name, Targets: []gate.Target{target}})
+		}
+	}
+	return all, nil
+}
+
+// familiesOf returns what the names of the copies of each managed route begin with, by the route's key.
+func (r *resolver[B]) familiesOf(ref diff.Ref) map[record.Digest][]string {
+	families := map[record.Digest][]string{}
+	for _, o := range r.snap.routeObjects {
+		if o.ref == ref {
+			for _, m := range o.managed {
+				families[m.Route.Key()] = append(families[m.Route.Key()], m.CopyName(r.snap.view.engine.identity.ID, ""))
+			}
+		}
+	}
+	return families
+}
+
+// identify names a route for the gate. repeats counts the routes of each key so far. The copy for a
+// sticky cookie is not judged: its visitors are dealt again whenever a backend changes.
+func identify(ref diff.Ref, route Route, families map[record.Digest][]string, repeats map[record.Digest]int) (_ gate.Route, judged bool) {
+	key := pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
+	nth := repeats[key]
+	repeats[key]++
+	id := ref.String() + " " + strconv.FormatUint(uint64(key), 36) + " " + strconv.Itoa(nth)
+	out := gate.Route{ID: id, Name: route.String(), Family: id}
+	if family, class, generated := pool.SplitCopyName(route.Name); generated {
+		out.ID, out.Family, out.Generated = id+" "+strconv.FormatUint(route.Match, 36), ref.String()+family, true
+		return out, !strings.HasPrefix(class, "s")
+	}
+	if nth < len(families[key]) {
+		out.Family = ref.String() + families[key][nth]
+	}
+	return out, true
+}
+
+func (r *resolver[B]) targets(ctx context.Context, route Route) (targets []gate.Target, _ error) {
+	limits := r.snap.backends.Wanted.Limits
+	for _, t := range route.Targets {
+		target, err := r.target(ctx, t, limits.Effective(t.Weight, len(route.Targets)))
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, target)
+	}
+	// A mirror's destination must go on existing, but no response depends on its pods.
+	for _, mirror := range route.Mirrors {
+		target, err := r.target(ctx, mirror.Target, 0)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
+}
+
+// target resolves one target. Its pods are asked about only if it has weight.
+func (r *resolver[B]) target(ctx context.Context, t Target, weight int64) (out gate.Target, err error) {
+	name := t.Backend.Service
+	out = gate.Target{Name: poolTarget(t).Key(), Weight: weight}
+	if !r.isOurs(name) {
+		return out, nil
+	}
+	live, supposing := r.live[name]
+	now := live
+	if supposing {
+		if now, err = r.snap.view.service(ctx, name); err != nil {
+			return out, err
+		}
+	}
+	// What a template does to its own subsets is the caller's wish.
+	ourSubset := slices.ContainsFunc(r.snap.backends.Wanted.Parts, func(part record.Part) bool { return part.Subset != "" && part.NamedBy(name, t.Subset) })
+	out.Gone = t.Undefined && (r.live == nil || ourSubset) || now.Missing && !live.Missing
+	if out.Gone || t.Undefined || weight == 0 {
+		return out, nil
+	}
+	if !maps.Equal(now.Selector, live.Selector) {
+		out.Health, err = r.healthOnceRetargeted(ctx, t, live, now)
+		return out, err
+	}
+	out.Health, err = r.health(ctx, t)
+	return out, err
+}
+
+// health asks about a target's pods. A wanted backend is named as the caller named it, since their
+// Readiness may go by that.
+func (r *resolver[B]) health(ctx context.Context, t Target) (router.Health, error) {
+	wanted := r.snap.backends.Wanted
+	probe := router.Probe{Backend: poolTarget(t).Address(), Port: t.Backend.Port}
+	for _, b := range wanted.Backends {
+		if !wanted.Limits.Address(b).Equal(probe.Backend) {
+			continue
+		}
+		inPlace, err := selectsRevision(ctx, r.snap, b)
+		if err != nil {
+			return "", err
+		}
+		if inPlace {
+			probe.Backend = b
+		}
+		break
+	}
+	return r.look.Health(ctx, probe)
+}
+
+// healthOnceRetargeted asks about the pods that a target would reach if its Service had a new selector.
+func (r *resolver[B]) healthOnceRetargeted(ctx context.Context, t Target, live, next Service) (router.Health, error) {
+	subset := t.Backend.Revision
+	if pool.Disjoint(subset, next.Selector) {
+		return router.Empty, nil
+	}
+	if pool.Contains(live.Selector, next.Selector) {
+		return "", nil // It selects all that it did, so it cannot have fewer pods.
+	}
+	pods := router.Backend{Service: t.Backend.Service, Pin: true, Revision: maps.Clone(next.Selector)}
+	maps.DeleteFunc(pods.Revision, func(key, value string) bool { return next.UserSelector[key] == value && live.Selector[key] == value })
+	for _, b := range r.snap.backends.Wanted.Backends {
+		if b.Service == pods.Service && (b.Pin || b.CloneOf != "") && maps.Equal(pool.Merged(next.UserSelector, b.Revision), next.Selector) && len(b.Revision) > 0 {
+			pods = b
+		}
+	}
+	if len(subset) > 0 {
+		pods.Revision = pool.Merged(pods.Revision, subset)
+	}
+	return r.look.Health(ctx, router.Probe{Backend: pods, Port: t.Backend.Port})
+}

@@ -1,0 +1,83 @@
+package driver
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Two things would have every call write: a server that changes what it is sent, and a hook that
+// builds something else each time. The first is learnt and left alone, and the second is refused.
+
+// withoutServerChanges returns the desired object and its changes, unless all that they would do is
+// undo the server's own. The object then keeps its live content, and its record says why.
+func withoutServerChanges[B any](view *View[B], object desired[B], changes []diff.Change) (desired[B], []diff.Change) {
+	mine := view.claims(object.ref).Original()
+	if mine == nil || object.record == nil {
+		return object, changes
+	}
+	known := mine.ServerChanges
+	if len(changes) > 0 && (known != 0 || view.wrote(object.ref)) {
+		if digest := changesDigest(changes); digest == known || undoesServerChanges(view.entries[object.ref], changes) {
+			known, object.body, changes = digest, view.loaded(object.ref).Body, nil
+		}
+	}
+	if known == 0 {
+		return object, changes
+	}
+	withKnown := func(r *record.Record) *record.Record {
+		if r == nil {
+			return nil
+		}
+		r = new(*r)
+		r.ServerChanges = known
+		return r
+	}
+	object.record, object.trimmed = withKnown(object.record), withKnown(object.trimmed)
+	return object, changes
+}
+
+// undoesServerChanges reports whether every change would put back what this call has just sent.
+func undoesServerChanges[B any](entry *viewEntry[B], changes []diff.Change) bool {
+	if entry.sent == nil {
+		return false
+	}
+	toSent, err := entry.baseline.Compare(entry.sent.Body, diff.AllPresent())
+	return err == nil && !slices.ContainsFunc(changes, func(change diff.Change) bool {
+		return !slices.ContainsFunc(toSent, func(other diff.Change) bool { return reflect.DeepEqual(change, other) })
+	})
+}
+
+func changesDigest(changes []diff.Change) record.Digest {
+	h := jsontree.Seed
+	for _, change := range changes {
+		h = h.Text(change.Path).Value(change.Old).Text(">").Value(change.New)
+	}
+	return record.DigestOf(h)
+}
+
+// mayNeverSettle reports whether the writes change an object that comes from a template, or one whose
+// content this call has changed already. Only then is a second evaluation worth its cost.
+func mayNeverSettle[B any](writes []write[B], made diff.Plan) bool {
+	return slices.ContainsFunc(writes, func(w write[B]) bool {
+		again := slices.ContainsFunc(made, func(step diff.Step) bool { return step.Object == w.step.Object && len(step.Changes) > 0 })
+		return len(w.step.Changes) > 0 && (w.fromTemplate || again)
+	})
+}
+
+// checkRepeatable refuses writes that two evaluations of one snapshot disagree on.
+func checkRepeatable[B any](first, second []write[B]) error {
+	for _, w := range first {
+		repeated := slices.ContainsFunc(second, func(other write[B]) bool {
+			return other.step.Object == w.step.Object && changesDigest(other.step.Changes) == changesDigest(w.step.Changes)
+		})
+		if !repeated {
+			return &router.Error{Kind: router.ErrInvalid, Object: w.step.Object, Message: "the desired state keeps changing; a hook must give the same result every time"}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/internal/safety"
+	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// claimSupport decides how a needed object is owned, and since when each of its parts has been settling.
+func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], usage safety.Usage, routeClaims []claim, s Support[B]) (n neededObject[B], waits []wait.Wait, _ error) {
+	live, err := snap.view.Get(ctx, s.Ref)
+	if err != nil {
+		return n, nil, err
+	}
+	if live != nil && live.Deleting && s.Generate {
+		return n, nil, &router.Error{Kind: router.ErrRetry, Object: s.Ref, Message: "it is being deleted"}
+	}
+	n.support = s
+	n.claim, err = decideClaim(ctx, snap, look, claimRequest{
+		ref: s.Ref, generate: s.Generate, shared: s.Shared,
+		outlived: func() (bool, error) { return outlived(ctx, snap, look, routeClaims, s.Parts) },
+	})
+	if err != nil {
+		return n, nil, err
+	}
+	claims := snap.view.claims(s.Ref)
+	n.parts = slices.Clone(claims.Mine.GetParts())
+	for i := range s.Parts {
+		part := recordPart(s.Parts[i])
+		at := slices.IndexFunc(n.parts, part.SamePlace)
+		if at < 0 {
+			at, n.parts = len(n.parts), append(n.parts, record.Part{})
+		}
+		alreadyOurs, changed := n.parts[at].Backend.Equal(part.Backend), slices.Contains(s.Changed, i)
+		switch {
+		case changed && snap.timer.Settle > 0:
+			part.Since = snap.timer.Start()
+		case changed:
+		case alreadyOurs:
+			part.Since = n.parts[at].Since
+		default:
+			part.Since = writtenByOthers(claims, part)
+		}
+		if snap.timer.IsAhead(part.Since) {
+			part.Since = correctedStart(snap, usage, part)
+		}
+		n.revived = n.revived || alreadyOurs && !snap.view.wrote(s.Ref) && wasGivenUp(snap, part)
+		if changed && alreadyOurs {
+			n.drift = fmt.Sprintf("what we made for %s was changed or removed", part.Backend)
+		}
+		n.parts[at] = part
+		if remaining := snap.timer.Remaining(part.Since); remaining > 0 && !hasSettled(usage, part) {
+			waits = append(waits, wait.Settling(part.Backend, remaining))
+		}
+	}
+	return n, waits, nil
+}
+
+// correctedStart replaces a time that is ahead of our clock. A part that has yet to get the traffic
+// that is wanted for it settles from now. Any other has nothing left to wait for.
+func correctedStart[B any](snap *snapshot[B], usage safety.Usage, part record.Part) int64 {
+	wanted := snap.backends.Wanted
+	if !part.IsPin() && !usage.HasTraffic(part) && wanted.GetsTraffic(slices.IndexFunc(wanted.Backends, part.IsFor)) {
+		return snap.timer.Start()
+	}
+	return 0
+}
+
+// wasGivenUp reports whether a wanted part is missing from the Traffic that some route object was
+// last given. Another process of this owner may then be about to remove it, so the part's object is
+// written before any route leads there again, and one of the two processes gets a conflict.
+func wasGivenUp[B any](snap *snapshot[B], part record.Part) bool {
+	// A store without versions has no such conflicts, and has to refuse to delete what is in use.
+	if snap.config.Limits.Unversioned || !slices.ContainsFunc(snap.backends.Wanted.Backends, part.IsFor) {
+		return false
+	}
+	return slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool {
+		if !o.configured() || o.live == nil {
+			return false
+		}
+		return o.claims.Mine == nil || !slices.ContainsFunc(record.Backends(o.claims.Mine.Asked), part.IsFor)
+	})
+}
+
+// writtenByOthers returns when another router wrote a part, which has to settle for us too.
+func writtenByOthers(claims record.Claims, part record.Part) (since int64) {
+	for _, other := range claims.Others {
+		for _, theirs := range other.Parts {
+			if part.SamePlace(theirs) {
+				since = max(since, theirs.Since)
+			}
+		}
+	}
+	return since
+}
