@@ -101,3 +101,25 @@ func TestCombineNamesTheMemberThatFailed(t *testing.T) {
 		t.Errorf("two members of one name gave %v", err)
 	}
 }
+
+func TestAborts(t *testing.T) {
+	earlier := canary(router.Canary{Percent: 10})
+	sticky := canary(router.Canary{Percent: 10})
+	sticky.Sticky = &router.Sticky{Cookie: "side"}
+	for name, c := range map[string]struct {
+		want   router.Traffic
+		aborts bool
+	}{
+		"no canary":      {router.Traffic{Stable: earlier.Stable}, true},
+		"an idle canary": {canary(router.Canary{}), true},
+		"no change":      {earlier, true},
+		"a lower share":  {canary(router.Canary{Percent: 5}), false},
+		"a mirror":       {canary(router.Canary{Mirror: &router.Mirror{Percent: 1}}), false},
+		"a new cookie":   {sticky, false},
+		"a promotion":    {router.Traffic{Stable: earlier.Canaries[0].Backend()}, false},
+	} {
+		if got := c.want.Aborts(earlier); got != c.aborts {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
