@@ -72,7 +72,7 @@ func engineConfig(client Client, config Config) driver.Config[body] {
 		Limits: driver.Limits{
 			Lacks: router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets |
 				router.ServiceEditing | router.SourceLabelMatch | router.QueryPattern,
-			PercentStep: 1, MaxWeight: maxWeight, MaxTotal: maxWeight, Unversioned: true,
+			PercentStep: 1, MaxWeight: maxWeight, MaxTotal: maxWeight, DistinctTargets: true, Unversioned: true,
 		},
 		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},
 		Validate: checkTraffic, Template: p.template, InUse: p.inUse, Check: p.checkNode,

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
 	"github.com/trafficshift/trafficshift/appmesh"
+	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -233,4 +234,32 @@ func TestObserveReportsWhatEachRouteDoes(t *testing.T) {
 		got = append(got, fmt.Sprint(route.Managed, route.Generated, route.Shares))
 	}
 	equal(t, got, []string{"false false [{legacy 100}]", "true true [{v2 100}]", "true false [{v1 90} {v2 10}]"})
+}
+
+func TestAThrottledAbortIsMadeAfterTheUserEditsTheMatch(t *testing.T) {
+	w := newWorld(t)
+	w.apply(editing(), with(share("v2", 10)))
+	w.setCatchAll(prefix("/shop", to("v1", 90), to("v2", 10)))
+	w.Intercept(func(call appmeshtest.Call) appmeshtest.Fault {
+		if call.Operation == "UpdateRoute" {
+			return appmeshtest.Fault{Code: "TooManyRequestsException"}
+		}
+		return appmeshtest.Fault{}
+	})
+	_, err := w.try(editing(), only("v1"))
+	wantError(t, err, router.ErrRetry)
+	w.Intercept(nil)
+	w.apply(editing(), only("v1"))
+	w.sends(get("/shop"), "v1=100")
+	w.finalize(editing())
+	w.sends(get("/shop"), "v1=100")
+}
+
+func TestANodeIsNeverATargetTwice(t *testing.T) {
+	w := newWorld(t, routes{"all": prefix("/", to("v1", 50), to("v2", 50))})
+	before := w.state()
+	w.apply(editing(), with(share("v2", 20), share("v3", 10)))
+	w.sends(get("/"), "v1=70 v2=20 v3=10")
+	w.finalize(editing())
+	w.isBackTo(before)
 }

@@ -114,11 +114,14 @@ func CopyTargets(copies []Route, mine *record.Record, wanted Wanted) (targets []
 		formerCanary := slices.ContainsFunc(mine.CanariesInEffect(), func(c router.Canary) bool {
 			return wanted.Limits.LeadsTo(target, c.Backend())
 		})
-		return draining || formerCanary || wanted.IndexOf(target) >= 0 || wanted.OriginOf(target) != ""
+		formerStable := mine != nil && mine.Asked != nil && wanted.Limits.LeadsTo(target, mine.Asked.Stable)
+		inUse := mine != nil && slices.ContainsFunc(mine.Serving, func(s record.Serving) bool { return wanted.Limits.LeadsTo(target, s.Backend) })
+		return draining || formerCanary || formerStable || inUse || wanted.IndexOf(target) >= 0 || wanted.OriginOf(target) != ""
 	}
 	for _, route := range copies {
-		for _, target := range slices.Concat(route.Targets, route.Mirrors) {
-			if isOurs(target) {
+		for i, target := range slices.Concat(route.Targets, route.Mirrors) {
+			idle := i < len(route.Targets) && wanted.Limits.Effective(target.Weight, len(route.Targets)) == 0
+			if !idle && isOurs(target) {
 				targets = append(targets, target)
 			}
 		}

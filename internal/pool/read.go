@@ -70,6 +70,9 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 		p.pairRenamed(r, undo)
 	}
 	if object.Configured {
+		if mine != nil { // A route is most likely copied from its own object.
+			p.pairCopied(mine.Routes, object.Names, undo)
+		}
 		p.pairCopied(wanted.Recorded, object.Names, undo)
 	}
 	if mine == nil {

@@ -55,7 +55,7 @@ func rolesFromOurWork(m *Managed, copies []Route, foundWork bool, wanted Wanted)
 		switch {
 		case origin != "":
 			roles[i], origins = record.Added, append(origins, origin)
-		case wanted.IndexOf(e.Target) > 0 && (foundWork || wanted.splitAsAsked(m)):
+		case wanted.IndexOf(e.Target) > 0 && (foundWork || wanted.splitAsAsked(m) && !wanted.wasStable(e.Target)):
 			roles[i] = record.Unweighted
 		case wanted.None() && matchedByCopy(copies, e.Target):
 			roles[i] = record.Unweighted

@@ -58,7 +58,12 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 				if err != nil {
 					return Layout{}, err
 				}
-				at, entries, ratios = len(entries), append(entries, added), append(ratios, 0)
+				if limits.DistinctTargets {
+					at = slices.IndexFunc(entries, func(e Entry) bool { return e.InPool && e.Key() == added.Key() })
+				}
+				if at < 0 {
+					at, entries, ratios = len(entries), append(entries, added), append(ratios, 0)
+				}
 			}
 			ratios[at] += weight * share
 		}

@@ -89,13 +89,15 @@ func (g Guard) featuresNow(object Object, index int, canary router.Canary) (now 
 	return now
 }
 
-// keepServingMatches leaves the earlier matches of canaries that serve as they are. Without them,
-// the requests that they take would fall through to routes that cannot serve them all.
+// keepServingMatches leaves as they are the earlier matches whose requests are served, wholly
+// or in part. Without them, those requests would fall through to routes that cannot serve them all.
 func (g Guard) keepServingMatches(object Object, f Features) (_ Features, kept bool) {
+	serves := func(backend int) bool { return g.stateAcross(object, backend).partlyServes() }
 	for _, earlier := range object.InEffect {
 		for _, index := range object.UsedByCopies {
 			leadsThere := g.Backends.Wanted.Limits.LeadsTo(g.targetOfCopies(object, index), earlier.Backend())
-			if !match.Matches(earlier) || !leadsThere || !g.stateAcross(object, index).partlyServes() {
+			restIsServed := restOf(earlier) > 0 && slices.ContainsFunc(object.UsedByCopies, serves)
+			if !match.Matches(earlier) || !leadsThere || !serves(index) && !restIsServed {
 				continue
 			}
 			listed := slices.Index(f.Indexes, index)

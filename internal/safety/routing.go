@@ -23,6 +23,9 @@ type Object struct {
 	// that those routes lead to.
 	InEffect     []router.Canary
 	UsedByCopies []int
+	// CopiesUnrecorded is set if InEffect may not describe Copies, as when the record was written
+	// ahead of the routes and the call then failed.
+	CopiesUnrecorded bool
 	// ClaimID is in the names of the generated routes.
 	ClaimID string
 }
@@ -32,6 +35,8 @@ type Routing struct {
 	// Routes is in the order of Object.Routes.
 	Routes   []RouteSplit
 	Features Features
+	// LeavesCopies is set if the generated routes are to stay just as they are.
+	LeavesCopies bool
 }
 
 // RouteSplit is the split of one of the user's routes, and of each copy to make of it.
@@ -90,13 +95,24 @@ func (g Guard) Decide(object Object) (Decision, error) {
 		return Decision{}, err
 	}
 	d.Holdups.add(holdups)
+	leavesCopies := stranded != nil && object.CopiesUnrecorded && g.anyCopyServes(object)
+	if leavesCopies {
+		// They serve requests that would otherwise be lost, and nothing says how to make them again.
+		safeFeatures = Features{}
+		d.Holdups.add(g.cannotGain(*stranded))
+	}
 	d.Safe, holdups = g.routing(object, splits, wants, safeFeatures)
+	d.Safe.LeavesCopies = leavesCopies
 	d.Holdups.add(holdups)
 	d.Asked, d.HeldBack = d.Safe, len(holdups.Waits) > 0 || !safeFeatures.AsAsked || !slices.EqualFunc(wants, splits, slices.Equal)
 	if d.HeldBack {
 		d.Asked, _ = g.allReady().routing(object, wants, wants, askedFeatures)
 	}
 	return d, nil
+}
+
+func (g Guard) anyCopyServes(object Object) bool {
+	return slices.ContainsFunc(g.Destinations(object.Spreader.CopyTargets), func(i int) bool { return g.States[i].Serves() })
 }
 
 // allReady returns a Guard for which every backend can gain traffic.
@@ -131,7 +147,7 @@ func (g Guard) keepsCopies(object Object, route *pool.Managed, shares []int64) b
 	if !object.Configured {
 		return true // Its features are only those that are being kept.
 	}
-	_, hasCopies := g.lostByCopy(object, route, match.Class{})
+	_, hasCopies := g.lostByCopy(object, route, 0)
 	for i, s := range g.statesFor(route) {
 		if hasCopies && shares[i] > 0 && !s.Serves() {
 			return true
@@ -183,7 +199,7 @@ func (g Guard) allTo(index int) []int64 {
 // where the route's other requests are served.
 func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f Features, class match.Class) (shares []int64, exact bool, holdups Holdups) {
 	states, index, canary := g.statesFor(route), f.backendOf(class), f.Canaries[class.Backend-1]
-	lostNow, hasCopies := g.lostByCopy(object, route, class)
+	lostNow, hasCopies := g.lostByCopy(object, route, index)
 	if !states[index].Serves() && lostNow < pool.Whole-restOf(canary) && !g.States.Outage() {
 		return nil, false, g.cannotGain(states[index])
 	}
@@ -208,7 +224,9 @@ func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f F
 		}
 	}
 	if pool.Sum(served) == 0 {
-		served[index] = 1
+		// The canary itself is the next best, and then wherever the copies lead now.
+		candidates := append([]int{index}, object.UsedByCopies...)
+		served[candidates[max(slices.IndexFunc(candidates, func(i int) bool { return states[i].Serves() }), 0)]] = 1
 	}
 	for i, part := range pool.Apportion(rest, served) {
 		shares[i] += part
@@ -227,9 +245,9 @@ func restOf(canary router.Canary) int64 {
 	return pool.Whole - pool.Points(*canary.MatchPercent)
 }
 
-// lostByCopy returns the share that a route's present copy for a class sends to no pods, and whether
-// the route has any copies.
-func (g Guard) lostByCopy(object Object, route *pool.Managed, class match.Class) (lost int64, hasCopies bool) {
+// lostByCopy returns the share that a route's present copy for a canary's Match sends to no pods,
+// and whether the route has any copies.
+func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost int64, hasCopies bool) {
 	if !slices.ContainsFunc(g.States, func(s State) bool { return s.routed && !s.Serves() }) {
 		return 0, len(object.Copies) > 0
 	}
@@ -237,7 +255,8 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, class match.Class)
 	for _, c := range object.Copies {
 		suffix, ofRoute := strings.CutPrefix(c.Name, family)
 		hasCopies = hasCopies || ofRoute
-		if name, _, _ := strings.Cut(suffix, "-"); !ofRoute || name != class.Name {
+		leadsToCanary := slices.ContainsFunc(c.Targets, func(t pool.Target) bool { return g.Backends.IndexOf(t) == canary })
+		if isForAMatch := strings.HasPrefix(suffix, "m"); !ofRoute || !isForAMatch || !leadsToCanary {
 			continue
 		}
 		weights := make([]int64, 2) // lost, and served

@@ -64,8 +64,11 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			return nil, nil, err
 		}
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
-		if o.live == nil && anySettling(decided.guard, rendered.used) {
-			continue // It is created once proxies know its destinations.
+		if o.live == nil {
+			if settling := settlingWaits(decided.guard, rendered.used); len(settling) > 0 {
+				waits = append(waits, settling...)
+				continue // It is created once proxies know its destinations.
+			}
 		}
 		object, drains := withRecord(snap, decided, i, rendered, diverted)
 		objects, waits = append(objects, object), append(waits, drains...)
@@ -73,8 +76,13 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 	return objects, waits, nil
 }
 
-func anySettling(guard safety.Guard, targets []pool.Target) bool {
-	return slices.ContainsFunc(guard.Destinations(targets), func(i int) bool { return guard.States[i].Settling > 0 })
+func settlingWaits(guard safety.Guard, targets []pool.Target) (waits []wait.Wait) {
+	for _, i := range guard.Destinations(targets) {
+		if s := guard.States[i]; s.Settling > 0 {
+			waits = append(waits, wait.Settling(s.Backend, s.Settling))
+		}
+	}
+	return waits
 }
 
 func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[B] {

@@ -42,6 +42,9 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
 		object.trimmed.Related = slices.Compact(object.trimmed.Related)
 		object.smaller = smallerRecords(object.trimmed)
+		if o.generated() && drift == "" && sameRouting(rewrite.Recorded, next) && len(next.Previous) == 0 {
+			object.body = o.live.Body // Whatever else a template would change is no way out.
+		}
 	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
 	object.onlyWeights = claimStands && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
@@ -71,6 +74,13 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	}
 	return r
 }
+
+// sameRouting reports whether two records describe the same weights and the same generated routes.
+func sameRouting(a, b *record.Record) bool {
+	return a.Copies == b.Copies && slices.EqualFunc(a.Routes, b.Routes, sameWeights)
+}
+
+func sameWeights(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }
 
 // sameBackendsAndRoutes reports whether a rewrite keeps the set of backends that have traffic,
 // what is known of them, and the number of managed routes.
@@ -117,7 +127,7 @@ func previousRoutes(live []*pool.Managed, recorded *record.Record, next []record
 	for _, m := range live {
 		routes = append(routes, m.RecordAsItIs())
 	}
-	if slices.EqualFunc(routes, next, func(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }) {
+	if slices.EqualFunc(routes, next, sameWeights) {
 		return recorded.Previous
 	}
 	return routes
@@ -145,7 +155,7 @@ func driftOf[B any](o *routeObject[B], limits Limits) string {
 		}
 	}
 	// Where the record is written ahead of the routes, a crash in between looks the same.
-	if pool.CopiesDigest(o.reading.Copies) != mine.Copies && !limits.Unversioned {
+	if !o.copiesAsRecorded() && !limits.Unversioned {
 		return "generated routes were changed or removed"
 	}
 	return ""

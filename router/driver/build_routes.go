@@ -51,7 +51,9 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[
 func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], routing safety.Routing, dropIdle bool) (out rendered[B], err error) {
 	editor := newRouteEditor(ctx, snap, o, routing.Features)
 	edits := make([]Edit, 0, len(o.managed)+len(o.reading.Copies))
-	if !o.generated() {
+	if routing.LeavesCopies {
+		out.used = slices.Clone(o.copyTargets)
+	} else if !o.generated() {
 		for _, earlier := range o.reading.Copies {
 			edits = append(edits, Edit{Route: o.liveRoutes[earlier.Place], Drop: true})
 		}

@@ -44,11 +44,13 @@ func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 		if err != nil {
 			return err
 		}
+		r.afterWrite = false
 		before, err := r.routes(ctx, affected)
 		if err != nil {
 			return err
 		}
 		undo = append(undo, snap.view.suppose(ref, w.after))
+		r.afterWrite = true
 		after, err := r.routes(ctx, affected)
 		if err != nil {
 			return err
@@ -75,6 +77,8 @@ type resolver[B any] struct {
 	// live has our Services as they really are, while the View shows writes to destinations that have
 	// not been made. It is nil for a batch of routes.
 	live map[string]Service
+	// afterWrite is set while the View shows the write that is being judged.
+	afterWrite bool
 }
 
 // isOurs reports whether a Service is one that we route to, or have pinned or cloned.
@@ -227,7 +231,7 @@ func (r *resolver[B]) target(ctx context.Context, t Target, weight int64) (out g
 	}
 	// What a template does to its own subsets is the caller's wish.
 	ourSubset := slices.ContainsFunc(r.snap.backends.Wanted.Parts, func(part record.Part) bool { return part.Subset != "" && part.NamedBy(name, t.Subset) })
-	out.Gone = t.Undefined && (r.live == nil || ourSubset) || now.Missing && !live.Missing
+	out.Gone = t.Undefined && (r.live == nil || ourSubset || !r.afterWrite) || now.Missing && !live.Missing
 	if out.Gone || t.Undefined || weight == 0 {
 		return out, nil
 	}

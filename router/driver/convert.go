@@ -11,7 +11,10 @@ import (
 // convert between the two.
 
 func (l Limits) forPool() pool.Limits {
-	limits := pool.Limits{MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, HasSubsets: l.Lacks&router.Subsets == 0}
+	limits := pool.Limits{
+		MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, DistinctTargets: l.DistinctTargets,
+		HasSubsets: l.Lacks&router.Subsets == 0,
+	}
 	if l.PrefixBySegment {
 		limits.Paths = match.BySegment
 	}

@@ -45,6 +45,7 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 		objects[i] = safety.Object{
 			Routes: o.managed, Configured: o.configured(), Spreader: spreaderFor(ctx, snap, o), Targets: o.targets, Copies: o.reading.Copies,
 			InEffect: o.claims.Mine.CanariesInEffect(), UsedByCopies: snap.backends.IndexesOf(o.copyTargets), ClaimID: snap.view.engine.identity.ID,
+			CopiesUnrecorded: snap.config.Limits.Unversioned && !o.generated() && !o.copiesAsRecorded(),
 		}
 	}
 	survey := safety.Survey{

@@ -49,7 +49,7 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 		if snap.timer.IsAhead(part.Since) {
 			part.Since = correctedStart(snap, usage, part)
 		}
-		n.revived = n.revived || alreadyOurs && !snap.view.wrote(s.Ref) && wasGivenUp(snap, part)
+		n.revived = n.revived || alreadyOurs && !snap.view.wrote(s.Ref) && wasGivenUp(snap, usage, part)
 		if changed && alreadyOurs {
 			n.drift = fmt.Sprintf("what we made for %s was changed or removed", part.Backend)
 		}
@@ -61,22 +61,28 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 	return n, waits, nil
 }
 
-// correctedStart replaces a time that is ahead of our clock. A part that has yet to get the traffic
-// that is wanted for it settles from now. Any other has nothing left to wait for.
+// isAboutToGain reports whether a subset or a clone has yet to get the traffic that is wanted for it.
+func isAboutToGain(usage safety.Usage, part record.Part) bool {
+	return !part.IsPin() && !usage.HasTraffic(part) && usage.Wanted.GetsTraffic(slices.IndexFunc(usage.Wanted.Backends, part.IsFor))
+}
+
+// correctedStart replaces a time that is ahead of our clock. A part that is about to gain traffic
+// settles from now. Any other has nothing left to wait for.
 func correctedStart[B any](snap *snapshot[B], usage safety.Usage, part record.Part) int64 {
-	wanted := snap.backends.Wanted
-	if !part.IsPin() && !usage.HasTraffic(part) && wanted.GetsTraffic(slices.IndexFunc(wanted.Backends, part.IsFor)) {
+	if isAboutToGain(usage, part) {
 		return snap.timer.Start()
 	}
 	return 0
 }
 
-// wasGivenUp reports whether a wanted part is missing from the Traffic that some route object was
-// last given. Another process of this owner may then be about to remove it, so the part's object is
-// written before any route leads there again, and one of the two processes gets a conflict.
-func wasGivenUp[B any](snap *snapshot[B], part record.Part) bool {
+// wasGivenUp reports whether a part that routes are about to rely on is missing from the Traffic
+// that some route object was last given. Another process of this owner may be about to undo it, so
+// its object is written before any route leads there again, and one of the two gets a conflict.
+func wasGivenUp[B any](snap *snapshot[B], usage safety.Usage, part record.Part) bool {
+	// A route may be about to name a subset that has pods only while the pin stays as it is.
+	pinUnderSubsets := part.IsPin() && usage.Wanted.Limits.HasSubsets && slices.ContainsFunc(usage.Wanted.Backends, part.IsFor)
 	// A store without versions has no such conflicts, and has to refuse to delete what is in use.
-	if snap.config.Limits.Unversioned || !slices.ContainsFunc(snap.backends.Wanted.Backends, part.IsFor) {
+	if snap.config.Limits.Unversioned || !isAboutToGain(usage, part) && !pinUnderSubsets {
 		return false
 	}
 	return slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool {

@@ -111,6 +111,8 @@ type Limits struct {
 	MaxWeight, MaxTotal int64
 	// LoneTakesAll means that a route's only target gets all traffic, even at weight 0.
 	LoneTakesAll bool
+	// DistinctTargets means that a route may not name one destination twice.
+	DistinctTargets bool
 	// PrefixBySegment means that the path prefix /api matches /api/v2, and not /apiv2.
 	PrefixBySegment bool
 	// Unversioned means that an object's marks and content cannot be written in one

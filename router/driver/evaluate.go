@@ -47,8 +47,8 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		batch: nextBatch(writes), all: writes, waits: append(waits, drains...), rejected: decided.status.rejected, needed: decided.destinations.needed,
 	}
 	if snap.goal.wayOut != nil {
-		next.batch = wayOutBatch(snap, decided, next.batch)
-		return next, nil
+		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)
+		return next, err
 	}
 
 	// A route object that does not exist yet is waiting for its destinations, and all else waits for it.
@@ -61,9 +61,8 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		next.lastBatch, next.waits = true, append(next.waits, backendWaits(snap, decided)...)
 		return next, nil
 	case len(next.batch) > 0:
-		announcements, err := compare(snap, buildAnnouncements(snap, next.batch))
-		next.batch = append(announcements, next.batch...)
-		return next, err
+		next.batch = announced(snap, next.batch)
+		return next, nil
 	}
 
 	// Everything that is wanted is in place, so what is no longer wanted may go.
@@ -74,6 +73,13 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	next.waits = slices.Concat(next.waits, backendWaits(snap, decided), waits)
 	next.batch, err = compare(snap, removals)
 	return next, err
+}
+
+// announced puts a batch's announcements ahead of it. An object that has no room for one holds
+// nothing up, since a full read still finds all that we have claimed.
+func announced[B any](snap *snapshot[B], batch []write[B]) []write[B] {
+	announcements, _ := compare(snap, buildAnnouncements(snap, batch))
+	return append(announcements, batch...)
 }
 
 // nothingFollowsWeights reports whether a change of weights leaves no status to read and nothing to

@@ -37,6 +37,11 @@ func (o *routeObject[B]) configured() bool { return o.selection != nil }
 
 func (o *routeObject[B]) generated() bool { return o.base != o.live }
 
+// copiesAsRecorded reports whether our generated routes are those that the record was written for.
+func (o *routeObject[B]) copiesAsRecorded() bool {
+	return o.claims.Mine != nil && pool.CopiesDigest(o.reading.Copies) == o.claims.Mine.Copies
+}
+
 // readRouteObject tells our edits from the user's, and selects the routes to shift.
 func readRouteObject[B any](ctx context.Context, view *View[B], look *lookups[B], found foundObject, wanted pool.Wanted) (o *routeObject[B], err error) {
 	config, ref := &view.engine.config, found.ref

@@ -40,6 +40,9 @@ func (c *call[B]) takeWayOut(ctx context.Context) {
 		}
 		for _, g := range wayOutGoals(c.goal, selection, claims.Mine.Asked) {
 			view.want = g.traffic
+			if asked := view.claims(selection.Ref).Mine.Asked; g.traffic != c.goal.traffic && (asked == nil || !asked.Equal(*g.traffic)) {
+				continue // The object has taken the wanted Traffic, so there is no going back.
+			}
 			for range maxWayOutSteps {
 				if _, next, err := c.step(ctx, view, g); err != nil || len(next.batch) == 0 {
 					break
@@ -110,20 +113,32 @@ func selectsRevision[B any](ctx context.Context, snap *snapshot[B], b router.Bac
 	return pool.Contains(service.Selector, b.Revision), err
 }
 
-// wayOutBatch returns the batch only if there is something to get away from, and it changes more than records.
-func wayOutBatch[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) []write[B] {
+// wayOutBatch returns the next batch of writes, but only if there is something to get away from, and
+// they change more than records.
+func wayOutBatch[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) ([]write[B], error) {
+	if !slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) > 0 }) {
+		return nil, nil
+	}
 	targets, wanted := snap.routeObjects[0].targets, snap.backends.Wanted
 	aborted := snap.goal.wayOut.aborts && slices.ContainsFunc(targets, func(t pool.Target) bool { return !wanted.GetsTraffic(wanted.IndexOf(t)) })
-	if !aborted && !decided.guard.Stranded(decided.guard.Destinations(targets)) {
-		return nil
+	canDivert := !decided.guard.States.Outage() && decided.guard.Stranded(decided.guard.Destinations(targets))
+	if !aborted && !canDivert {
+		if empty, err := stableSelectsNoPods(ctx, snap, look); !empty || err != nil {
+			return nil, err
+		}
 	}
-	onlyRecords := !slices.ContainsFunc(batch, func(w write[B]) bool { return len(w.step.Changes) > 0 })
-	if len(batch) == 0 || onlyRecords && batch[0].phase != beforeRoutes {
-		return nil
+	return announced(snap, nextBatch(writes)), nil
+}
+
+// stableSelectsNoPods reports whether stable's Service has no pods as it is, and has yet to be given
+// the wanted revision. The guard knows only of the pods that it would select then.
+func stableSelectsNoPods[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (bool, error) {
+	stable := snap.goal.traffic.Stable
+	if inPlace, err := selectsRevision(ctx, snap, stable); inPlace || err != nil || !snap.goal.wayOut.providesDestinations {
+		return false, err
 	}
-	// If the object has no room to name the destinations, a full read still finds them.
-	announcements, _ := compare(snap, buildAnnouncements(snap, batch))
-	return append(announcements, batch...)
+	health, err := look.Health(ctx, router.Probe{Backend: router.Backend{Service: stable.Service}})
+	return health == router.Empty, err
 }
 
 // smallerRecords returns a record without more and more of what undoing our edit does not need.

@@ -62,8 +62,21 @@ func (m *machine) drawStyle(t *rapid.T) style {
 
 // drawTraffic draws any Traffic: a step, a promotion, an abort, a rollback or a new revision is
 // whatever happens to follow the last.
-func (m *machine) drawTraffic(t *rapid.T) router.Traffic {
-	m.style = m.drawStyle(t)
+func (m *machine) drawTraffic(t *rapid.T) router.Traffic { return m.drawTrafficIn(t, m.drawStyle(t)) }
+
+// styleOf returns a Traffic's style, or otherwise if it is just the whole Service.
+func styleOf(want router.Traffic, otherwise style) style {
+	switch {
+	case want.Stable.Pin:
+		return byClone
+	case len(want.Stable.Revision) > 0:
+		return bySubset
+	}
+	return otherwise
+}
+
+func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
+	m.style = s
 	order := versions()
 	if m.calls > 0 {
 		order = rapid.Permutation(order).Draw(t, "versions")
@@ -88,6 +101,10 @@ func (m *machine) drawTraffic(t *rapid.T) router.Traffic {
 	for i := range pick(t, "canaries", 0, 1, 1, 1, 2) {
 		b := backend(i + 1)
 		canary := router.Canary{Service: b.Service, Revision: b.Revision, CloneOf: b.CloneOf, Percent: min(left, pick(t, "percent", 0.0, 10, 50, 100))}
+		// A route that lists v2 without weight would be just as asked, which is taken for our work with its marks lost.
+		if want.Stable.Service == "v2" && canary.Service == "v1" {
+			canary.Percent = min(canary.Percent, 90)
+		}
 		left -= canary.Percent
 		want.Canaries = append(want.Canaries, m.withFeatures(t, canary, i == 0))
 	}

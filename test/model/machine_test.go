@@ -33,6 +33,9 @@ type machine struct {
 	want       router.Traffic
 	// forgotten is set once no record may be left that says where the user's routes lead.
 	forgotten bool
+	// copyUnseen is set until a call has seen the route that the user copied. In an object that has
+	// left the config, a route that no record names is the user's own, whatever its weights.
+	copyUnseen bool
 
 	serial, steps, calls int
 	watchdog
@@ -115,6 +118,7 @@ func (m *machine) apply(t *rapid.T) (router.Result, error) {
 	})
 	t.Logf("  Apply %s on %v: %s %s %v (%d writes)", describe(m.want), m.configured, result.Reason, result.Message, err, len(result.Changes))
 	if err == nil && result.Done {
+		m.copyUnseen = false
 		m.checkDone(t)
 	}
 	return result, err
@@ -160,6 +164,9 @@ func (m *machine) beCutShort(t *rapid.T) {
 }
 
 func (m *machine) changeConfig(t *rapid.T) {
+	if m.copyUnseen {
+		return
+	}
 	m.configured = pick(t, "objects", objects()[:1], objects(), objects(), objects()[1:])
 	m.noDivert = chance(t, "noDivert", 6)
 	if !slices.Contains(m.configured, "web") {
@@ -194,20 +201,28 @@ func (m *machine) runSecondOwner(t *rapid.T) {
 }
 
 // raceSecondProcess has an old leader apply the last Traffic just before one of the new leader's writes.
+// The two use one style: no write to one object can be made to conflict with a write to another,
+// such as a new pin with a route to a subset.
 func (m *machine) raceSecondProcess(t *rapid.T) {
 	old, left := m.want, rapid.IntRange(0, 2).Draw(t, "writes before it")
-	m.want = m.drawTraffic(t)
+	m.want = m.drawTrafficIn(t, styleOf(old, m.style))
+	applyOld := func() {
+		m.interfere = nil
+		result, err := m.mesh.router(1, m.config()).Apply(context.Background(), old)
+		t.Logf("  the old leader applies %s: %s %v", describe(old), result.Message, err)
+	}
 	for range 2 {
 		m.interfere = func(write bool) fault {
 			if write {
 				left--
 			}
 			if write && left == -1 {
-				m.interfere = nil
-				result, err := m.mesh.router(1, m.config()).Apply(context.Background(), old)
-				t.Logf("  the old leader applies %s: %s %v", describe(old), result.Message, err)
+				applyOld()
 			}
 			return noFault
+		}
+		if !m.can.kubernetes {
+			applyOld() // App Mesh has no conditional write, so its two processes can only take turns.
 		}
 		// Whatever this call reports, the other process may have overtaken it.
 		result, _ := m.call(t, func(ctx context.Context) (router.Result, error) {
@@ -293,7 +308,8 @@ func (m *machine) editRoute(t *rapid.T) {
 	case edit == "name":
 		edited.name = fresh.name
 		routes[at] = edited
-	case len(routes) < mostRoutes:
+	case len(routes) < mostRoutes && slices.Contains(m.configured, object):
+		m.copyUnseen = true
 		edited.id, edited.path, edited.name = fresh.id, fresh.path, fresh.name
 		routes = append(routes, edited)
 	default:

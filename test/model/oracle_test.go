@@ -216,7 +216,8 @@ func (m *machine) settle(t *rapid.T) (router.Result, error) {
 		}
 		m.now = m.now.Add(router.DefaultSettle)
 	}
-	t.Fatalf("it keeps writing\n%s", m.mesh.dump())
+	result, _ := m.apply(t)
+	t.Fatalf("it keeps writing:\n%s\n%s", result.Changes, m.mesh.dump())
 	return router.Result{}, nil
 }
 
@@ -227,7 +228,7 @@ func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 	case errors.Is(err, router.ErrNoRoute):
 		isTrue = m.forgotten || !m.allIsWell()
 	case errors.Is(err, router.ErrUnsupported):
-		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell()
+		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell() || m.needsTwoCookieTests(err)
 	case errors.Is(err, router.ErrInvalid):
 		// The pin would empty a subset in a route that this owner does not shift.
 		isTrue = m.want.Stable.Pin && strings.Contains(err.Error(), "would have no pods")
@@ -241,6 +242,13 @@ func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 	if !isTrue {
 		t.Fatalf("this is not so: %s %s %v\n%s", result.Reason, result.Message, err, m.mesh.dump())
 	}
+}
+
+// needsTwoCookieTests reports whether an error is Gateway API's true refusal of Sticky beside a
+// mirror's Match. To rank those rules, one would have to test the cookie header twice.
+func (m *machine) needsTwoCookieTests(err error) bool {
+	mirrorsAMatch := slices.ContainsFunc(m.want.Canaries, func(c router.Canary) bool { return c.Mirror != nil && len(c.Mirror.Match) > 0 })
+	return m.want.Sticky != nil && mirrorsAMatch && strings.Contains(err.Error(), "no one condition")
 }
 
 // pinEmptiesARouteToHandBack reports whether an object that has left the config leads, as the user
