@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -163,6 +164,26 @@ func ignoresVersions(b *broken) {
 	}
 }
 
+func waitsForTheLatestTime(b *broken) {
+	var latest time.Time
+	b.after(func(_ bool, result *router.Result, _ *error) {
+		if now := b.config.Settings.Clock.Now(); now.Before(latest) {
+			*result = router.Result{Reason: router.ReasonDraining, Message: "Waiting.", RequeueAfter: latest.Sub(now)}
+		} else {
+			latest = now
+		}
+	})
+}
+
+func stopsAtAnError(b *broken) {
+	b.around = func(_ bool, next func() (router.Result, error)) (router.Result, error) {
+		if _, err := b.Router.Plan(context.Background(), only("v1")); err != nil {
+			return router.Result{}, err
+		}
+		return next()
+	}
+}
+
 func readsTextAsRegex(c *router.Canary) {
 	for _, match := range c.Match {
 		for name, test := range match.Headers {
@@ -192,6 +213,9 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 		{"EveryStateServes/Rollout", "deletes while draining", deletesWhileDraining, "clone was removed 0s after"},
 		{"EveryStateServes/Subsets", "settles too briefly", func(b *broken) { b.config.Settings.Settle = 0 }, "got traffic 5s after it was made"},
 		{"EveryStateServes/Pin", "assumes readiness", assumesReady, "was aimed at v2, which has no pods"},
+		{"TheWayOutIsOpen/Wait", "cannot see that stable is empty", assumesReady, `want "v2=100"`},
+		{"TheWayOutIsOpen/Clock", "waits for a time that is ahead", waitsForTheLatestTime, "an abort still waits"},
+		{"TheWayOutIsOpen/Error", "stops at the first error", stopsAtAnError, `want "v1=100"`},
 		{"NoShareOnAnEmptyBackend/Gain", "assumes readiness", assumesReady, "moved to v2, which has no pods"},
 		{"NoShareOnAnEmptyBackend/Divert", "does not divert", func(b *broken) { b.config.Settings.NoDivert = true }, `want "v2=100"`},
 		{"NoShareOnAnEmptyBackend/NeverSeen", "assumes readiness", assumesReady, "want Unserved"},

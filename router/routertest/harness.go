@@ -9,7 +9,7 @@ import (
 
 // Harness describes a provider to Run.
 type Harness struct {
-	// New returns a Mesh that shares no object with any other. Run asks for about thirty.
+	// New returns a Mesh that shares no object with any other. Run asks for about forty.
 	New func(t testing.TB) Mesh
 	// Lacks is what the provider cannot do. Run checks that each such feature is refused, and
 	// that each other works. It may not include router.Weights.
@@ -64,6 +64,7 @@ type Mesh struct {
 //	OthersWriteToo           no concurrent write is lost, and a route has one holder
 //	AMatchNarrows            a generated route takes no request that its source would not have had
 //	TextStaysText            no value is read as a regex, a variable or a pointer
+//	TheWayOutIsOpen          no wait, clock or error keeps an abort or a diversion from being made
 //
 // The routers get a Clock, so Run never sleeps.
 func Run(t *testing.T, harness Harness) {
@@ -104,5 +105,6 @@ func promises() []promise {
 		{"OthersWriteToo", []scenario{{"Conflict", losesNoWrite}, {"Owners", ownersShare}}},
 		{"AMatchNarrows", []scenario{{"Header", headerNarrows}, {"Path", pathNarrows}}},
 		{"TextStaysText", []scenario{{"Matches", matchesAreText}, {"Edits", editsAreText}}},
+		{"TheWayOutIsOpen", []scenario{{"Wait", noWaitHoldsTheWayOut}, {"Clock", noClockHoldsTheWayOut}, {"Error", noErrorHoldsTheWayOut}}},
 	}
 }
