@@ -12,11 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
+	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 func newWorld(t *testing.T, service string) *scenario.World {
@@ -169,4 +172,26 @@ func TestNothingPanicsOnZeroValues(t *testing.T) {
 			t.Errorf("call %d gave %v", i, err)
 		}
 	}
+}
+
+// asksFor is a dialect that reads one object, and finds no routes.
+type asksFor diff.Ref
+
+func (ref asksFor) Routes(ctx context.Context, view *kube.View, _ *kube.Object) ([]driver.Route, error) {
+	_, err := view.Get(ctx, diff.Ref(ref))
+	return nil, err
+}
+
+func (asksFor) Render(_ context.Context, _ *kube.View, object *kube.Object, _ []driver.Edit) (kube.Tree, error) {
+	return object.Body, nil
+}
+
+func TestAKindThatWasNotDeclaredIsAnError(t *testing.T) {
+	w := newWorld(t, "web")
+	r, err := kube.NewRouter(w.Cluster, kube.Provider{RouteKinds: istio.Kinds()[:1], Config: driver.Config[kube.Tree]{
+		Provider: "test", Owner: w.Owner, Namespace: w.Namespace, Dialect: asksFor{Kind: "ConfigMap", Namespace: w.Namespace, Name: "web"},
+		Objects: []driver.Selection{{Ref: diff.Ref{Kind: "VirtualService", Namespace: w.Namespace, Name: "web"}}},
+	}})
+	w.Must(err)
+	w.Refuses(r, scenario.Hosts(10), router.ErrInvalid, "ConfigMap", "ReadKinds")
 }

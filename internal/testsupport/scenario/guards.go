@@ -24,7 +24,7 @@ func guardScenarios() []func(*World, Mesh) {
 
 func istioGuardScenarios() []func(*World) {
 	return []func(*World){
-		aCopiedManifestIsTheUsers, anUnprovenUIDGetsNoReference, anOwnerThatIsBeingDeletedGetsNoReference,
+		aCopiedManifestIsTheUsers, anUnprovenUIDGetsNoReference, aSharedObjectNeverRegainsAReference, anOwnerThatIsBeingDeletedGetsNoReference,
 		keepReleasesDestinationsBeforeRoutes, aPolicySeesOnlyTrueFacts, stepsGiveOwnershipsReason,
 	}
 }
@@ -176,7 +176,13 @@ func aCopiedManifestIsTheUsers(w *World) {
 
 // Finalize does not look the owner up. A reference to a UID that is not in the cluster would
 // have the collector take the object, and with it the route of the second owner.
-func anUnprovenUIDGetsNoReference(w *World) {
+func anUnprovenUIDGetsNoReference(w *World) { finalizeASharedObject(w, "-restored") }
+
+func aSharedObjectNeverRegainsAReference(w *World) { finalizeASharedObject(w, "") }
+
+// finalizeASharedObject checks that no write of Finalize lets the garbage collector take an object
+// that another owner uses. The owner's UID first gains a suffix.
+func finalizeASharedObject(w *World, uidSuffix string) {
 	m := Meshes()[0]
 	w.CreateOwner()
 	w.Owner.Installation = w.Namespace
@@ -188,7 +194,7 @@ func anUnprovenUIDGetsNoReference(w *World) {
 	w.Check(w.hasOwnerReference("VirtualService", "web"), "the proven UID got no reference")
 	w.Shift(w.as(w.otherOwner("second"), m, routes("main")), Hosts(20))
 
-	w.Owner.UID += "-restored"
+	w.Owner.UID += uidSuffix
 	w.afterEachWrite(func() {
 		w.Check(w.Get("VirtualService", "web") != nil, "the shared object is gone")
 		w.Check(!w.hasOwnerReference("VirtualService", "web"), "there is an owner reference:\n%s", w.Snapshot())

@@ -27,12 +27,15 @@ func Run(t *testing.T, platform func() Platform) {
 		})
 	}
 	for i, own := range [][]func(*World){
-		slices.Concat(istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios()),
-		slices.Concat(gatewayScenarios(), gatewayGuardScenarios()),
+		slices.Concat(istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(), istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios()),
+		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios()),
 	} {
 		m := Meshes()[i]
 		t.Run(m.Name, func(t *testing.T) {
-			for _, group := range [][]func(*World, Mesh){weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios()} {
+			for _, group := range [][]func(*World, Mesh){
+				weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
+				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(),
+			} {
 				for _, scenario := range group {
 					run(t, scenario, func(w *World) { scenario(w, m) })
 				}

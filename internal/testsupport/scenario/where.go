@@ -165,8 +165,12 @@ func (w *World) blame(write string, s state, lost map[string]float64, carried ma
 			w.Errorf("%s: %v%% of %s reaches nobody, up from %v%%\n%s", write, share, key, before, w.Snapshot())
 		}
 	}
+	rescues := false // No wait keeps requests on a backend that has no pods.
+	for key, before := range w.lost {
+		rescues = rescues || lost[key] < before
+	}
 	for key := range carried {
-		if !w.carried[key] && recent(w.changed[key]) {
+		if !w.carried[key] && recent(w.changed[key]) && !rescues {
 			w.Errorf("%s: %s gains traffic before it has settled", write, key)
 		}
 	}

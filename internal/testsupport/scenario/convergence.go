@@ -1,0 +1,129 @@
+package scenario
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	networking "istio.io/api/networking/v1"
+	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// These scenarios fail if calls write without end, or refuse for the wrong reason.
+
+func convergenceScenarios() []func(*World) {
+	return []func(*World){
+		anotherOwnersHookStands, aWebhooksDefaultsAreLeftAlone, aHookThatNeverAgreesIsRefused, twinRoutesBothShift, aRefusedCreateGivesTheServersReason,
+	}
+}
+
+func anotherOwnersHookStands(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("other", m.Rule("", "", "shared")))
+	before := plain(w, m, "shared")
+	hooked := w.Istio(func(c *istio.Config) {
+		c.Hook.DestinationRule = func(rule *networkingv1.DestinationRule) error {
+			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{Tls: &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}}
+			return nil
+		}
+	})
+	other := w.as(w.otherOwner("second"), m, func(s *Setup) { s.Objects = []string{"other"} })
+	w.Shift(hooked, Subsets("v1", "v2", 10))
+	w.Shift(other, Subsets("v1", "v2", 20))
+	w.Check(w.Route("web", Get("/")).Destinations[0].TrafficPolicy["tls"] != nil, "mutual TLS is gone:\n%s", w.Snapshot())
+	w.Writes()
+	w.Shift(hooked, Subsets("v1", "v2", 10))
+	w.Shift(other, Subsets("v1", "v2", 20))
+	writes := w.Writes()
+	w.Check(len(writes) == 0, "once both were Done, they wrote %v", writes)
+	w.Finalize(other)
+	w.Restores(hooked, before)
+}
+
+// defaultTimeouts does to each VirtualService that is written what a mutating webhook might.
+func (w *World) defaultTimeouts(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+	if !isWriteTo(request, "VirtualService") || request.Method == http.MethodDelete {
+		return send()
+	}
+	var object kube.Tree
+	w.Must(json.NewDecoder(request.Body).Decode(&object))
+	for _, route := range jsontree.List(object, "spec", "http") {
+		jsontree.Map(route)["timeout"] = "15s"
+	}
+	data, err := json.Marshal(object)
+	w.Must(err)
+	request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(data)), int64(len(data))
+	return send()
+}
+
+func aWebhooksDefaultsAreLeftAlone(w *World) {
+	before := w.Snapshot()
+	w.Fault = w.defaultTimeouts
+	for _, want := range []router.Traffic{Hosts(10), Hosts(50, toCanary())} {
+		w.Shift(w.Istio(w.Template(bareTemplate)), want)
+		w.Restart()
+		again := w.Shift(w.Istio(w.Template(bareTemplate)), want)
+		w.Check(len(again.Changes) == 0 && w.Route("web", Get("/")).Route["timeout"] == "15s", "a new process wrote:\n%s", again.Changes)
+	}
+	w.Expect("v1=50 v2=50")
+	w.Restores(w.Istio(w.Template(bareTemplate)), before)
+}
+
+func aHookThatNeverAgreesIsRefused(w *World) {
+	calls := 0
+	next := func() []string { calls++; return []string{"namespace-" + strconv.Itoa(calls)} }
+	for _, hook := range []istio.Hook{
+		{VirtualService: func(vs *networkingv1.VirtualService) error { vs.Spec.ExportTo = next(); return nil }},
+		{DestinationRule: func(rule *networkingv1.DestinationRule) error { rule.Spec.ExportTo = append(next(), "."); return nil }},
+	} {
+		r := w.Istio(w.Template(bareTemplate), func(c *istio.Config) { c.Hook = hook })
+		w.Writes()
+		_, err := r.Apply(w.Context(), Subsets("v1", "v2", 10))
+		writes := w.Writes()
+		w.Check(errors.Is(err, router.ErrInvalid) && strings.Contains(err.Error(), "hook") && len(writes) <= 1, "got %v after %v", err, writes)
+	}
+}
+
+func twinRoutesBothShift(w *World) {
+	const toWeb = "route: [{destination: {host: web}}]"
+	w.Create(vs("http: [{fault: {abort: {httpStatus: 500, percentage: {value: 10}}}, " + toWeb + "}, {" + toWeb + "}]"))
+	before := w.Snapshot()
+	w.Shift(w.Istio(), Hosts(10, toCanary()))
+	routes := jsontree.List(w.Get("VirtualService", "web"), "spec", "http")
+	w.Check(len(routes) == 4 && len(jsontree.List(routes[1], "route")) == 2 && len(jsontree.List(routes[3], "route")) == 2, "got\n%s", w.Snapshot())
+	w.Expect("v1=90 v2=10")
+	w.Restores(w.Istio(), before)
+}
+
+// forbidden is the API server's answer with the status 403.
+func forbidden(message string) *http.Response {
+	body := `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Forbidden", "code": 403, "message": ` + strconv.Quote(message) + "}"
+	return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}
+}
+
+func aRefusedCreateGivesTheServersReason(w *World) {
+	plain(w, Meshes()[0], "shared")
+	for reason, kind := range map[string]error{
+		"exceeded quota: services, requested: services=1, used: services=4, limited: services=4": router.ErrRejected,
+		"unable to create new content in namespace shop because it is being terminated":          router.ErrRejected,
+		`User "quota-controller" cannot create resource "services" in API group ""`:              router.ErrForbidden,
+	} {
+		w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if request.Method == http.MethodPost {
+				return forbidden(`services "shared-canary" is forbidden: ` + reason), nil
+			}
+			return send()
+		}
+		_, err := w.Istio().Apply(w.Context(), Clones("v1", "v2", 10))
+		w.Check(errors.Is(err, kind) && strings.Contains(err.Error(), reason), "got %v, want %q", err, kind)
+	}
+}

@@ -1,0 +1,108 @@
+package scenario
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// These scenarios put something in the way of an abort or a diversion.
+
+func wayOutScenarios() []func(*World, Mesh) {
+	return []func(*World, Mesh){noObstacleBlocksTheWayOut, aRecordFromTheFutureBlocksNothing, aRefusalByOneMemberBlocksNoDiversion}
+}
+
+func istioWayOutScenarios() []func(*World) { return []func(*World){noWaitKeepsTrafficOnAnEmptyStable} }
+
+func noWaitKeepsTrafficOnAnEmptyStable(w *World) {
+	plain(w, Meshes()[0], "shared")
+	w.Shift(w.Istio(), Subsets("v1", "", 0))
+	w.Scale("v1", 0)
+	_, err := w.Istio().Apply(w.Context(), Subsets("v2", "", 0))
+	w.Must(err)
+	w.Expect("v2=100")
+}
+
+func noObstacleBlocksTheWayOut(w *World, m Mesh) {
+	obstacles := []struct {
+		name string
+		put  func()
+		want error
+	}{
+		{"is deleted", func() { w.Delete(m.Kind, "other") }, router.ErrNoRoute},
+		{"no longer leads to stable", func() { w.Create(m.Object("other", m.Rule("", "", "legacy"))) }, router.ErrNoRoute},
+		{"has a record of a later format", func() {
+			w.Edit(m.Kind, "other", func(object kube.Tree) {
+				annotations := jsontree.Map(object, "metadata", "annotations")
+				for key, text := range jsontree.Strings(annotations) {
+					annotations[key] = strings.Replace(text, `"format":1`, `"format":99`, 1)
+				}
+			})
+		}, router.ErrRecord},
+	}
+	ways := []struct {
+		name string
+		want router.Traffic
+		// canaryPods is how many are left.
+		canaryPods int
+		opts       []router.Option
+	}{
+		{"a diversion", Hosts(50), 0, nil}, {"an abort", only("web"), 1, nil}, {"a forced abort", only("web"), 0, []router.Option{router.Force()}},
+	}
+	r := w.Router(m, func(s *Setup) { s.Objects = []string{"other", "web"} })
+	for _, obstacle := range obstacles {
+		for _, way := range ways {
+			w.Create(m.Object("other", m.Rule("", "", "web")))
+			plain(w, m, "web")
+			w.Scale("v2", 1)
+			w.Shift(r, Hosts(50))
+			obstacle.put()
+			w.Scale("v2", way.canaryPods)
+			result, err := r.Apply(w.Context(), way.want, way.opts...)
+			w.Check(errors.Is(err, obstacle.want) && len(result.Changes) > 0 && w.Where(Get("/")) == "v1=100",
+				"%s while the other object %s: got %v and %s, after:\n%s", way.name, obstacle.name, err, w.Where(Get("/")), result.Changes)
+		}
+	}
+}
+
+func aRecordFromTheFutureBlocksNothing(w *World, m Mesh) {
+	w.Unwatch() // The watchdog's own times are ahead of the clock too.
+	plain(w, m, "shared")
+	w.Shift(w.Router(m), Clones("v1", "v2", 10))
+	w.Advance(-3 * time.Minute)
+	result, err := w.Router(m).Apply(w.Context(), Clones("v1", "v2", 10))
+	w.Check(err == nil && result.Done, "a wait that had ended is open again: %+v, %v", result, err)
+
+	w.Advance(6 * time.Minute)
+	_, err = w.Router(m).Apply(w.Context(), Clones("v1", "old", 10)) // This starts a drain.
+	w.Must(err)
+	w.Advance(-3 * time.Minute)
+	plan, err := w.Router(m).Plan(w.Context(), Clones("v1", "", 0))
+	w.Check(err == nil && len(plan) > 0, "Plan gives %v:\n%s", err, plan)
+	combined, err := router.Combine(router.Member{Name: "mesh", Router: w.Router(m)})
+	w.Must(err)
+	start := w.Now()
+	w.Shift(combined, Clones("v1", "", 0))
+	w.Check(w.Now().Sub(start) <= router.DefaultSettle, "the abort took %v", w.Now().Sub(start))
+	w.Expect("v1=100")
+}
+
+func aRefusalByOneMemberBlocksNoDiversion(w *World, m Mesh) {
+	w.Create(m.Object("other", m.Rule("", "", "web")))
+	plain(w, m, "web")
+	other := w.Router(m, func(s *Setup) { s.Objects, s.Settings.Name = []string{"other"}, "other" })
+	combined, err := router.Combine(router.Member{Name: "other", Router: other}, router.Member{Name: "web", Router: w.Router(m)})
+	w.Must(err)
+	w.Shift(combined, Hosts(10))
+	w.Delete(m.Kind, "other")
+	w.Refuses(combined, Hosts(50), router.ErrNoRoute)
+
+	w.Scale("v2", 0)
+	_, err = combined.Apply(w.Context(), Hosts(50))
+	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
+	w.Expect("v1=100")
+}
