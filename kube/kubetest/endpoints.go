@@ -130,7 +130,11 @@ func slicePorts(service tree, pods []tree) []any {
 		return ports
 	}
 	for _, port := range jsontree.List(service, "spec", "ports") {
-		out := tree{"name": jsontree.String(port, "name"), "protocol": jsontree.String(port, "protocol"), "port": targetPort(port, pods)}
+		number := targetPort(port, pods)
+		if number == 0 {
+			continue // No pod declares a port of that name.
+		}
+		out := tree{"name": jsontree.String(port, "name"), "protocol": jsontree.String(port, "protocol"), "port": number}
 		ports = append(ports, jsontree.With(out, jsontree.Get(port, "appProtocol"), "appProtocol"))
 	}
 	return ports
@@ -150,5 +154,5 @@ func targetPort(port any, pods []tree) int64 {
 			}
 		}
 	}
-	return jsontree.Int(port, "port")
+	return 0
 }
