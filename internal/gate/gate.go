@@ -13,16 +13,16 @@ import (
 
 // Route is where one route sends requests.
 type Route struct {
-	// ID is the same for one route before and after a write.
+	// ID is the same before and after a write for routes that take the same requests.
 	ID string
 	// Name is for messages.
 	Name string
 	// Family is the same for a user's route and the copies that we generate from it, which take
 	// requests from each other.
 	Family string
-	// Generated is set for such a copy.
-	Generated bool
-	Targets   []Target
+	// Generated is set for such a copy, and Subdivides if it takes only part of another copy's requests.
+	Generated, Subdivides bool
+	Targets               []Target
 }
 
 // Target is one destination of a route, and what it reaches.
@@ -76,10 +76,17 @@ func Check(before, after []Route, rounding float64) (problem string) {
 		}
 	}
 	for _, route := range before {
-		// The requests of a copy that goes fall to the rest of its family.
 		family, known := afterFamilies[route.Family]
-		if _, stays := afterByID[route.ID]; !stays && route.Generated && known && worse(family.leastLost, route.lost()) {
-			return fmt.Sprintf("without route %s, %.4g%% of its requests would reach no pods", route.Name, 100*family.leastLost)
+		if _, stays := afterByID[route.ID]; stays || !route.Generated || !known {
+			continue
+		}
+		// The requests of a copy that goes fall to the user's route, or to the copy that it was part of.
+		lostAfter := family.lostByUsers
+		if route.Subdivides {
+			lostAfter = family.leastLost
+		}
+		if worse(lostAfter, route.lost()) {
+			return fmt.Sprintf("without route %s, %.4g%% of its requests would reach no pods", route.Name, 100*lostAfter)
 		}
 	}
 	return ""
@@ -96,18 +103,22 @@ func removedDestination(before, after Route) string {
 	return ""
 }
 
-// extremes is the best and the worst route of a family.
-type extremes struct{ leastLost, mostLost float64 }
+// losses is what the best route of a family loses, and the worst, and the user's own.
+type losses struct{ leastLost, mostLost, lostByUsers float64 }
 
-func index(routes []Route) (byID map[string]Route, families map[string]extremes) {
-	byID, families = make(map[string]Route, len(routes)), make(map[string]extremes, len(routes))
+func index(routes []Route) (byID map[string]Route, families map[string]losses) {
+	byID, families = make(map[string]Route, len(routes)), make(map[string]losses, len(routes))
 	for _, route := range routes {
 		byID[route.ID] = route
-		e, known := families[route.Family]
+		family, known := families[route.Family]
 		if !known {
-			e.leastLost = 1
+			family.leastLost = 1
 		}
-		families[route.Family] = extremes{min(e.leastLost, route.lost()), max(e.mostLost, route.lost())}
+		family.leastLost, family.mostLost = min(family.leastLost, route.lost()), max(family.mostLost, route.lost())
+		if !route.Generated {
+			family.lostByUsers = route.lost()
+		}
+		families[route.Family] = family
 	}
 	return byID, families
 }

@@ -21,6 +21,8 @@ func copied(targets ...Target) Route {
 
 func TestCheck(t *testing.T) {
 	type routes = []Route
+	other, part := copied(ready(1)), copied(ready(1))
+	other.ID, part.ID, part.Subdivides = "other", "part", true
 	for _, c := range []struct {
 		name          string
 		before, after routes
@@ -41,6 +43,8 @@ func TestCheck(t *testing.T) {
 		{"a new copy in an outage", routes{own(empty(1))}, routes{copied(empty(1)), own(empty(1))}, ""},
 		{"a new route of the user's", nil, routes{own(empty(1))}, ""},
 		{"a serving copy that goes", routes{copied(ready(1)), own(empty(1))}, routes{own(empty(1))}, "without route copy"},
+		{"a serving copy for other requests", routes{copied(ready(1)), own(empty(1))}, routes{other, own(empty(1))}, "without route copy"},
+		{"a part that falls to its copy", routes{part, copied(ready(1)), own(empty(1))}, routes{copied(ready(1)), own(empty(1))}, ""},
 		{"a copy that goes in good time", routes{copied(ready(1)), own(ready(1))}, routes{own(ready(1))}, ""},
 	} {
 		if got := Check(c.before, c.after, 0.01); (got == "") != (c.problem == "") || !strings.Contains(got, c.problem) {

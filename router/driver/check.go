@@ -120,9 +120,10 @@ func (r *resolver[B]) affectedBy(ctx context.Context, w write[B]) (refs []diff.R
 }
 
 // routes resolves the routes of objects, as the View shows them now.
-func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) (all []gate.Route, _ error) {
-	if r.snap.config.Dialect == nil {
-		return r.servicesAsRoutes(ctx)
+func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) ([]gate.Route, error) {
+	all, err := r.servicesAsRoutes(ctx)
+	if err != nil || r.snap.config.Dialect == nil {
+		return all, err
 	}
 	for _, ref := range refs {
 		object := r.snap.view.loaded(ref)
@@ -133,7 +134,7 @@ func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) (all []gate.R
 		if err != nil {
 			return nil, err
 		}
-		families, repeats := r.familiesOf(ref), map[record.Digest]int{}
+		families, repeats, taken := r.familiesOf(ref), map[record.Digest]int{}, map[string]bool{}
 		for _, route := range routes {
 			if !slices.ContainsFunc(route.Targets, func(t Target) bool { return r.isOurs(t.Backend.Service) }) && len(route.Mirrors) == 0 {
 				continue
@@ -142,15 +143,16 @@ func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) (all []gate.R
 			if resolved.Targets, err = r.targets(ctx, route); err != nil {
 				return nil, err
 			}
-			if judged {
-				all = append(all, resolved)
+			// Of two copies for the same requests, only the first gets any.
+			if judged && !taken[resolved.ID] {
+				all, taken[resolved.ID] = append(all, resolved), true
 			}
 		}
 	}
 	return all, nil
 }
 
-// servicesAsRoutes stands in for the routes of a router that has none: each Service that exists has clients.
+// servicesAsRoutes stands in for the clients of a Service that use no route that we know of.
 func (r *resolver[B]) servicesAsRoutes(ctx context.Context) (all []gate.Route, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(r.live)) {
 		target, err := r.target(ctx, Target{Backend: router.Backend{Service: name}}, 1)
@@ -186,7 +188,9 @@ func identify(ref diff.Ref, route Route, families map[record.Digest][]string, re
 	id := ref.String() + " " + strconv.FormatUint(uint64(key), 36) + " " + strconv.Itoa(nth)
 	out := gate.Route{ID: id, Name: route.String(), Family: id}
 	if family, class, generated := pool.SplitCopyName(route.Name); generated {
-		out.ID, out.Family, out.Generated = id+" "+strconv.FormatUint(route.Match, 36), ref.String()+family, true
+		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
+		out.Family, out.Generated, out.Subdivides = ref.String()+family, true, strings.HasSuffix(class, "m")
+		out.ID = out.Family + strconv.FormatUint(route.Match, 36)
 		return out, !strings.HasPrefix(class, "s")
 	}
 	if nth < len(families[key]) {
