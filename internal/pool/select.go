@@ -108,8 +108,7 @@ func (m *Managed) fillPool(threshold relation, wanted Wanted) {
 }
 
 // oneGuess returns the user's subset that is guessed to be stable, since no route leads to stable's
-// own labels. It is an
-// error if a route would need another than the earlier routes did.
+// own labels. It is an error if a route would need another than the earlier routes did.
 func oneGuess(ref diff.Ref, m *Managed, earlier *Target, wanted Wanted) (*Target, error) {
 	guess := earlier
 	for i := range m.Entries {

@@ -211,7 +211,11 @@ func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f F
 	shares[index] -= rest
 	// A stable that was never seen serving may have pods elsewhere. It gets the rest if no more of
 	// these requests go there than do now.
-	noWorse := lostNow >= rest || !hasCopies && route.LiveShares(len(own), g.Backends.Wanted.Limits)[0] >= rest
+	lostThen := rest
+	if !states[index].Serves() {
+		lostThen = pool.Whole
+	}
+	noWorse := lostNow >= lostThen || !hasCopies && route.LiveShares(len(own), g.Backends.Wanted.Limits)[0] >= rest
 	keepsItsShare := own[0] > 0 && !stable.needsDiverting() && (stable.Serves() || noWorse)
 	if stable.CanGain() || keepsItsShare || g.States.Outage() {
 		shares[0] += rest
