@@ -4,12 +4,24 @@ REF ?= main
 # E2E_TAGS=e2e,noistiod leaves out istiod, and its long build.
 E2E_TAGS ?= e2e
 
+# SEQUENCES is how many soak draws for each Kubernetes provider. App Mesh gets a tenth.
+SEQUENCES ?= 20000
+FUZZTIME ?= 2m
+
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test cluster e2e bench lint vet generated consumer api-check vuln fetch
+.PHONY: test soak cluster e2e bench lint vet generated consumer api-check vuln fetch
 
 test: fetch
 	$(call each,go test -race -timeout 60m ./...)
+
+soak:
+	cd test && go test -count 1 -timeout 0 -v ./model -run 'Istio|GatewayAPI' -rapid.checks $(SEQUENCES)
+	cd test && go test -count 1 -timeout 0 -v ./model -run AppMesh -rapid.checks $$(($(SEQUENCES) / 10))
+	tools/check-gate.sh
+	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
+	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) ./internal/testsupport/scenario
+	go test -run '^$$' -fuzz FuzzTags -fuzztime $(FUZZTIME) ./appmesh
 
 # A first build of the control plane could outlast a test's timeout.
 fetch:

@@ -5,6 +5,8 @@
 package model
 
 import (
+	"errors"
+	"flag"
 	"log"
 	"os"
 	"runtime/debug"
@@ -16,12 +18,17 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if err := gen.Seed(40); err != nil {
+	// A sequence grows by a few steps at a time until it has enough.
+	if err := errors.Join(gen.Seed(40), flag.Set("rapid.steps", "6")); err != nil {
 		log.Fatal(err)
 	}
 	debug.SetGCPercent(800) // The heap is small, and collecting it would take a third of the time.
 	os.Exit(m.Run())
 }
+
+// gateOnly is for tools/check-gate.sh, which breaks the engine's readiness rule. Calls may then fail
+// or say anything, and only the rule that no write moves requests to no pods is checked.
+var gateOnly = flag.Bool("gate-only", false, "expect refusals by the gate, and check only where requests go")
 
 func TestIstio(t *testing.T) { run(t, newIstio) }
 
@@ -37,9 +44,14 @@ func run(t *testing.T, newMesh func(*rapid.T) mesh) {
 		for m.steps < leastSteps {
 			t.Repeat(m.actions())
 		}
-		m.finish(t)
+		if !*gateOnly {
+			m.finish(t)
+		}
 	})
 	t.Logf("%+v", total)
+	if *gateOnly && total.stoppedByGate == 0 {
+		t.Error("the gate never had to step in, so the run proves nothing about it")
+	}
 	if total.done < total.sequences {
 		t.Errorf("so few calls ended in Done that the run proves little: %+v", total)
 	}
@@ -49,4 +61,4 @@ func run(t *testing.T, newMesh func(*rapid.T) mesh) {
 const leastSteps = 25
 
 // tally counts what a run has exercised.
-type tally struct{ sequences, steps, calls, writes, done, refused int }
+type tally struct{ sequences, steps, calls, writes, done, refused, stoppedByGate int }

@@ -26,6 +26,8 @@ type machine struct {
 	generated bool
 	dead      map[pod]bool
 	full      map[string]bool
+	// fullUntil is the last step at which an object stays full. While one is, little else can happen.
+	fullUntil int
 
 	configured []string
 	noDivert   bool
@@ -95,6 +97,9 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 		all[name] = func(t *rapid.T) {
 			m.steps++
 			m.total.steps++
+			if m.steps > m.fullUntil {
+				m.makeRoom()
+			}
 			action(t)
 		}
 	}
@@ -238,7 +243,7 @@ func (m *machine) raceSecondProcess(t *rapid.T) {
 // and expects one call to move every request off them.
 func (m *machine) takeTheWayOut(t *rapid.T) {
 	result, err := m.settle(t)
-	if err != nil || result.Reason != router.ReasonDone || m.forgotten || m.noDivert || !m.allIsWell() || len(m.want.Canaries) != 1 {
+	if *gateOnly || err != nil || result.Reason != router.ReasonDone || m.forgotten || m.noDivert || !m.allIsWell() || len(m.want.Canaries) != 1 {
 		return
 	}
 	canary := m.want.Canaries[0]
@@ -386,7 +391,16 @@ func (m *machine) obstruct(t *rapid.T) {
 func (m *machine) setFull(object string, full bool) {
 	if m.mesh.exists(object) {
 		m.mesh.fill(object, full)
-		m.full[object] = full
+		m.full[object], m.fullUntil = full, m.steps+3
+	}
+}
+
+func (m *machine) makeRoom() {
+	for _, object := range objects() {
+		if m.full[object] {
+			m.setFull(object, false)
+			m.full[object] = false
+		}
 	}
 }
 
@@ -440,11 +454,8 @@ func (m *machine) makeAllWell() {
 	for _, p := range allPods() {
 		m.setPod(p, true)
 	}
+	m.makeRoom()
 	for _, object := range objects() {
-		if m.full[object] {
-			m.setFull(object, false)
-		}
-		m.full[object] = false
 		if !m.isGenerated(object) && !m.mesh.exists(object) {
 			m.mesh.put(object, m.routes[object], false)
 		}

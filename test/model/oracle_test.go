@@ -103,9 +103,14 @@ func (m *machine) afterWrite() {
 
 // checkCall checks what holds of every call.
 func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
+	if len(m.broken) > 0 || isGateRefusal(err) {
+		t.Logf("  wanting %s on %v", describe(m.want), m.configured)
+	}
 	switch {
 	case len(m.broken) > 0:
 		t.Fatalf("requests moved from pods that serve to none: %s\n%s\n%s", slices.Min(m.broken), result.Changes, m.mesh.dump())
+	case isGateRefusal(err) && *gateOnly:
+		m.total.stoppedByGate++
 	case isGateRefusal(err):
 		t.Fatalf("the gate had to step in: %v\n%s\n%s", err, result.Changes, m.mesh.dump())
 	case err != nil && !errors.As(err, new(*router.Error)):
@@ -165,6 +170,9 @@ func (m *machine) expected(r route, group string) (flows []flow) {
 // checkDone checks that the shares are right, and that nothing is left to write.
 func (m *machine) checkDone(t *rapid.T) {
 	m.total.done++
+	if *gateOnly {
+		return
+	}
 	if m.want.Stable.Service == m.origin.service {
 		m.forgotten = false
 	}
@@ -210,7 +218,7 @@ func (m *machine) settle(t *rapid.T) (router.Result, error) {
 		}
 		quiet++
 		// A timed wait may hide behind a more urgent reason, so it takes a second look to be sure.
-		if result.Done || quiet > 2 {
+		if result.Done || quiet > 2 || *gateOnly && err != nil {
 			m.checkReason(t, result, err)
 			return result, err
 		}
@@ -225,6 +233,8 @@ func (m *machine) settle(t *rapid.T) (router.Result, error) {
 func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 	var isTrue bool
 	switch {
+	case *gateOnly:
+		isTrue = true
 	case errors.Is(err, router.ErrNoRoute):
 		isTrue = m.forgotten || !m.allIsWell()
 	case errors.Is(err, router.ErrUnsupported):

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,9 +117,9 @@ func restore(t *testing.T, c checkpoint) *World {
 	return w
 }
 
-// play runs one step until it is Done, with a fault at request number at. After an error, and
+// play runs one step until it is Done, with a fault at each request numbered in at. After an error, and
 // now and then besides, a brand-new process carries on. It returns the method of each request.
-func (s script) play(w *World, step int, f fault, at int) (methods []string) {
+func (s script) play(w *World, step int, f fault, at ...int) (methods []string) {
 	restart := func() {
 		if f.name == staleCache {
 			w.Restart(kube.WithCache(w.Server.Cache()))
@@ -128,7 +130,7 @@ func (s script) play(w *World, step int, f fault, at int) (methods []string) {
 	restart()
 	cancel := func() {}
 	w.Fault = func(request *http.Request, send send) (*http.Response, error) {
-		if methods = append(methods, request.Method); len(methods)-1 == at {
+		if methods = append(methods, request.Method); slices.Contains(at, len(methods)-1) {
 			return f.strike(w, cancel, send)
 		}
 		return send()
@@ -143,7 +145,7 @@ func (s script) play(w *World, step int, f fault, at int) (methods []string) {
 			result, err = s.router(w).Finalize(ctx)
 		}
 		cancel()
-		w.Check(calls < 12 && (err == nil || errors.Is(err, router.ErrRetry)), "%s at request %d of step %d: %v, %+v", f.name, at, step, err, result)
+		w.Check(calls < 10+2*len(at) && (err == nil || errors.Is(err, router.ErrRetry)), "%s at request %d of step %d: %v, %+v", f.name, at, step, err, result)
 		if result.Done {
 			return methods
 		}
@@ -155,6 +157,28 @@ func (s script) play(w *World, step int, f fault, at int) (methods []string) {
 		}
 		w.Advance(result.RequeueAfter)
 	}
+}
+
+var pairs = flag.Bool("pairs", false, "follow each failed write with the failure of each later one")
+
+// faultPoints returns the requests to fail in one step: each that the fault can strike and, with
+// -pairs, each write together with each that is made after it has failed.
+func (s script) faultPoints(t *testing.T, start checkpoint, step int, f fault) (points [][]int) {
+	for first, method := range s.play(restore(t, start), step, f, -1) {
+		isWrite := method != http.MethodGet
+		if isWrite || !f.writesOnly {
+			points = append(points, []int{first})
+		}
+		if !isWrite || !*pairs {
+			continue
+		}
+		for second, method := range s.play(restore(t, start), step, f, first) {
+			if second > first && method != http.MethodGet {
+				points = append(points, []int{first, second})
+			}
+		}
+	}
+	return points
 }
 
 func TestEveryRequestFailsInTurn(t *testing.T) {
@@ -179,13 +203,10 @@ func TestEveryRequestFailsInTurn(t *testing.T) {
 			}
 			for step, start := range starts {
 				for _, f := range faults() {
-					for at, method := range s.play(restore(t, start), step, f, -1) {
-						if f.writesOnly && method == http.MethodGet {
-							continue
-						}
+					for _, at := range s.faultPoints(t, start, step, f) {
 						points++
 						w := restore(t, start)
-						s.play(w, step, f, at)
+						s.play(w, step, f, at...)
 						// From a state that was met before, the rest is known to end well.
 						for next := step; next < len(starts) && !finished[next][save(w)]; next++ {
 							finished[next][save(w)] = true
