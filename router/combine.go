@@ -31,9 +31,10 @@ func (e *MemberError) Unwrap() error { return e.Err }
 // Combine returns a Router that drives several as one: a mesh and an ingress, two clusters,
 // or two providers during a migration.
 //
-// A Traffic that any member refuses is written to none, unless it is an abort. A member that fails in another way,
-// as when its cluster is down, does not stop the rest; its error is a *MemberError. No
-// member removes a Service or a subset that another still routes to, or might.
+// A Traffic that any member refuses is written to none, unless it is an abort; each member still
+// diverts from its empty backends. A member that fails in another way, as when its cluster is down,
+// does not stop the rest; its error is a *MemberError. No member removes a Service or a subset that
+// another still routes to, or might.
 func Combine(members ...Member) (Router, error) {
 	if len(members) == 0 {
 		return nil, invalid("members", "there are none")

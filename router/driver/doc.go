@@ -25,16 +25,19 @@
 //  4. Destinations.Add, for each Destinations in turn. If a Service may not select its new
 //     revision yet, all are called again without that backend. Finalize calls it only to
 //     restore a pinned selector ahead of the routes.
-//  5. Config.Check for stable, and for each backend that has traffic or is to get some. Under
-//     router.Force it is never called.
+//  5. Config.Derive, to learn where each route would reach each backend, and Config.Check for
+//     each such destination that has traffic or is to get some. Under router.Force, Check is never
+//     called.
 //  6. For each route object, Config.Derive for each target that the engine adds, and then
 //     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
 //     asked, so that it is refused now or never, and for what is safe now.
 //  7. Store.Admit for every object that differs from the live one.
 //  8. If none does: Config.InUse and Destinations.Remove, for what is no longer wanted.
-//  9. Config.Lock, and then Store.Write for each object of the batch.
+//  9. The gate: Dialect.Routes and Config.Resolve, on a View that shows each write as if it were
+//     made, and Config.Check for where the routes would then lead.
+//  10. Config.Lock, and then Store.Write for each object of the batch.
 //
-// Config.Check and Config.Prove may also be called earlier, and Dialect.Routes for anyone's
+// Config.Check, Config.Resolve and Config.Prove may also be called earlier, and Dialect.Routes for anyone's
 // objects. A batch is all the destinations (layers below 0), or else all the route objects, or
 // else what points at them (layers above 0), or else one layer of removals, from the top down.
 //
@@ -51,9 +54,8 @@
 //   - Change an Object or its Body. It may belong to a cache. Copy what you change, and share the
 //     rest. A change to an object that the engine builds on is router.ErrInvalid, wrapping
 //     diff.ErrLiveMutated, and nothing more is written.
-//   - Give different results for the same arguments, or write a value otherwise than the Store
-//     returns it, as by leaving out a default. Every evaluation then finds a change, and the
-//     call ends in router.ErrInvalid.
+//   - Give different results for the same arguments. That is router.ErrInvalid, after one write
+//     at most. (What the Store changes in what it is sent, such as a default, is left alone.)
 //   - Do I/O other than through the View, except in the Store, Config.Check, Config.Prove and
 //     Config.InUse. Plan would not see its own writes.
 //   - Round, skip or widen what it cannot express. Return router.ErrUnsupported instead.
@@ -66,5 +68,7 @@
 // (ErrInvalid, ErrUnsupported, ErrNoRoute, ErrOwned or ErrRecord) on the fast path is tried once
 // more with a full read. And in Finalize, ErrUnsupported from Store.Get means that the kind has
 // been uninstalled, and the object with it. Steps 1 to 7 are done for every object before a
-// batch is written, so an error that the first evaluation meets leaves everything as it was.
+// batch is written, so an error that the first evaluation meets leaves everything as it was, unless
+// there is traffic to abort or divert. Apply then evaluates each route object again, alone, and
+// writes only what does that.
 package driver
