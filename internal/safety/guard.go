@@ -69,9 +69,12 @@ func (g Guard) stateAcross(object Object, backend int) State {
 // backends that have emptied, and holds each backend that cannot gain traffic at what it has.
 func (g Guard) Split(move Move) ([]int64, Holdups) {
 	shares := slices.Clone(move.Want)
-	anyServes := false
+	anyServes, lost := false, int64(0)
 	for i, s := range move.States {
 		anyServes = anyServes || move.Live[i]+move.Want[i] > 0 && s.partlyServes()
+		if !s.Serves() {
+			lost += move.Live[i]
+		}
 	}
 	var holdups Holdups
 	var receivers []int64
@@ -86,8 +89,10 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 		switch {
 		case s.AwaitsRetarget && move.States.stable().CanGain():
 			most = 0 // Its Service cannot be retargeted until its traffic has gone.
-		case s.CanGain() || receivesDiverted || nothingToLose:
+		case s.CanGain() || receivesDiverted && s.routable() || nothingToLose:
 			most = pool.Whole
+		case receivesDiverted:
+			most += lost // Proxies may not know it yet, so it takes only requests that fail now.
 		}
 		if shares[i] > most {
 			heldBack, shares[i] = heldBack+shares[i]-most, most

@@ -29,6 +29,12 @@ func TestWhichSharesAreSafe(t *testing.T) {
 		"even to a limited canary": {
 			situation{route: "web=90 next=10", traffic: "web next=10", health: healths{"web": router.Empty, "next": router.Limited}, seen: "web"}, "next=100", router.ReasonDiverted,
 		},
+		"and to one that is settling": {
+			situation{route: "web", traffic: "web next=10", health: webEmpty, seen: "web", settling: "next"}, "next=100", router.ReasonDiverted,
+		},
+		"which takes no request that is being served": {
+			situation{route: "web=0 old=100", traffic: "web next=10", health: webEmpty, seen: "web", settling: "next"}, "old=100", router.ReasonSettling,
+		},
 		"unless diverting is off": {
 			situation{route: "web=90 next=10", traffic: "web next=10", health: nextEmpty, seen: "next", noDivert: true}, "next=10 web=90", router.ReasonEmptied,
 		},
