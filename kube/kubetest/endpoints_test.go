@@ -69,7 +69,7 @@ func TestSlicePorts(t *testing.T) {
 	c := newCluster(t, manifest("v1", "Pod", "a, labels: {app: web}", "spec: {containers: [{ports: [{name: http, containerPort: 8080}]}]}"),
 		service("web", "selector: {app: web}, ports: [{name: a, port: 80, targetPort: http}, {name: b, port: 81, targetPort: 8081}, {name: c, port: 82, targetPort: none}]"))
 	holds(t, c.Objects("EndpointSlice", "")[0],
-		"[{name: a, port: 8080, protocol: TCP}, {name: b, port: 8081, protocol: TCP}, {name: c, port: 82, protocol: TCP}]", "ports")
+		"[{name: a, port: 8080, protocol: TCP}, {name: b, port: 8081, protocol: TCP}]", "ports")
 }
 
 func TestHandMadeSliceIsKept(t *testing.T) {

@@ -33,11 +33,7 @@ type snapshot[B any] struct {
 
 // read finds the configured objects and every other that bears our mark, and undoes our edits on a copy.
 func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
-	find := findObjects[B]
-	if g.wayOut != nil {
-		find = findOneObject[B]
-	}
-	routeObjects, destinations, err := find(ctx, view, g)
+	routeObjects, destinations, err := findObjects(ctx, view, g)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +112,10 @@ type foundObject struct {
 // findObjects starts from the config and follows the records, which name each other. A full read
 // also searches by label.
 func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], err error) {
+	if g.wayOut != nil {
+		routeObjects, destinations = findOneObject(ctx, view, g)
+		return routeObjects, destinations, nil
+	}
 	e := view.engine
 	refs, err := startingRefs(ctx, view)
 	if err != nil {

@@ -73,7 +73,7 @@ func wayOutGoals(g goal, selection *Selection, accepted *router.Traffic) (goals 
 }
 
 // findOneObject is findObjects for a way out. It passes over the destinations that cannot be read.
-func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], _ error) {
+func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B]) {
 	selection := g.wayOut.selection
 	for _, ref := range view.claims(selection.Ref).Mine.Related {
 		if !view.engine.writesKind(ref.Kind) || view.engine.holdsRoutes(ref.Kind) {
@@ -83,7 +83,7 @@ func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObje
 			destinations = append(destinations, object)
 		}
 	}
-	return []foundObject{{ref: selection.Ref, inConfig: selection, shift: true, recordedOnly: true}}, destinations, nil
+	return []foundObject{{ref: selection.Ref, inConfig: selection, shift: true, recordedOnly: true}}, destinations
 }
 
 // destinationsAsTheyAre is decideDestinations for a way out that leaves them all alone.

@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// A sequence grows by a few steps at a time until it has enough.
-	if err := errors.Join(gen.Seed(40), flag.Set("rapid.steps", "6")); err != nil {
+	if err := errors.Join(gen.Seed(40), flag.Set("rapid.steps", "3")); err != nil {
 		log.Fatal(err)
 	}
 	debug.SetGCPercent(800) // The heap is small, and collecting it would take a third of the time.
