@@ -94,11 +94,13 @@ type Serving struct {
 	Diverted bool `json:"away,omitempty"`
 	// RecoveredAt is when a diverted backend was first seen with ready pods again.
 	RecoveredAt int64 `json:"back,omitempty"`
+	// Unsettled is set while a backend that was given requests which were failing has yet to settle.
+	Unsettled bool `json:"early,omitempty"`
 }
 
 // Equal reports whether s and other would be stored alike.
 func (s Serving) Equal(other Serving) bool {
-	return s.Backend.Equal(other.Backend) && s.Diverted == other.Diverted && s.RecoveredAt == other.RecoveredAt
+	return s.Backend.Equal(other.Backend) && s.Diverted == other.Diverted && s.RecoveredAt == other.RecoveredAt && s.Unsettled == other.Unsettled
 }
 
 // Drain says when a backend lost its last traffic. Proxies may use it for a while after that.

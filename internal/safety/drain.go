@@ -118,6 +118,8 @@ func (g Guard) Serving(used, diverted []int) (serving []record.Serving) {
 		seen := record.Serving{Backend: s.Seen.Backend}
 		if slices.Contains(diverted, i) {
 			seen.Diverted, seen.RecoveredAt = true, s.Seen.RecoveredAt
+		} else {
+			seen.Unsettled = s.Settling > 0 && slices.Contains(used, i) && !s.Backend.Pin
 		}
 		serving = append(serving, seen)
 	}

@@ -3,6 +3,7 @@ package safety
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -37,7 +38,7 @@ func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims
 	if u.Unaccepted || !u.Wanted.None() && u.HasTraffic(part) {
 		return RemoveLater, nil, nil // Whatever holds the routes up has said so.
 	}
-	if remaining := max(u.draining(part), u.Timer.Remaining(claims.Mine.IdleSince)); remaining > 0 {
+	if remaining := max(u.draining(part), u.Timer.Remaining(claims.Mine.IdleSince), u.mayBeTakenUp(part)); remaining > 0 {
 		return RemoveLater, []wait.Wait{wait.Draining(part.Backend, remaining)}, nil
 	}
 	if heldByAnother(claims, part) {
@@ -58,6 +59,15 @@ func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims
 		return UsedByOtherRoute, nil, err
 	}
 	return RemoveNow, nil, err
+}
+
+// mayBeTakenUp returns how long a subset or a clone is still new. The process that made it may route
+// to it at once, to get off an empty backend, and would not notice that another had removed it.
+func (u Usage) mayBeTakenUp(part record.Part) time.Duration {
+	if part.IsPin() || u.Wanted.None() || u.Timer.IsAhead(part.Since) {
+		return 0
+	}
+	return u.Timer.Remaining(part.Since)
 }
 
 // unpinned returns the part that restores the selector which a pin has changed.

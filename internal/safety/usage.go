@@ -25,6 +25,7 @@ type ObjectUsage struct {
 	// Targets get requests now, and Draining got them until lately.
 	Targets  []pool.Target
 	Draining []record.Drain
+	Serving  []record.Serving
 }
 
 // HasTraffic reports whether the live routes send anything through a part.
@@ -32,6 +33,14 @@ func (u Usage) HasTraffic(part record.Part) bool {
 	return slices.ContainsFunc(u.Objects, func(object ObjectUsage) bool {
 		return slices.ContainsFunc(object.Targets, func(t pool.Target) bool { return part.NamedBy(t.Backend.Service, t.Subset) })
 	})
+}
+
+// HasSettled reports whether a subset or a clone has traffic already, so that it is too late to
+// wait for it. Requests that it took from a backend without pods do not count.
+func (u Usage) HasSettled(part record.Part) bool {
+	unsettled := func(s record.Serving) bool { return s.Unsettled && u.Wanted.Limits.Provides(part, s.Backend) }
+	return !part.IsPin() && u.HasTraffic(part) &&
+		!slices.ContainsFunc(u.Objects, func(object ObjectUsage) bool { return slices.ContainsFunc(object.Serving, unsettled) })
 }
 
 // draining returns how long proxies may go on using a part that has lost its traffic.

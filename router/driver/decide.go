@@ -93,6 +93,9 @@ func usageOf[B any](snap *snapshot[B], status gatewayStatus) safety.Usage {
 	}
 	for i, o := range snap.routeObjects {
 		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining()}
+		if mine := o.claims.Mine; mine != nil {
+			usage.Objects[i].Serving = mine.Serving
+		}
 	}
 	return usage
 }

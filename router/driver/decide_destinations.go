@@ -78,16 +78,11 @@ func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *loo
 		}
 	}
 	for i, part := range d.parts {
-		if hasSettled(usage, part) {
+		if usage.HasSettled(part) {
 			d.parts[i].Since = 0
 		}
 	}
 	return d, waits, nil
-}
-
-// hasSettled reports whether a subset or a clone has traffic already, so that it is too late to wait for it.
-func hasSettled(usage safety.Usage, part record.Part) bool {
-	return !part.IsPin() && usage.HasTraffic(part)
 }
 
 // neededBackends returns the wanted backends, and one with Pin and no Revision for each Service

@@ -54,7 +54,7 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 			n.drift = fmt.Sprintf("what we made for %s was changed or removed", part.Backend)
 		}
 		n.parts[at] = part
-		if remaining := snap.timer.Remaining(part.Since); remaining > 0 && !hasSettled(usage, part) {
+		if remaining := snap.timer.Remaining(part.Since); remaining > 0 && !usage.HasSettled(part) {
 			waits = append(waits, wait.Settling(part.Backend, remaining))
 		}
 	}

@@ -16,7 +16,9 @@ func wayOutScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){noObstacleBlocksTheWayOut, aRecordFromTheFutureBlocksNothing, aRefusalByOneMemberBlocksNoDiversion}
 }
 
-func istioWayOutScenarios() []func(*World) { return []func(*World){noWaitKeepsTrafficOnAnEmptyStable} }
+func istioWayOutScenarios() []func(*World) {
+	return []func(*World){noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce}
+}
 
 func noWaitKeepsTrafficOnAnEmptyStable(w *World) {
 	plain(w, Meshes()[0], "shared")
@@ -105,4 +107,35 @@ func aRefusalByOneMemberBlocksNoDiversion(w *World, m Mesh) {
 	_, err = combined.Apply(w.Context(), Hosts(50))
 	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
 	w.Expect("v1=100")
+}
+
+// The route for /foo is re-applied, and so serves from every version while the other has no pods.
+func onlyRequestsThatFailSkipTheWait(w *World) {
+	w.Unwatch() // It would allow any request onto a subset that has rescued some.
+	m := Meshes()[0]
+	w.Create(m.Object("web", m.Rule("foo", "/foo", "shared"), m.Rule("main", "", "shared")))
+	w.Shift(w.Istio(), Subsets("v1", "", 0))
+	w.Scale("v1", 0)
+	editRoutes(w, m, func(live []any) []any { return []any{parse(w, m.Rule("foo", "/foo", "shared")), live[1]} })
+	for range 2 {
+		_, err := w.Istio().Apply(w.Context(), Subsets("v2", "", 0))
+		w.Must(err)
+		w.Expect("v2=100")
+		w.Expect("old+v2=100", Get("/foo"))
+	}
+	w.Shift(w.Istio(), Subsets("v2", "", 0))
+	w.Expect("v2=100", Get("/foo"))
+}
+
+// Another process may be about to route to a new subset without waiting, to get off an empty backend.
+func aNewSubsetIsNotRemovedAtOnce(w *World) {
+	plain(w, Meshes()[0], "shared")
+	w.Shift(w.Istio(), Subsets("v1", "", 0))
+	for _, want := range []router.Traffic{Subsets("v1", "v2", 10), Subsets("v1", "", 0)} {
+		_, err := w.Istio().Apply(w.Context(), want)
+		w.Must(err)
+		w.Check(strings.Contains(w.Snapshot(), "name: v2-"), "the subset is gone")
+	}
+	w.Shift(w.Istio(), Subsets("v1", "", 0))
+	w.Check(!strings.Contains(w.Snapshot(), "name: v2-"), "the subset stays")
 }
