@@ -15,19 +15,23 @@ type step struct {
 // steps orders the calls that take a virtual router from one content to another. Routes are written
 // before others are deleted, so that no request is left without a route. They are written in order
 // of precedence and deleted in the reverse order, so that a route never gets requests meant for one
-// ahead of it.
+// ahead of it. A generated route whose match changes lets go of requests, and so counts as a deletion.
 func steps(from, to body) (all []step) {
 	var beforeListeners, afterListeners, demoted []step
+	var rematched []string
 	listenersChange := !same(from.Router, to.Router)
 	for _, name := range byPrecedence(to.Routes) {
 		old, exists := from.Routes[name]
+		updatesOurs := exists && (driver.Route{Name: name}).Generated()
 		switch spec := to.Routes[name]; {
 		case exists && same(old, spec):
 		case listenersChange && !hasListenerFor(from.Router, spec):
 			afterListeners = append(afterListeners, step{route: name})
-		case exists && (driver.Route{Name: name}).Generated() && rank(spec) > rank(old):
+		case updatesOurs && rank(spec) > rank(old):
 			// It moves last, because its new priority may be that of a route yet to be deleted.
 			demoted = slices.Insert(demoted, 0, step{route: name})
+		case updatesOurs && !listenersChange && conditionOf(old).digest() != conditionOf(spec).digest():
+			rematched = append(rematched, name)
 		default:
 			beforeListeners = append(beforeListeners, step{route: name})
 		}
@@ -40,6 +44,8 @@ func steps(from, to body) (all []step) {
 		case losesListener && !slices.Contains(beforeListeners, step{route: name}):
 			// App Mesh refuses to remove a listener that a route depends on, so the route goes first.
 			all = append(all, step{route: name, delete: true})
+		case slices.Contains(rematched, name):
+			afterListeners = append(afterListeners, step{route: name})
 		case !stays:
 			afterListeners = append(afterListeners, step{route: name, delete: true})
 		}

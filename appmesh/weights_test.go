@@ -263,3 +263,21 @@ func TestANodeIsNeverATargetTwice(t *testing.T) {
 	w.finalize(editing())
 	w.isBackTo(before)
 }
+
+func TestAMatchLetsGoOfRequestsOnlyOnceTheirRouteServes(t *testing.T) {
+	w, config, stable := newWorld(t), editing(), router.Ready
+	config.Settings.Readiness = router.ReadinessFunc(func(_ context.Context, probe router.Probe) (router.Health, error) {
+		if probe.Backend.Service == "v1" {
+			return stable, nil
+		}
+		return router.Ready, nil
+	})
+	matching := func(value string) router.Traffic {
+		return with(router.Canary{Service: "v2", Percent: 90, Match: []router.Match{version(value)}})
+	}
+	w.apply(config, matching("old"))
+	stable = router.Empty
+	w.AfterWrite(func(appmeshtest.Call) { w.sends(get("/", "version", "old"), "v2=100") })
+	w.once(config, matching("new"))
+	w.sends(get("/"), "v2=100")
+}
