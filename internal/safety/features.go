@@ -86,6 +86,10 @@ func (g Guard) featuresNow(object Object, index int, canary router.Canary) (now 
 			now = earlier
 		}
 	}
+	// An earlier mirror's Match is not worth keeping, and a provider may refuse it beside what is new.
+	if now.Mirror != nil && len(now.Mirror.Match) > 0 && !sameFeatures(router.Canary{Mirror: now.Mirror}, router.Canary{Mirror: canary.Mirror}) {
+		now.Mirror = nil
+	}
 	return now
 }
 
@@ -136,6 +140,8 @@ func (g Guard) allowedFeatures(object Object, s State, has, wants router.Canary)
 		return wants, Holdups{}
 	case s.AwaitsRetarget && g.stateAcross(object, 0).CanGain():
 		return router.Canary{}, Holdups{}
+	case s.AwaitsRetarget && takesWithoutShare(has):
+		return has, g.cannotGain(g.stateAcross(object, 0))
 	case s.AwaitsRetarget:
 		return has, Holdups{}
 	case s.needsDiverting() && othersServe && !g.NoDivert:

@@ -89,6 +89,8 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 		switch {
 		case s.AwaitsRetarget && move.States.stable().CanGain():
 			most = 0 // Its Service cannot be retargeted until its traffic has gone.
+		case s.AwaitsRetarget && most > 0 && s.Serves() && !receivesDiverted:
+			holdups.add(g.cannotGain(move.States.stable()))
 		case s.CanGain() || receivesDiverted && s.routable() || nothingToLose:
 			most = pool.Whole
 		case receivesDiverted:

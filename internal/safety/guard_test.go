@@ -51,6 +51,9 @@ func TestWhichSharesAreSafe(t *testing.T) {
 			situation{route: "web=90 old=10", traffic: "web next=10", health: nextEmpty}, "web=100", router.ReasonNotReady,
 		},
 		"a canary is emptied before it is retargeted": {situation{route: "web=90 next=10", traffic: "web next=10", notRetargeted: []int{1}}, "web=100", router.ReasonDone},
+		"and says so if stable cannot take its share": {
+			situation{route: "web=90 next=10", traffic: "web next=10", notRetargeted: []int{1}, health: webEmpty}, "next=10 web=90", router.ReasonNotReady,
+		},
 		"a Service that is reached through a subset is those pods": {
 			situation{route: "web/v1=0 next=100", traffic: "web", health: healths{"web/v1": router.Empty}}, "next=100", router.ReasonNotReady,
 		},
