@@ -77,13 +77,25 @@ func (p *pairing) pair(records []record.Route, found func(i int, r *record.Route
 	return left
 }
 
+// bearsOurWeights reports whether a route has the very weights that we wrote. The stored digest is a
+// sum, in which changes to two weights can cancel out, so the total must agree too.
+func bearsOurWeights(r *record.Route, m *Managed) bool {
+	var total int64
+	for _, e := range m.Entries {
+		if r.InPool(e.ID) {
+			total += max(e.Weight, 0)
+		}
+	}
+	return r.Total != 0 && total == r.Total && weightsAsRecorded(r, m)
+}
+
 // pairCopied finds the routes that the user has copied from one of ours, by the weights that we wrote.
 func (p *pairing) pairCopied(records []record.Route, names []string, found func(i int, r *record.Route)) {
 	for i, route := range p.routes {
 		if p.taken[i] || len(route.Targets) < 2 || len(names) > 0 && !slices.Contains(names, route.Name) {
 			continue
 		}
-		at := slices.IndexFunc(records, func(r record.Route) bool { return r.Total != 0 && weightsAsRecorded(&r, p.at(i)) })
+		at := slices.IndexFunc(records, func(r record.Route) bool { return bearsOurWeights(&r, p.at(i)) })
 		if at >= 0 {
 			p.taken[i] = true
 			found(i, &records[at])
@@ -93,11 +105,8 @@ func (p *pairing) pairCopied(records []record.Route, names []string, found func(
 
 // pairRenamed finds a route that has a new name or match by the weights that we wrote in it.
 func (p *pairing) pairRenamed(r *record.Route, found func(i int, r *record.Route)) {
-	if r.Total == 0 {
-		return
-	}
 	for i := range p.routes {
-		if !p.taken[i] && weightsAsRecorded(r, p.at(i)) {
+		if !p.taken[i] && r.Total != 0 && bearsOurWeights(r, p.at(i)) {
 			p.taken[i] = true
 			found(i, r)
 			return

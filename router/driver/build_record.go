@@ -42,7 +42,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
 		object.trimmed.Related = slices.Compact(object.trimmed.Related)
 		object.smaller = smallerRecords(object.trimmed)
-		if o.generated() && drift == "" && sameRouting(rewrite.Recorded, next) && len(next.Previous) == 0 {
+		if o.generated() && drift == "" && movesNoRequest(rewrite, next) {
 			object.body = o.live.Body // Whatever else a template would change is no way out.
 		}
 	}
@@ -75,9 +75,11 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	return r
 }
 
-// sameRouting reports whether two records describe the same weights and the same generated routes.
-func sameRouting(a, b *record.Record) bool {
-	return a.Copies == b.Copies && slices.EqualFunc(a.Routes, b.Routes, sameWeights)
+// movesNoRequest reports whether a rewrite keeps the destinations, the weights and the generated routes.
+func movesNoRequest(rewrite safety.Rewrite, next *record.Record) bool {
+	losesADestination := slices.ContainsFunc(rewrite.Before, func(i int) bool { return !slices.Contains(rewrite.After, i) })
+	return !losesADestination && len(next.Previous) == 0 &&
+		rewrite.Recorded.Copies == next.Copies && slices.EqualFunc(rewrite.Recorded.Routes, next.Routes, sameWeights)
 }
 
 func sameWeights(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }

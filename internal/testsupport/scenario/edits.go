@@ -11,7 +11,7 @@ import (
 func editScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		aPromotionCommittedToTheChartIsTheUsers, aChangedPortIsStillStable, portsAreNeverGuessed, anAliasMayBeTheCanary,
-		theRestOfAMatchAvoidsAnEmptyStable,
+		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs,
 	}
 }
 
@@ -66,4 +66,18 @@ func theRestOfAMatchAvoidsAnEmptyStable(w *World, m Mesh) {
 	want.Canaries[0].MatchPercent = new(50.0)
 	w.Try(w.Router(m), want, router.ReasonNotReady)
 	w.Expect("v2=100", marked("/"))
+}
+
+// The stored digest of weights cannot tell 90 and 10 from 80 and 0.
+func aRouteThatListsTheCanaryIsNoCopyOfOurs(w *World, m Mesh) {
+	w.Create(service("v1", "v1") + service("v2", "v2"))
+	want := router.Traffic{Stable: router.Backend{Service: "v1"}, Canaries: []router.Canary{{Service: "v2", Percent: 10}}}
+	added := m.Rule("added", "/foo", "v1=80", "legacy=20", "v2=0")
+	w.Create(m.Object("web", added, m.Rule("", "", "v1")))
+	both := w.Snapshot()
+	plain(w, m, "v1")
+	w.Shift(w.Router(m), want)
+	editRoutes(w, m, func(live []any) []any { return append([]any{parse(w, added)}, live...) })
+	w.Shift(w.Router(m), want)
+	w.Restores(w.Router(m), both)
 }
