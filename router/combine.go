@@ -31,10 +31,10 @@ func (e *MemberError) Unwrap() error { return e.Err }
 // Combine returns a Router that drives several as one: a mesh and an ingress, two clusters,
 // or two providers during a migration.
 //
-// A Traffic that any member refuses is written to none, unless it is an abort; each member still
-// diverts from its empty backends. A member that fails in another way, as when its cluster is down,
-// does not stop the rest; its error is a *MemberError. No member removes a Service or a subset that
-// another still routes to, or might.
+// A Traffic that any member refuses is written to none, unless it is an abort. If it was valid,
+// each member still diverts from its empty backends. A member that fails in another way, as when its
+// cluster is down, does not stop the rest; its error is a *MemberError. No member removes a Service
+// or a subset that another still routes to, or might.
 func Combine(members ...Member) (Router, error) {
 	if len(members) == 0 {
 		return nil, invalid("members", "there are none")
@@ -87,7 +87,7 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 	for _, m := range c {
 		if seen, err := m.Router.Observe(ctx); err == nil && seen.Asked != nil {
 			asked[m.Name] = seen.Asked
-			aborts = aborts || want.Aborts(*seen.Asked) && !want.Equal(*seen.Asked)
+			aborts = aborts || want.Aborts(*seen.Asked) && !seen.Asked.Aborts(want)
 		}
 	}
 	var refusal error
@@ -98,10 +98,14 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 		return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Apply(ctx, want, opts...) })
 	}
 	diverted, err := c.drive(opts, func(m Member, opts []Option) (Result, error) {
-		if asked[m.Name] == nil {
+		switch last := asked[m.Name]; {
+		case last == nil:
 			return Result{}, nil
+		case last.Equal(want): // It has begun, perhaps an abort, and may finish.
+			return m.Router.Apply(ctx, want, opts...)
+		default:
+			return m.Router.Apply(ctx, *last, append(opts, func(o *Options) { o.DivertOnly = true })...)
 		}
-		return m.Router.Apply(ctx, *asked[m.Name], append(opts, func(o *Options) { o.DivertOnly = true })...)
 	})
 	return Result{Changes: diverted.Changes, Drift: diverted.Drift, Warnings: diverted.Warnings}, errors.Join(refusal, err)
 }

@@ -4,7 +4,7 @@ import "slices"
 
 // Warning is something that a call did although it could not check it, or would not advise it.
 // It holds nothing up. A warning that comes from a request is given only by the calls that make
-// that request, which a no-op does not.
+// that request.
 type Warning struct {
 	Kind WarningKind
 	// Message is a sentence for people. It fits an Event.

@@ -121,19 +121,39 @@ func (u Usage) emptiesARoute(ctx context.Context, r retargeting) (*wait.Wait, er
 // oldRevisionInUse holds a canary's Service back until its traffic has gone to stable and drained,
 // so that the new revision starts from nothing. If stable cannot take the traffic, it does not.
 func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part record.Part) (*wait.Wait, error) {
-	stable, err := lookups.Health(ctx, u.wantedProbe(0))
+	stableCanTakeIt, err := u.stableHasCapacity(ctx, lookups)
 	if err != nil {
 		return nil, err
 	}
 	remaining := u.draining(part)
 	inUse := remaining > 0 || u.Unaccepted
 	if u.HasTraffic(part) {
-		inUse = hasCapacity(stable)
+		inUse = stableCanTakeIt
 	}
 	if !inUse {
 		return nil, nil
 	}
 	return new(wait.Draining(router.Backend{Service: part.Backend.Service}, remaining)), nil
+}
+
+// stableHasCapacity asks about stable, and about each subset of the user's that a route reaches it through.
+func (u Usage) stableHasCapacity(ctx context.Context, lookups Lookups) (bool, error) {
+	probes := []router.Probe{u.wantedProbe(0)}
+	for _, object := range u.Objects {
+		for _, route := range object.Routes {
+			for _, e := range route.Entries {
+				if toStable := route.Selected && e.InPool && e.BackendIndex == 0; toStable && e.Subset != "" && route.RestoredWeight(e, u.Wanted.Limits) > 0 {
+					probes = append(probes, router.Probe{Backend: e.Address(), Port: e.Backend.Port})
+				}
+			}
+		}
+	}
+	for _, probe := range probes {
+		if health, err := lookups.Health(ctx, probe); err != nil || !hasCapacity(health) {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // subsetLeftOut returns the wait for proxies to stop using a subset whose pods the new selector

@@ -26,6 +26,7 @@ type ObjectUsage struct {
 	Targets  []pool.Target
 	Draining []record.Drain
 	Serving  []record.Serving
+	Routes   []*pool.Managed
 }
 
 // HasTraffic reports whether the live routes send anything through a part.

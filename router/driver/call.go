@@ -70,7 +70,9 @@ func (c *call[B]) converge(ctx context.Context) (result router.Result, err error
 	}
 	obstructed := err != nil && c.goal.mode == modeApply && !c.goal.dryRun
 	if obstructed || c.goal.divertOnly {
-		c.takeWayOut(ctx)
+		if retry := c.takeWayOut(ctx); retry != nil && !errors.Is(err, router.ErrRetry) {
+			err = errors.Join(err, retry)
+		}
 	}
 	if view := c.lookups.view; view != nil {
 		c.warnings = append(view.warnings, result.Warnings...)

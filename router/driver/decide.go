@@ -92,7 +92,7 @@ func usageOf[B any](snap *snapshot[B], status gatewayStatus) safety.Usage {
 		Unaccepted: len(status.unaccepted) > 0 && !snap.goal.force, Timer: snap.timer, Force: snap.goal.force,
 	}
 	for i, o := range snap.routeObjects {
-		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining()}
+		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining(), Routes: o.managed}
 		if mine := o.claims.Mine; mine != nil {
 			usage.Objects[i].Serving = mine.Serving
 		}

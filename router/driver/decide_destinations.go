@@ -101,6 +101,9 @@ func neededBackends[B any](ctx context.Context, snap *snapshot[B], look *lookups
 		var unpin bool
 		if i := slices.IndexFunc(backends, func(b router.Backend) bool { return b.Service == service }); i >= 0 {
 			unpin = !backends[i].Pin && backends[i].CloneOf == ""
+			if backends[i].Pin && pinsWaitForARoute(snap, part.Backend, backends[i]) {
+				backends, unpin = slices.Delete(backends, i, i+1), true
+			}
 		} else if snap.goal.mode == modeFinalize && len(snap.routeObjects) > 0 {
 			var err error
 			if unpin, err = pinBlocksRestoring(ctx, snap, look, service); err != nil {
@@ -140,6 +143,26 @@ func appendSubsets[B any](backends []router.Backend, snap *snapshot[B], index in
 		return append(backends, b)
 	}
 	return backends
+}
+
+// pinsWaitForARoute reports whether a route that is being handed back uses a subset that the next pin
+// leaves out, and can go back only to one that the present pin leaves out. Neither could move first,
+// so the Service is unpinned in between.
+func pinsWaitForARoute[B any](snap *snapshot[B], present, next router.Backend) bool {
+	limits := snap.backends.Wanted.Limits
+	onlyUnder := func(e pool.Entry, pin, other router.Backend) bool {
+		return e.Backend.Service == pin.Service && pool.Disjoint(e.Backend.Revision, other.Revision) && !pool.Disjoint(e.Backend.Revision, pin.Revision)
+	}
+	for _, o := range snap.routeObjects {
+		for _, route := range o.managed {
+			uses := slices.ContainsFunc(route.Entries, func(e pool.Entry) bool { return route.LiveWeight(e, limits) > 0 && onlyUnder(e, present, next) })
+			returns := slices.ContainsFunc(route.Entries, func(e pool.Entry) bool { return route.RestoredWeight(e, limits) > 0 && onlyUnder(e, next, present) })
+			if !route.Selected && uses && returns {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // pinBlocksRestoring reports whether a route could not go back to a pinned Service as the user wrote

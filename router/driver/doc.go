@@ -26,8 +26,8 @@
 //     revision yet, all are called again without that backend. Finalize calls it only to
 //     restore a pinned selector ahead of the routes.
 //  5. Config.Derive, to learn where each route would reach each backend, and Config.Check for
-//     each such destination that has traffic or is to get some. Under router.Force, Check is never
-//     called.
+//     each such destination that has traffic or is to get some. Under router.Force, Check is
+//     called only in step 2, to learn if a subset of the user's has stable's pods.
 //  6. For each route object, Config.Derive for each target that the engine adds, and then
 //     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
 //     asked, so that it is refused now or never, and for what is safe now.

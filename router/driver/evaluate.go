@@ -115,6 +115,6 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 			return router.Result{}, err
 		}
 	}
-	result.Warnings, err = selectorWarnings(ctx, snap)
-	return result, err
+	result.Warnings, _ = selectorWarnings(ctx, snap) // A warning holds nothing up, even if it cannot be checked.
+	return result, nil
 }

@@ -81,6 +81,9 @@ func (l *lookups[B]) hasReadyPods(ctx context.Context, backend router.Backend) (
 		return false, nil
 	}
 	health, err := l.config.Check(ctx, router.Probe{Namespace: l.config.Namespace, Backend: backend}, l.view.mode.live)
+	if l.goal.force || l.tolerant {
+		err = nil // The routes that we have shifted before are selected all the same.
+	}
 	return health == router.Ready, err
 }
 

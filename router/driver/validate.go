@@ -39,7 +39,7 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 		if needed&e.config.Limits.Lacks != 0 {
 			return lacks(fmt.Sprintf("Canaries[%d]", i), needed)
 		}
-		if _, taken := canary.ResponseHeaders.Add["set-cookie"]; taken && want.Sticky != nil {
+		if _, taken := canary.ResponseHeaders.Add["set-cookie"]; taken && want.Sticky != nil && canary.Percent > 0 {
 			return &router.Error{Kind: router.ErrUnsupported, Field: fmt.Sprintf("Canaries[%d].ResponseHeaders.Add", i),
 				Message: "Sticky adds set-cookie too, and a route can add only one value for a header"}
 		}

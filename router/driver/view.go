@@ -18,11 +18,15 @@ import (
 // the call has made or, in a plan, would make. Only the engine makes one. It is not safe for
 // concurrent use, and must not be kept after the function that was given it has returned.
 type View[B any] struct {
-	engine  *engine[B]
-	mode    readMode
-	want    *router.Traffic
-	entries map[diff.Ref]*viewEntry[B]
-	lists   map[Query][]diff.Ref
+	// tolerant is set on the way out, which needs to know nothing of a canary's Service.
+	tolerant bool
+	// withoutTemplate is a generated object that the way out edits as it is.
+	withoutTemplate diff.Ref
+	engine          *engine[B]
+	mode            readMode
+	want            *router.Traffic
+	entries         map[diff.Ref]*viewEntry[B]
+	lists           map[Query][]diff.Ref
 
 	warnings []router.Warning
 }
@@ -114,7 +118,11 @@ func (v *View[B]) service(ctx context.Context, name string) (Service, error) {
 	if v.engine.config.Resolve == nil {
 		return Service{}, nil
 	}
-	return v.engine.config.Resolve(ctx, v, name)
+	service, err := v.engine.config.Resolve(ctx, v, name)
+	if err != nil && v.tolerant && name != v.want.Stable.Service {
+		return Service{}, nil
+	}
+	return service, err
 }
 
 // List returns the objects of a kind, oldest first. An empty namespace means all.
@@ -234,7 +242,7 @@ func (v *View[B]) createdByRecord(ref diff.Ref) bool {
 // Generates reports whether this router's template applies to an object that has been read.
 // It does not if the object is the user's, or while the router that made it has a claim.
 func (v *View[B]) Generates(ref diff.Ref) bool {
-	return v.Created(ref) && !slices.ContainsFunc(v.claims(ref).Others, func(r *record.Record) bool { return r.Generates })
+	return ref != v.withoutTemplate && v.Created(ref) && !slices.ContainsFunc(v.claims(ref).Others, func(r *record.Record) bool { return r.Generates })
 }
 
 // Want returns the Traffic being applied. In Observe and Finalize it is nil.

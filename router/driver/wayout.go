@@ -2,8 +2,10 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
@@ -23,52 +25,95 @@ type wayOut struct {
 // maxWayOutSteps allows for a Service, then a subset, then the routes.
 const maxWayOutSteps = 3
 
-// takeWayOut makes safe what can be made safe. It reports nothing: the call has an error already,
-// and whatever fails here fails again in the next.
-func (c *call[B]) takeWayOut(ctx context.Context) {
+// takeWayOut makes safe what can be made safe. It returns only the failures that are worth another
+// call. Any other is the obstacle that the call has met already, or one that the next will report.
+func (c *call[B]) takeWayOut(ctx context.Context) (retry error) {
 	view := c.lookups.view
 	if view == nil || !view.mode.full || c.writeFailed {
-		view = newView(c.engine, c.goal.traffic, fullRead())
-		c.lookups.readThrough(view)
+		c.readAfresh()
 	}
-	c.lookups.tolerant = true
-	for i := range c.engine.config.Objects {
-		selection := &c.engine.config.Objects[i]
-		_, claims, err := getClaimed(ctx, view, c.goal, selection.Ref)
-		if mine := claims.Mine; err != nil || mine == nil || mine.Namespace != c.engine.config.Namespace {
-			continue
+	c.lookups.tolerant, c.lookups.view.tolerant = true, true
+	for _, selection := range wayOutObjects(ctx, c.lookups.view) {
+		err := c.leaveThrough(ctx, selection)
+		for attempts := 1; errors.Is(err, ErrConflict) && attempts < maxConflicts; attempts++ {
+			c.readAfresh()
+			err = c.leaveThrough(ctx, selection)
 		}
-		for _, g := range wayOutGoals(c.goal, selection, claims.Mine.Asked) {
-			view.want = g.traffic
-			if asked := view.claims(selection.Ref).Mine.Asked; g.traffic != c.goal.traffic && (asked == nil || !asked.Equal(*g.traffic)) {
-				continue // The object has taken the wanted Traffic, so there is no going back.
-			}
-			for range maxWayOutSteps {
-				if _, next, err := c.step(ctx, view, g); err != nil || len(next.batch) == 0 {
-					break
-				}
-			}
+		if errors.Is(err, router.ErrInvalid) && selection.Generate {
+			// Its template or hook may be the obstacle.
+			selection.Generate, c.lookups.view.withoutTemplate = false, selection.Ref
+			err = c.leaveThrough(ctx, selection)
+		}
+		if errors.Is(err, router.ErrRetry) {
+			retry = err
 		}
 	}
+	return retry
+}
+
+func (c *call[B]) readAfresh() {
+	view := newView(c.engine, c.goal.traffic, fullRead())
+	view.tolerant = c.lookups.tolerant
+	c.lookups.readThrough(view)
+}
+
+// wayOutObjects returns the configured route objects, and any others that bear our label.
+func wayOutObjects[B any](ctx context.Context, view *View[B]) []Selection {
+	selections := slices.Clone(view.engine.config.Objects)
+	refs, _ := startingRefs(ctx, view) // If the search fails, the config is all that is known.
+	for _, ref := range refs[min(len(selections), len(refs)):] {
+		if view.engine.holdsRoutes(ref.Kind) {
+			selections = append(selections, Selection{Ref: ref})
+		}
+	}
+	return selections
+}
+
+// leaveThrough takes the way out for one route object. It stops at a conflict, and otherwise returns
+// the error of the last thing that it tried.
+func (c *call[B]) leaveThrough(ctx context.Context, selection Selection) (err error) {
+	view := c.lookups.view
+	_, claims, err := getClaimed(ctx, view, c.goal, selection.Ref)
+	if err != nil || claims.Original() == nil || claims.Mine.Namespace != c.engine.config.Namespace {
+		return err
+	}
+	for _, g := range wayOutGoals(c.goal, &selection, claims.Mine.Asked) {
+		view.want = g.traffic
+		for range maxWayOutSteps {
+			// Once the object has taken the wanted Traffic, there is no going back to the earlier one.
+			mine := view.claims(selection.Ref).Mine
+			if mine == nil || g.traffic != c.goal.traffic && (mine.Asked == nil || !mine.Asked.Equal(*g.traffic)) {
+				break
+			}
+			var next evaluation[B]
+			if _, next, err = c.step(ctx, view, g); errors.Is(err, ErrConflict) {
+				return err
+			} else if err != nil || len(next.batch) == 0 {
+				break
+			}
+		}
+	}
+	return err
 }
 
 // wayOutGoals lists what to try for one object, best first: the wanted Traffic, and then the one that
 // the object last accepted. Each does nothing once there is nothing to get away from.
 func wayOutGoals(g goal, selection *Selection, accepted *router.Traffic) (goals []goal) {
-	aborts := !g.divertOnly && accepted != nil && g.traffic.Aborts(*accepted)
 	add := func(traffic *router.Traffic, way wayOut) {
-		way.selection = selection
-		goals = append(goals, goal{mode: modeApply, traffic: traffic, force: g.force, peers: g.peers, wayOut: &way})
+		if way.selection = selection; traffic != nil {
+			goals = append(goals, goal{mode: modeApply, traffic: traffic, force: g.force, peers: g.peers, wayOut: &way})
+		}
 	}
-	if aborts || g.divertOnly {
-		add(g.traffic, wayOut{aborts: aborts})
-		return goals
-	}
-	add(g.traffic, wayOut{providesDestinations: true})
-	if accepted != nil {
+	switch {
+	case g.divertOnly:
 		add(accepted, wayOut{})
+	case accepted != nil && g.traffic.Aborts(*accepted):
+		add(g.traffic, wayOut{aborts: true})
+	default:
+		add(g.traffic, wayOut{providesDestinations: true})
+		add(accepted, wayOut{})
+		add(g.traffic, wayOut{})
 	}
-	add(g.traffic, wayOut{})
 	return goals
 }
 
@@ -147,6 +192,10 @@ func smallerRecords(r *record.Record) []*record.Record {
 	withoutServing.Serving = nil
 	withoutTraffic := withoutServing
 	withoutTraffic.Asked, withoutTraffic.InEffect = nil, nil
+	// Nothing else says how to keep a match that serves requests which the user's route cannot.
+	if canaries := r.CanariesInEffect(); slices.ContainsFunc(canaries, match.Matches) {
+		withoutTraffic.InEffect = &canaries
+	}
 	withoutDrains := withoutTraffic
 	withoutDrains.Draining = nil
 	return []*record.Record{&withoutServing, &withoutTraffic, &withoutDrains}

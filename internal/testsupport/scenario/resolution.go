@@ -20,6 +20,7 @@ func resolutionScenarios() []func(*World, Mesh) {
 func istioResolutionScenarios() []func(*World) {
 	return []func(*World){
 		aReappliedRouteToAnEmptySubsetShifts, aRollbackWaitsForTheSubsetsPods, finalizeUnpinsBeforeItRestoresASubset, aSubsetKeepsItsTier,
+		aPinAndARouteToHandBackDoNotWaitForEachOther,
 	}
 }
 
@@ -130,4 +131,17 @@ func readyMeansHavingTheRoutesPort(w *World, m Mesh) {
   spec: {containers: [{name: app, image: app}]}, status: {conditions: [{type: Ready, status: "True"}]}}`)
 	}
 	waitsForNext(w, m)
+}
+
+func aPinAndARouteToHandBackDoNotWaitForEachOther(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("other", m.Rule("", "", "shared")))
+	routeBySubset(w, "")
+	w.Shift(w.Istio(), Subsets("v1", "v2", 100))
+	w.Scale("v1", 0)
+	other := w.Router(m, func(s *Setup) { s.Objects = []string{"other"} })
+	w.Try(other, Clones("v2", "", 0), router.ReasonNotReady)
+	w.Scale("v1", 1)
+	w.Shift(other, Clones("v1", "", 0))
+	w.Expect("v1=100")
 }

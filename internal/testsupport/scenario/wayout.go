@@ -2,10 +2,14 @@ package scenario
 
 import (
 	"errors"
+	"net/http"
 	"strings"
 	"time"
 
+	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -13,11 +17,14 @@ import (
 // These scenarios put something in the way of an abort or a diversion.
 
 func wayOutScenarios() []func(*World, Mesh) {
-	return []func(*World, Mesh){noObstacleBlocksTheWayOut, aRecordFromTheFutureBlocksNothing, aRefusalByOneMemberBlocksNoDiversion}
+	return []func(*World, Mesh){
+		noObstacleBlocksTheWayOut, aRecordFromTheFutureBlocksNothing, aRefusalByOneMemberBlocksNoDiversion,
+		anAbortThroughCombineIsFinishedLater, anObjectThatLeftTheConfigHasAWayOut, theWayOutIsTriedAgainOrReported,
+	}
 }
 
 func istioWayOutScenarios() []func(*World) {
-	return []func(*World){noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce}
+	return []func(*World){noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort}
 }
 
 func noWaitKeepsTrafficOnAnEmptyStable(w *World) {
@@ -138,4 +145,67 @@ func aNewSubsetIsNotRemovedAtOnce(w *World) {
 	}
 	w.Shift(w.Istio(), Subsets("v1", "", 0))
 	w.Check(!strings.Contains(w.Snapshot(), "name: v2-"), "the subset stays")
+}
+
+func anAbortThroughCombineIsFinishedLater(w *World, m Mesh) {
+	w.Create(m.Object("other", m.Rule("", "", "web")) + m.Object("first", m.Rule("", "", "web")))
+	plain(w, m, "web")
+	other := w.Router(m, func(s *Setup) { s.Objects, s.Settings.Name = []string{"other"}, "other" })
+	web := w.Router(m, func(s *Setup) { s.Objects = []string{"first", "web"} })
+	combined, err := router.Combine(router.Member{Name: "other", Router: other}, router.Member{Name: "web", Router: web})
+	w.Must(err)
+	w.Shift(combined, Hosts(50))
+	w.Delete(m.Kind, "other")
+	w.Fault = failWritesTo("web", -1, http.StatusInternalServerError)
+	_, err = combined.Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrRetry), "got %v", err)
+	w.Fault = nil
+	_, err = combined.Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
+	w.Expect("v1=100")
+}
+
+// failWritesTo answers a number of writes to objects of a name with a status, or all if it is negative.
+func failWritesTo(name string, times, status int) func(*http.Request, func() (*http.Response, error)) (*http.Response, error) {
+	return func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if request.Method != http.MethodPut || !strings.HasSuffix(request.URL.Path, "/"+name) || times == 0 {
+			return send()
+		}
+		times--
+		return &http.Response{StatusCode: status, Body: http.NoBody}, nil
+	}
+}
+
+func anObjectThatLeftTheConfigHasAWayOut(w *World, m Mesh) {
+	plain(w, m, "web")
+	w.Shift(w.Router(m), Hosts(50))
+	_, err := w.Router(m, func(s *Setup) { s.Objects = []string{"absent"} }).Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
+	w.Expect("v1=100")
+}
+
+func theWayOutIsTriedAgainOrReported(w *World, m Mesh) {
+	plain(w, m, "web")
+	w.Shift(w.Router(m), Hosts(50))
+	r := w.Router(m, func(s *Setup) { s.Objects = []string{"absent", "web"} })
+	w.Fault = failWritesTo("web", -1, http.StatusInternalServerError)
+	_, err := r.Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrNoRoute) && errors.Is(err, router.ErrRetry), "got %v", err)
+	w.Fault = failWritesTo("web", 1, http.StatusConflict)
+	_, err = r.Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrNoRoute) && !errors.Is(err, router.ErrRetry), "got %v", err)
+	w.Expect("v1=100")
+}
+
+func aBrokenHookBlocksNoAbort(w *World) {
+	before, template := w.Snapshot(), w.Template(bareTemplate)
+	w.Shift(w.Istio(template), Hosts(50, toCanary()))
+	broken := errors.New("broken")
+	_, err := w.Istio(template, func(c *istio.Config) {
+		c.Hook.VirtualService = func(*networkingv1.VirtualService) error { return broken }
+	}).Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, broken), "got %v", err)
+	w.Expect("v1=100", Get("/"), marked("/"))
+	w.Shift(w.Istio(template), Hosts(10))
+	w.Restores(w.Istio(template), before)
 }
