@@ -159,10 +159,10 @@ func DigestOf(h jsontree.Hash) Digest { return Digest(h >> 16) }
 // written to the routes. The record may be nil.
 func (r *Record) CanariesInEffect() []router.Canary {
 	switch {
+	case r != nil && r.InEffect != nil:
+		return *r.InEffect
 	case r == nil || r.Asked == nil:
 		return nil
-	case r.InEffect != nil:
-		return *r.InEffect
 	}
 	return r.Asked.Canaries
 }

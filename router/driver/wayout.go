@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -104,11 +105,13 @@ func wayOutGoals(g goal, selection *Selection, accepted *router.Traffic) (goals 
 			goals = append(goals, goal{mode: modeApply, traffic: traffic, force: g.force, peers: g.peers, wayOut: &way})
 		}
 	}
+	// A record that was shortened for want of room does not say what was accepted.
+	earlier := cmp.Or(accepted, &router.Traffic{Stable: g.traffic.Stable})
 	switch {
 	case g.divertOnly:
 		add(accepted, wayOut{})
-	case accepted != nil && g.traffic.Aborts(*accepted):
-		add(g.traffic, wayOut{aborts: true})
+	case g.traffic.Aborts(*earlier):
+		add(g.traffic, wayOut{aborts: true, providesDestinations: accepted == nil})
 	default:
 		add(g.traffic, wayOut{providesDestinations: true})
 		add(accepted, wayOut{})

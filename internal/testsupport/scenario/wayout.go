@@ -19,7 +19,7 @@ import (
 func wayOutScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		noObstacleBlocksTheWayOut, aRecordFromTheFutureBlocksNothing, aRefusalByOneMemberBlocksNoDiversion,
-		anAbortThroughCombineIsFinishedLater, anObjectThatLeftTheConfigHasAWayOut, theWayOutIsTriedAgainOrReported,
+		anAbortThroughCombineIsFinishedLater, anObjectThatLeftTheConfigHasAWayOut, theWayOutIsTriedAgainOrReported, aFullObjectHasAWayOut,
 	}
 }
 
@@ -208,4 +208,30 @@ func aBrokenHookBlocksNoAbort(w *World) {
 	w.Expect("v1=100", Get("/"), marked("/"))
 	w.Shift(w.Istio(template), Hosts(10))
 	w.Restores(w.Istio(template), before)
+}
+
+func aFullObjectHasAWayOut(w *World, m Mesh) {
+	before := plain(w, m, "web")
+	want := Hosts(10)
+	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10})
+	w.Shift(w.Router(m), want)
+	const filler = "example.com/filler"
+	w.Edit(m.Kind, "web", func(object kube.Tree) {
+		annotations, room := jsontree.Map(object, "metadata", "annotations"), 256<<10-len(filler)
+		for key, value := range jsontree.Strings(annotations) {
+			room -= len(key) + len(value)
+		}
+		annotations[filler] = strings.Repeat("x", room)
+	})
+	w.Scale("old", 0)
+	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-long": strings.Repeat("x", 1000)}
+	_, err := w.Router(m).Apply(w.Context(), want)
+	w.Check(errors.Is(err, router.ErrUnsupported) && !strings.Contains(w.Where(Get("/")), Nobody), "got %v, and %s", err, w.Where(Get("/")))
+
+	// The record is now too short to say what was asked, and an abort is one all the same.
+	_, err = w.Router(m, func(s *Setup) { s.Objects = []string{"absent", "web"} }).Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
+	w.Expect("v1=100")
+	w.Edit(m.Kind, "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata", "annotations"), filler) })
+	w.Restores(w.Router(m), before)
 }
