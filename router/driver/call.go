@@ -48,6 +48,9 @@ type call[B any] struct {
 	skipped time.Duration
 	// writeFailed is set once a write has failed. It may have landed all the same.
 	writeFailed bool
+	// wroteUnannounced is set by a write that was made while a route object did not exist, so that no
+	// record could announce it. Another process may have done likewise, so the call searches once more.
+	wroteUnannounced, searchedAgain bool
 
 	locked []diff.Ref
 	unlock func()
@@ -89,6 +92,8 @@ func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) 
 	for {
 		result, err := c.attempt(ctx, newView(c.engine, c.goal.traffic, mode))
 		switch {
+		case err == nil && c.wroteUnannounced && !c.searchedAgain:
+			c.searchedAgain, mode = true, fullRead()
 		case err == nil:
 			return result, nil
 		case errors.Is(err, ErrConflict):
@@ -155,6 +160,9 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 	}
 	if err := checkBatch(ctx, snap, c.lookups, next.batch); err != nil {
 		return nil, next, err
+	}
+	if snap.routesPending() && !g.dryRun && !snap.config.Limits.Unversioned {
+		c.wroteUnannounced = true
 	}
 	return snap, next, c.write(ctx, view, next.batch)
 }

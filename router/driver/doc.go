@@ -43,7 +43,8 @@
 //
 // Apply starts on a fast path, which passes live as false and makes no search. If that finds more
 // to do than a change of weights among backends that have traffic, or is refused, Apply starts
-// again with a full read, which passes live as true. Finalize and Plan always make a full read.
+// again with a full read, which passes live as true. So does an Apply that has just generated a
+// route object. Finalize and Plan always make a full read.
 // Plan calls neither Config.Status, Config.Lock nor Store.Write. Observe calls only Store.Get,
 // Store.List and Dialect.Routes.
 //

@@ -52,9 +52,8 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	}
 
 	// A route object that does not exist yet is waiting for its destinations, and all else waits for it.
-	routesPending := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.live == nil })
 	switch {
-	case routesPending && (len(next.batch) == 0 || next.batch[0].phase == afterRoutes):
+	case snap.routesPending() && (len(next.batch) == 0 || next.batch[0].phase == afterRoutes):
 		next.batch = nil
 		return next, nil
 	case len(next.batch) == len(writes) && len(writes) > 0 && onlyWeights(writes) && nothingFollowsWeights(snap, decided):

@@ -31,6 +31,11 @@ type snapshot[B any] struct {
 	backends     pool.Backends
 }
 
+// routesPending reports whether a route object has yet to be generated.
+func (s *snapshot[B]) routesPending() bool {
+	return slices.ContainsFunc(s.routeObjects, func(o *routeObject[B]) bool { return o.live == nil })
+}
+
 // read finds the configured objects and every other that bears our mark, and undoes our edits on a copy.
 func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
 	routeObjects, destinations, err := findObjects(ctx, view, g)

@@ -18,6 +18,8 @@ func gatewayDoneScenarios() []func(*World) {
 	return []func(*World){pathsAreIntersectedAsTheGatewayMatchesThem}
 }
 
+func istioDoneScenarios() []func(*World) { return []func(*World){aPinMadeDuringTheFirstCallIsFound} }
+
 func isWriteTo(request *http.Request, kind string) bool {
 	return request.Method != http.MethodGet && strings.Contains(request.URL.Path, "/"+strings.ToLower(kind)+"s")
 }
@@ -91,4 +93,21 @@ func pathsAreIntersectedAsTheGatewayMatchesThem(w *World) {
 	w.Expect("v2=100", Get("/api"), Get("/api/v2"))
 	w.Expect("v1=100", Get("/apiv2"))
 	w.Check(len(w.Route("web", Get("/apiv2")).Mirrors) == 1 && len(w.Route("web", Get("/api")).Mirrors) == 0, "the wrong path is mirrored:\n%s", w.Snapshot())
+}
+
+// Until the route object is generated, no record can name what another process pins.
+func aPinMadeDuringTheFirstCallIsFound(w *World) {
+	w.Unwatch() // It cannot tell whose write is whose when one call runs inside another.
+	oldLeader := w.Istio(w.Template(bareTemplate))
+	w.Restart()
+	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if isWriteTo(request, "VirtualService") {
+			w.Fault = nil
+			_, err := oldLeader.Apply(w.Context(), Clones("v1", "", 0))
+			w.Must(err)
+		}
+		return send()
+	}
+	w.Shift(w.Istio(w.Template(bareTemplate)), only("shared"))
+	w.Expect("old+v1+v2=100")
 }

@@ -27,7 +27,10 @@ func Run(t *testing.T, platform func() Platform) {
 		})
 	}
 	for i, own := range [][]func(*World){
-		slices.Concat(istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(), istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios()),
+		slices.Concat(
+			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
+			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(),
+		),
 		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios()),
 	} {
 		m := Meshes()[i]
