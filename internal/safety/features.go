@@ -95,27 +95,47 @@ func (g Guard) featuresNow(object Object, index int, canary router.Canary) (now 
 
 // keepServingMatches leaves as they are the earlier matches whose requests are served, wholly
 // or in part. Without them, those requests would fall through to routes that cannot serve them all.
-func (g Guard) keepServingMatches(object Object, f Features) (_ Features, kept bool) {
+func (g Guard) keepServingMatches(object Object, asked Features) (f Features, kept bool) {
+	f = asked
+	var order []int
 	serves := func(backend int) bool { return g.stateAcross(object, backend).partlyServes() }
-	for _, earlier := range object.InEffect {
-		for _, index := range object.UsedByCopies {
-			leadsThere := g.Backends.Wanted.Limits.LeadsTo(g.targetOfCopies(object, index), earlier.Backend())
-			restIsServed := restOf(earlier) > 0 && slices.ContainsFunc(object.UsedByCopies, serves)
-			if !match.Matches(earlier) || !leadsThere || !serves(index) && !restIsServed {
-				continue
-			}
-			listed := slices.Index(f.Indexes, index)
-			if listed < 0 {
-				earlier.Mirror, f.AsAsked, kept = nil, false, true
-				f.Canaries, f.Indexes = append(slices.Clip(f.Canaries), earlier), append(slices.Clip(f.Indexes), index)
-				break
-			}
-			earlier.Mirror = f.Canaries[listed].Mirror
-			f, kept = f.with(listed, earlier), kept || !sameFeatures(f.Canaries[listed], earlier)
-			break
+	// Each goes to the front, so that they end up in the order of precedence that they have now.
+	for _, earlier := range slices.Backward(object.InEffect) {
+		restIsServed := restOf(earlier) > 0 && slices.ContainsFunc(object.UsedByCopies, serves)
+		at := slices.IndexFunc(object.UsedByCopies, func(index int) bool {
+			return g.Backends.Wanted.Limits.LeadsTo(g.targetOfCopies(object, index), earlier.Backend()) && (serves(index) || restIsServed)
+		})
+		if at < 0 || !match.Matches(earlier) {
+			continue
+		}
+		index, canary := object.UsedByCopies[at], earlier
+		canary.Mirror = nil
+		listed := slices.Index(f.Indexes, index)
+		if listed >= 0 {
+			canary = f.Canaries[listed]
+			canary.Match, canary.MatchPercent = earlier.Match, earlier.MatchPercent
+		}
+		kept = kept || listed < 0 || !sameFeatures(f.Canaries[listed], canary)
+		f, order = f.withFirst(index, canary), slices.Insert(order, 0, index)
+	}
+	wantedOrder := slices.DeleteFunc(slices.Clone(asked.Indexes), func(index int) bool { return !slices.Contains(order, index) })
+	if !kept && slices.Equal(order, wantedOrder) {
+		return asked, false
+	}
+	f.AsAsked = false
+	return f, true
+}
+
+// withFirst returns f with a backend's canary ahead of all others, in place of any that it had.
+func (f Features) withFirst(index int, canary router.Canary) Features {
+	canaries, indexes := []router.Canary{canary}, []int{index}
+	for i, other := range f.Indexes {
+		if other != index {
+			canaries, indexes = append(canaries, f.Canaries[i]), append(indexes, other)
 		}
 	}
-	return f, kept
+	f.Canaries, f.Indexes = canaries, indexes
+	return f
 }
 
 // targetOfCopies returns a target by which the generated routes lead to a backend.

@@ -11,7 +11,7 @@ import (
 func editScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		aPromotionCommittedToTheChartIsTheUsers, aChangedPortIsStillStable, portsAreNeverGuessed, anAliasMayBeTheCanary,
-		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs,
+		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs, matchesThatAreKeptKeepTheirOrder,
 	}
 }
 
@@ -80,4 +80,16 @@ func aRouteThatListsTheCanaryIsNoCopyOfOurs(w *World, m Mesh) {
 	editRoutes(w, m, func(live []any) []any { return append([]any{parse(w, added)}, live...) })
 	w.Shift(w.Router(m), want)
 	w.Restores(w.Router(m), both)
+}
+
+func matchesThatAreKeptKeepTheirOrder(w *World, m Mesh) {
+	plain(w, m, "web")
+	want := Hosts(10, toCanary())
+	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10, Match: []router.Match{toCanary()}, MatchPercent: new(50.0)})
+	w.Shift(w.Router(m), want)
+	w.Scale("old", 0)
+	next := only("web-canary")
+	next.Canaries = []router.Canary{{Service: "legacy", Percent: 100}}
+	w.Try(w.Router(m), next, router.ReasonNotReady)
+	w.Expect("v2=100", marked("/"))
 }
