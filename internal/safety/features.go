@@ -57,7 +57,7 @@ func (g Guard) safeFeatures(object Object, asked Features, stranded *State) (f F
 	}
 	if stranded != nil {
 		var kept bool
-		if f, kept = g.keepServingMatches(object, f); kept {
+		if f, kept = g.keepServingMatches(object, f, !stranded.Serves()); kept {
 			holdups.add(g.cannotGain(*stranded))
 		}
 	}
@@ -95,13 +95,14 @@ func (g Guard) featuresNow(object Object, index int, canary router.Canary) (now 
 
 // keepServingMatches leaves as they are the earlier matches whose requests are served, wholly
 // or in part. Without them, those requests would fall through to routes that cannot serve them all.
-func (g Guard) keepServingMatches(object Object, asked Features) (f Features, kept bool) {
+// routesLose is false if those routes are only waiting for a destination to settle.
+func (g Guard) keepServingMatches(object Object, asked Features, routesLose bool) (f Features, kept bool) {
 	f = asked
 	var order []int
 	serves := func(backend int) bool { return g.stateAcross(object, backend).partlyServes() }
 	// Each goes to the front, so that they end up in the order of precedence that they have now.
 	for _, earlier := range slices.Backward(object.InEffect) {
-		restIsServed := restOf(earlier) > 0 && slices.ContainsFunc(object.UsedByCopies, serves)
+		restIsServed := routesLose && restOf(earlier) > 0 && slices.ContainsFunc(object.UsedByCopies, serves)
 		at := slices.IndexFunc(object.UsedByCopies, func(index int) bool {
 			return g.Backends.Wanted.Limits.LeadsTo(g.targetOfCopies(object, index), earlier.Backend()) && (serves(index) || restIsServed)
 		})

@@ -79,6 +79,9 @@ func TestWhichCopiesAreSafe(t *testing.T) {
 		"a ready canary gets its match": {situation{route: "web", traffic: "web next", edit: matching}, "m0: next=100"},
 		"an empty one does not":         {situation{route: "web", traffic: "web next", edit: matching, health: nextEmpty}, ""},
 		"an emptied one loses it":       {situation{route: "web", traffic: "web next", edit: matching, health: nextEmpty, seen: "next", inEffect: matched}, ""},
+		"also half a match, while stable settles": {
+			situation{route: "web", traffic: "web next", edit: halfMatching, health: nextEmpty, seen: "next", settling: "web", inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: new(50.0)}}, "",
+		},
 		"so does one that is to be retargeted": {
 			situation{route: "web", traffic: "web next", edit: matching, inEffect: matched, notRetargeted: []int{1}}, "",
 		},

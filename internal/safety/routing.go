@@ -81,7 +81,8 @@ func (g Guard) Decide(object Object) (Decision, error) {
 		wants[i], splits[i] = move.Want, shares
 		d.Holdups.add(holdups)
 		for index, s := range move.States {
-			if shares[index] > 0 && (!s.Serves() || s.Settling > 0) && !route.Route.Opaque {
+			isWorst := !s.Serves() || s.Settling > 0 && stranded == nil
+			if shares[index] > 0 && isWorst && !route.Route.Opaque {
 				stranded = &move.States[index]
 			}
 		}

@@ -85,6 +85,9 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	object := safety.Object{Routes: reading.Managed, Configured: !wanted.None(), Targets: pool.LiveTargets(reading.Managed, wanted.Limits), ClaimID: "us"}
 	if s.inEffect != nil {
 		targets := []pool.Target{{Backend: s.inEffect.Backend()}}
+		if s.inEffect.MatchPercent != nil {
+			targets = append(targets, pool.Target{Backend: survey.Backends.All[0]})
+		}
 		survey.Backends.AddTargets(targets)
 		object.InEffect, object.UsedByCopies = []router.Canary{*s.inEffect}, survey.Backends.IndexesOf(targets)
 		object.Targets, object.Spreader.CopyTargets = append(object.Targets, targets...), targets
