@@ -81,17 +81,19 @@ func (m *Managed) CopyName(claimID, class string) string {
 
 // shape adds to a route's key what tells it from another of the same name: its match, and those
 // of its targets that are not ours. Records store it.
-func (m *Managed) shape(isOurs func(Entry) bool) record.Digest {
+func (m *Managed) shape(key record.Digest, isOurs func(Entry) bool) record.Digest {
 	var targets jsontree.Hash
 	for _, e := range m.Entries {
 		if !isOurs(e) {
 			targets += jsontree.Seed.Text(e.ID)
 		}
 	}
-	return record.DigestOf(jsontree.Seed.Uint(uint64(m.Route.Key())).Uint(m.Route.Match).Uint(uint64(targets)))
+	return record.DigestOf(jsontree.Seed.Uint(uint64(key)).Uint(m.Route.Match).Uint(uint64(targets)))
 }
 
-func (m *Managed) ownShape() record.Digest { return m.shape(func(e Entry) bool { return e.Added }) }
+func (m *Managed) ownShape() record.Digest {
+	return m.shape(m.Route.Key(), func(e Entry) bool { return e.Added })
+}
 
 // userTargets counts the targets of the route as the user wrote it.
 func (m *Managed) userTargets() (count int) {

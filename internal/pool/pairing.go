@@ -38,7 +38,7 @@ type evidence func(*record.Route, *Managed) bool
 func unchanged(r *record.Route, m *Managed) bool { return sameShape(r, m) && weightsAsRecorded(r, m) }
 
 func sameShape(r *record.Route, m *Managed) bool {
-	return m.shape(func(e Entry) bool { return slices.Contains(r.Added, e.ID) }) == r.Shape
+	return m.shape(r.Key, func(e Entry) bool { return slices.Contains(r.Added, e.ID) }) == r.Shape
 }
 
 func sharesATarget(r *record.Route, m *Managed) bool {
@@ -103,13 +103,19 @@ func (p *pairing) pairCopied(records []record.Route, names []string, found func(
 	}
 }
 
-// pairRenamed finds a route that has a new name or match by the weights that we wrote in it.
-func (p *pairing) pairRenamed(r *record.Route, found func(i int, r *record.Route)) {
-	for i := range p.routes {
-		if !p.taken[i] && r.Total != 0 && bearsOurWeights(r, p.at(i)) {
-			p.taken[i] = true
-			found(i, r)
-			return
-		}
+// pairRenamed finds the routes that have a new name or match by the weights that we wrote in them.
+// Those that have kept their match and their targets are surer, and go first.
+func (p *pairing) pairRenamed(records []*record.Route, found func(i int, r *record.Route)) {
+	for _, mustKeepShape := range []bool{true, false} {
+		records = slices.DeleteFunc(records, func(r *record.Route) bool {
+			for i := range p.routes {
+				if !p.taken[i] && r.Total != 0 && bearsOurWeights(r, p.at(i)) && (!mustKeepShape || sameShape(r, p.at(i))) {
+					p.taken[i] = true
+					found(i, r)
+					return true
+				}
+			}
+			return false
+		})
 	}
 }

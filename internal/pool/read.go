@@ -66,9 +66,7 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 		}
 		p.pair(other.Routes, func(i int, _ *record.Route) { p.hold(i, other) }, unchanged, sameShape, sharesATarget)
 	}
-	for _, r := range unpaired {
-		p.pairRenamed(r, undo)
-	}
+	p.pairRenamed(unpaired, undo)
 	if object.Configured {
 		if mine != nil { // A route is most likely copied from its own object.
 			p.pairCopied(mine.Routes, object.Names, undo)

@@ -84,9 +84,9 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	survey.Backends.SetAsideReplaced(reading.Managed)
 	object := safety.Object{Routes: reading.Managed, Configured: !wanted.None(), Targets: pool.LiveTargets(reading.Managed, wanted.Limits), ClaimID: "us"}
 	if s.inEffect != nil {
-		targets := []pool.Target{{Backend: s.inEffect.Backend()}}
+		targets := []pool.Target{{Backend: s.inEffect.Backend(), Weight: 1}}
 		if s.inEffect.MatchPercent != nil {
-			targets = append(targets, pool.Target{Backend: survey.Backends.All[0]})
+			targets = append(targets, pool.Target{Backend: survey.Backends.All[0], Weight: 1})
 		}
 		survey.Backends.AddTargets(targets)
 		object.InEffect, object.UsedByCopies = []router.Canary{*s.inEffect}, survey.Backends.IndexesOf(targets)

@@ -110,9 +110,13 @@ func (m *machine) runSecondOwner(t *rapid.T) {
 }
 
 // raceSecondProcess has an old leader apply the last Traffic just before one of the new leader's writes.
-// The two use one style: no write to one object can be made to conflict with a write to another,
-// such as a new pin with a route to a subset.
+// A write to one object cannot conflict with a write to another, so the two never race a change of
+// pin against a route to a revision's subset. The manual gives that as a limit.
 func (m *machine) raceSecondProcess(t *rapid.T) {
+	if styleOf(m.want, m.style) == byClone && userSubsets()[m.origin.subset]["version"] != "" {
+		m.reconcile(t)
+		return
+	}
 	old, left := m.want, rapid.IntRange(0, 2).Draw(t, "writes before it")
 	m.want = m.drawTrafficIn(t, styleOf(old, m.style))
 	applyOld := func() {

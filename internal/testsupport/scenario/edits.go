@@ -11,7 +11,8 @@ import (
 func editScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		aPromotionCommittedToTheChartIsTheUsers, aChangedPortIsStillStable, portsAreNeverGuessed, anAliasMayBeTheCanary,
-		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs, matchesThatAreKeptKeepTheirOrder,
+		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs,
+		matchesThatAreKeptKeepTheirOrder, aRenamedRouteIsNotTakenForADeletedOne,
 	}
 }
 
@@ -92,4 +93,13 @@ func matchesThatAreKeptKeepTheirOrder(w *World, m Mesh) {
 	next.Canaries = []router.Canary{{Service: "legacy", Percent: 100}}
 	w.Try(w.Router(m), next, router.ReasonNotReady)
 	w.Expect("v2=100", marked("/"))
+}
+
+func aRenamedRouteIsNotTakenForADeletedOne(w *World, m Mesh) {
+	w.Create(m.Object("web", m.Rule("renamed", "", "web=100")))
+	after := w.Snapshot()
+	w.Create(m.Object("web", m.Rule("deleted", "/foo", "web=100", "web-canary=0"), m.Rule("main", "", "web=100")))
+	w.Shift(w.Router(m), Hosts(10))
+	editRoutes(w, m, func(live []any) []any { return []any{jsontree.With(jsontree.Map(live[1]), "renamed", "name")} })
+	w.Restores(w.Router(m), after)
 }

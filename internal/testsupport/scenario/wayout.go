@@ -156,7 +156,7 @@ func anAbortThroughCombineIsFinishedLater(w *World, m Mesh) {
 	w.Must(err)
 	w.Shift(combined, Hosts(50))
 	w.Delete(m.Kind, "other")
-	w.Fault = failWritesTo("web", -1, http.StatusInternalServerError)
+	w.failWritesTo("web", -1, http.StatusInternalServerError)
 	_, err = combined.Apply(w.Context(), only("web"))
 	w.Check(errors.Is(err, router.ErrRetry), "got %v", err)
 	w.Fault = nil
@@ -166,8 +166,8 @@ func anAbortThroughCombineIsFinishedLater(w *World, m Mesh) {
 }
 
 // failWritesTo answers a number of writes to objects of a name with a status, or all if it is negative.
-func failWritesTo(name string, times, status int) func(*http.Request, func() (*http.Response, error)) (*http.Response, error) {
-	return func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+func (w *World) failWritesTo(name string, times, status int) {
+	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		if request.Method != http.MethodPut || !strings.HasSuffix(request.URL.Path, "/"+name) || times == 0 {
 			return send()
 		}
@@ -188,10 +188,10 @@ func theWayOutIsTriedAgainOrReported(w *World, m Mesh) {
 	plain(w, m, "web")
 	w.Shift(w.Router(m), Hosts(50))
 	r := w.Router(m, func(s *Setup) { s.Objects = []string{"absent", "web"} })
-	w.Fault = failWritesTo("web", -1, http.StatusInternalServerError)
+	w.failWritesTo("web", -1, http.StatusInternalServerError)
 	_, err := r.Apply(w.Context(), only("web"))
 	w.Check(errors.Is(err, router.ErrNoRoute) && errors.Is(err, router.ErrRetry), "got %v", err)
-	w.Fault = failWritesTo("web", 1, http.StatusConflict)
+	w.failWritesTo("web", 1, http.StatusConflict)
 	_, err = r.Apply(w.Context(), only("web"))
 	w.Check(errors.Is(err, router.ErrNoRoute) && !errors.Is(err, router.ErrRetry), "got %v", err)
 	w.Expect("v1=100")
