@@ -41,7 +41,10 @@ func drawOrigin(t *rapid.T, can abilities) destination {
 
 func (m *machine) drawRoute(t *rapid.T) route {
 	m.serial++
-	r := route{id: m.serial, path: m.serial, to: m.origin, withLegacy: chance(t, "withLegacy", 4), listsV2: chance(t, "listsV2", 6)}
+	r := route{id: m.serial, path: m.serial, to: m.origin, withLegacy: chance(t, "withLegacy", 4), listsV2: m.listsV2}
+	if m.routesDiffer {
+		r.listsV2 = chance(t, "this one lists v2", 3)
+	}
 	if !m.can.kubernetes || rapid.Bool().Draw(t, "named") {
 		r.name = fmt.Sprint("route-", r.id)
 	}

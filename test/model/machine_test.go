@@ -20,6 +20,9 @@ type machine struct {
 
 	origin destination
 	routes map[string][]route
+	// listsV2 is that of every route, unless routesDiffer. Two routes that differ only so look alike
+	// once we have shifted them, and nothing could tell which of them a copy or a new match is of.
+	listsV2, routesDiffer bool
 	// generated is set if the object web comes from a template.
 	generated bool
 	dead      map[pod]bool
@@ -48,6 +51,7 @@ func newMachine(t *rapid.T, mesh mesh, total *tally) *machine {
 	}
 	total.sequences++
 	m.origin = drawOrigin(t, m.can)
+	m.listsV2, m.routesDiffer = chance(t, "listsV2", 6), chance(t, "routes differ", 4)
 	m.generated = m.can.kubernetes && chance(t, "generated", 5)
 	for _, object := range objects() {
 		m.routes[object] = []route{m.drawRoute(t)}

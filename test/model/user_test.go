@@ -18,6 +18,9 @@ func (m *machine) editRoute(t *rapid.T) {
 	routes := slices.Clone(m.routes[object])
 	edited, fresh := routes[at], m.drawRoute(t)
 	edit := pick(t, "edit", "match", "name", "copy", "order")
+	if m.routesDiffer && edit != "order" {
+		edit = "name"
+	}
 	switch {
 	case edit == "order":
 		slices.Reverse(routes)
