@@ -169,7 +169,9 @@ func wayOutBatch[B any](ctx context.Context, snap *snapshot[B], decided decision
 	}
 	targets, wanted := snap.routeObjects[0].targets, snap.backends.Wanted
 	aborted := snap.goal.wayOut.aborts && slices.ContainsFunc(targets, func(t pool.Target) bool { return !wanted.GetsTraffic(wanted.IndexOf(t)) })
-	canDivert := !decided.guard.States.Outage() && decided.guard.Stranded(decided.guard.Destinations(targets))
+	// In an outage there is nowhere to go, unless a destination that is about to be made will serve.
+	makesDestination := slices.ContainsFunc(writes, func(w write[B]) bool { return w.phase == beforeRoutes && len(w.step.Changes) > 0 })
+	canDivert := (makesDestination || !decided.guard.States.Outage()) && decided.guard.Stranded(decided.guard.Destinations(targets))
 	if !aborted && !canDivert {
 		if empty, err := stableSelectsNoPods(ctx, snap, look); !empty || err != nil {
 			return nil, err

@@ -159,11 +159,13 @@ func (m *machine) takeTheWayOut(t *rapid.T) {
 		return
 	}
 	victim := canary.Backend()
-	switch pick(t, "way out", "divert", "abort", "promote") {
+	switch pick(t, "way out", "divert", "abort", "promote", "replace") {
 	case "abort":
 		m.want = router.Traffic{Stable: m.want.Stable}
 	case "promote":
 		victim, m.want = m.want.Stable, promoted(m.want)
+	case "replace":
+		victim, m.want = m.want.Stable, replaced(m.want)
 	}
 	for _, p := range selected(map[string]string{"version": versionOf(victim)}) {
 		m.setPod(p, false)
@@ -190,6 +192,18 @@ func versionOf(b router.Backend) string {
 		return b.Revision["version"]
 	}
 	return b.Service
+}
+
+// replaced returns the Traffic whose stable is the version that has no destination yet.
+func replaced(want router.Traffic) router.Traffic {
+	stable := want.Stable
+	unused := slices.DeleteFunc(versions(), func(v string) bool { return v == versionOf(stable) || v == versionOf(want.Canaries[0].Backend()) })[0]
+	if len(stable.Revision) == 0 {
+		stable.Service = unused
+	} else {
+		stable.Revision = map[string]string{"version": unused}
+	}
+	return router.Traffic{Stable: stable}
 }
 
 func promoted(want router.Traffic) router.Traffic {

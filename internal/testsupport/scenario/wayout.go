@@ -24,7 +24,10 @@ func wayOutScenarios() []func(*World, Mesh) {
 }
 
 func istioWayOutScenarios() []func(*World) {
-	return []func(*World){noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort}
+	return []func(*World){
+		noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort,
+		theWayOutMayNeedANewSubset,
+	}
 }
 
 func noWaitKeepsTrafficOnAnEmptyStable(w *World) {
@@ -234,4 +237,18 @@ func aFullObjectHasAWayOut(w *World, m Mesh) {
 	w.Expect("v1=100")
 	w.Edit(m.Kind, "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata", "annotations"), filler) })
 	w.Restores(w.Router(m), before)
+}
+
+func theWayOutMayNeedANewSubset(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("other", m.Rule("", "", "shared")))
+	routeBySubset(w, "")
+	r := w.Router(m, func(s *Setup) { s.Objects = []string{"web", "other"} })
+	w.Scale("v3", 1)
+	w.Shift(r, Subsets("v1", "v2", 0))
+	w.Scale("v1", 0)
+	w.Delete(m.Kind, "other")
+	_, err := r.Apply(w.Context(), Subsets("v3", "", 0))
+	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
+	w.Expect("v3=100")
 }
