@@ -79,6 +79,11 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 	if after.Marks, err = admittedMarks(snap, *after, object); err != nil {
 		return nil, err
 	}
+	if len(changes) > 0 {
+		if err := admitServerChanges(snap, *after, object); err != nil {
+			return nil, err
+		}
+	}
 	step.Note, step.Reason = describeClaim(view, object, after.Marks)
 	if snap.config.Limits.Unversioned && live != nil && len(changes) > 0 && !after.Marks.Equal(live.Marks) {
 		return inTwoWrites(live, after, step, object.record == nil), nil

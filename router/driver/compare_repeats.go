@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -39,6 +40,19 @@ func withoutServerChanges[B any](view *View[B], object desired[B], changes []dif
 	}
 	object.record, object.trimmed = withKnown(object.record), withKnown(object.trimmed)
 	return object, changes
+}
+
+// admitServerChanges refuses a write from a template that leaves no room to record what the server
+// makes of it. Every call would otherwise repeat the write. The way out is made regardless.
+func admitServerChanges[B any](snap *snapshot[B], after Object[B], object desired[B]) error {
+	r := cmp.Or(object.trimmed, object.record)
+	if !object.fromTemplate || r == nil || r.ServerChanges != 0 || snap.goal.wayOut != nil {
+		return nil
+	}
+	object.trimmed = new(*r)
+	object.trimmed.ServerChanges = record.DigestOf(jsontree.Seed) | 1<<47 // as long as any digest
+	_, err := admittedMarks(snap, after, object)
+	return err
 }
 
 // undoesServerChanges reports whether every change would put back what this call has just sent.

@@ -23,6 +23,7 @@ import (
 func convergenceScenarios() []func(*World) {
 	return []func(*World){
 		anotherOwnersHookStands, aWebhooksDefaultsAreLeftAlone, aHookThatNeverAgreesIsRefused, twinRoutesBothShift, aRefusedCreateGivesTheServersReason,
+		aWriteLeavesRoomToRememberAWebhook,
 	}
 }
 
@@ -76,6 +77,15 @@ func aWebhooksDefaultsAreLeftAlone(w *World) {
 	}
 	w.Expect("v1=50 v2=50")
 	w.Restores(w.Istio(w.Template(bareTemplate)), before)
+}
+
+func aWriteLeavesRoomToRememberAWebhook(w *World) {
+	r := w.Istio(w.Template(bareTemplate))
+	w.Shift(r, Hosts(10))
+	w.Shift(r, Hosts(20))
+	fill(w, Meshes()[0])
+	w.Fault = w.defaultTimeouts
+	w.Refuses(r, Hosts(30), router.ErrUnsupported, "annotations")
 }
 
 func aHookThatNeverAgreesIsRefused(w *World) {

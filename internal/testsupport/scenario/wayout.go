@@ -213,12 +213,10 @@ func aBrokenHookBlocksNoAbort(w *World) {
 	w.Restores(w.Istio(template), before)
 }
 
-func aFullObjectHasAWayOut(w *World, m Mesh) {
-	before := plain(w, m, "web")
-	want := Hosts(10)
-	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10})
-	w.Shift(w.Router(m), want)
-	const filler = "example.com/filler"
+const filler = "example.com/filler"
+
+// fill leaves the route object web no room for longer annotations.
+func fill(w *World, m Mesh) {
 	w.Edit(m.Kind, "web", func(object kube.Tree) {
 		annotations, room := jsontree.Map(object, "metadata", "annotations"), 256<<10-len(filler)
 		for key, value := range jsontree.Strings(annotations) {
@@ -226,6 +224,14 @@ func aFullObjectHasAWayOut(w *World, m Mesh) {
 		}
 		annotations[filler] = strings.Repeat("x", room)
 	})
+}
+
+func aFullObjectHasAWayOut(w *World, m Mesh) {
+	before := plain(w, m, "web")
+	want := Hosts(10)
+	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10})
+	w.Shift(w.Router(m), want)
+	fill(w, m)
 	w.Scale("old", 0)
 	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-long": strings.Repeat("x", 1000)}
 	_, err := w.Router(m).Apply(w.Context(), want)
