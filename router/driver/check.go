@@ -183,9 +183,13 @@ func (r *resolver[B]) familiesOf(ref diff.Ref) map[record.Digest][]string {
 // sticky cookie is not judged: its visitors are dealt again whenever a backend changes.
 func identify(ref diff.Ref, route Route, families map[record.Digest][]string, repeats map[record.Digest]int) (_ gate.Route, judged bool) {
 	key := pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
+	// A template may rename a route, so the gate knows it by the requests that it takes.
+	requests := pool.Route{Section: route.Section, Match: route.Match}.Key()
 	nth := repeats[key]
-	repeats[key]++
-	id := ref.String() + " " + strconv.FormatUint(uint64(key), 36) + " " + strconv.Itoa(nth)
+	if key != requests {
+		repeats[key]++
+	}
+	id := ref.String() + " " + strconv.FormatUint(uint64(requests), 36) + " " + strconv.Itoa(repeats[requests])
 	out := gate.Route{ID: id, Name: route.String(), Family: id}
 	if family, class, generated := pool.SplitCopyName(route.Name); generated {
 		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
@@ -193,6 +197,7 @@ func identify(ref diff.Ref, route Route, families map[record.Digest][]string, re
 		out.ID = out.Family + strconv.FormatUint(route.Match, 36)
 		return out, !strings.HasPrefix(class, "s")
 	}
+	repeats[requests]++
 	if nth < len(families[key]) {
 		out.Family = ref.String() + families[key][nth]
 	}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"math"
 	"reflect"
 	"slices"
 
@@ -50,7 +51,7 @@ func admitServerChanges[B any](snap *snapshot[B], after Object[B], object desire
 		return nil
 	}
 	object.trimmed = new(*r)
-	object.trimmed.ServerChanges = record.DigestOf(jsontree.Seed) | 1<<47 // as long as any digest
+	object.trimmed.ServerChanges = record.DigestOf(math.MaxUint64) // as long as any digest
 	_, err := admittedMarks(snap, after, object)
 	return err
 }
