@@ -20,8 +20,8 @@ soak:
 	cd test && go test -count 1 -timeout 0 -v ./model -run AppMesh -rapid.checks $$(($(SEQUENCES) / 10))
 	tools/check-gate.sh
 	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
-	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) ./internal/testsupport/scenario
-	go test -run '^$$' -fuzz FuzzTags -fuzztime $(FUZZTIME) ./appmesh
+	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/testsupport/scenario
+	go test -run '^$$' -fuzz FuzzTags -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./appmesh
 
 # A first build of the control plane could outlast a test's timeout.
 fetch:
