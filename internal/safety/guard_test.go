@@ -87,6 +87,12 @@ func TestWhichCopiesAreSafe(t *testing.T) {
 		},
 		"stable gets the rest of a partial match": {situation{route: "web", traffic: "web next", edit: halfMatching}, "m0: next=50 web=50"},
 		"unless it has no pods":                   {situation{route: "web=0 next=100", traffic: "web next=100", edit: halfMatching, health: webEmpty}, "m0: next=100"},
+		"also once the route is renamed": {
+			situation{
+				route: "web=50 next=50", traffic: "web next=50", edit: halfMatching, health: webEmpty, renamed: true,
+				inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: new(50.0)},
+			}, "m0: next=100",
+		},
 		"a match that serves outlasts an abort to an empty stable": {
 			situation{route: "web", traffic: "web", health: webEmpty, inEffect: matched}, "m0: next=100",
 		},

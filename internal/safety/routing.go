@@ -256,12 +256,11 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 	if !slices.ContainsFunc(g.States, func(s State) bool { return s.routed && !s.Serves() }) {
 		return 0, len(object.Copies) > 0
 	}
-	family := route.CopyName(object.ClaimID, "")
-	for _, c := range object.Copies {
-		suffix, ofRoute := strings.CutPrefix(c.Name, family)
-		hasCopies = hasCopies || ofRoute
+	copies := copiesOf(object, route)
+	for _, c := range copies {
+		_, class, _ := pool.SplitCopyName(c.Name)
 		leadsToCanary := slices.ContainsFunc(c.Targets, func(t pool.Target) bool { return g.Backends.IndexOf(t) == canary })
-		if isForAMatch := strings.HasPrefix(suffix, "m"); !ofRoute || !isForAMatch || !leadsToCanary {
+		if isForAMatch := strings.HasPrefix(class, "m"); !isForAMatch || !leadsToCanary {
 			continue
 		}
 		weights := make([]int64, 2) // lost, and served
@@ -275,5 +274,19 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 		}
 		return pool.Apportion(pool.Whole, weights)[0], true
 	}
-	return 0, hasCopies
+	return 0, len(copies) > 0
+}
+
+// copiesOf returns a route's present copies. They are named after it, so if it has none, those that
+// are named after no route may be from before it was renamed.
+func copiesOf(object Object, route *pool.Managed) []pool.Route {
+	namedAfter := func(c pool.Route, m *pool.Managed) bool {
+		return strings.HasPrefix(c.Name, m.CopyName(object.ClaimID, ""))
+	}
+	if own := slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool { return !namedAfter(c, route) }); len(own) > 0 {
+		return own
+	}
+	return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool {
+		return slices.ContainsFunc(object.Routes, func(m *pool.Managed) bool { return namedAfter(c, m) })
+	})
 }

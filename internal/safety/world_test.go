@@ -60,6 +60,8 @@ type situation struct {
 	// edit changes the Traffic, and inEffect is its canary as the generated routes have it.
 	edit     func(*router.Traffic)
 	inEffect *router.Canary
+	// renamed has the copy send all to the canary, and be named after a route that is gone.
+	renamed bool
 }
 
 func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
@@ -85,13 +87,16 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	object := safety.Object{Routes: reading.Managed, Configured: !wanted.None(), Targets: pool.LiveTargets(reading.Managed, wanted.Limits), ClaimID: "us"}
 	if s.inEffect != nil {
 		targets := []pool.Target{{Backend: s.inEffect.Backend(), Weight: 1}}
-		if s.inEffect.MatchPercent != nil {
+		if s.inEffect.MatchPercent != nil && !s.renamed {
 			targets = append(targets, pool.Target{Backend: survey.Backends.All[0], Weight: 1})
 		}
 		survey.Backends.AddTargets(targets)
 		object.InEffect, object.UsedByCopies = []router.Canary{*s.inEffect}, survey.Backends.IndexesOf(targets)
 		object.Targets, object.Spreader.CopyTargets = append(object.Targets, targets...), targets
 		object.Copies = []pool.Route{{Name: reading.Managed[0].CopyName("us", "m0"), Targets: targets}}
+		if s.renamed {
+			object.Copies[0].Name = "trafficshift-0123456789ab-former-m0"
+		}
 	}
 	object.Spreader.Backends = survey.Backends
 	for _, name := range strings.Fields(s.seen) {
