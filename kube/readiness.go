@@ -37,12 +37,7 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 			return router.Ready, nil
 		}
 	}
-	service, err := c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
-	if err == nil && service == nil && b.CloneOf != "" {
-		// The clone does not exist yet, as during a Plan, so judge by its source.
-		b.Service = b.CloneOf
-		service, err = c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, b.Service}, live)
-	}
+	service, err := c.serviceOrSource(ctx, probe, live)
 	switch {
 	case len(endpoints) > 0 && (errors.Is(err, router.ErrForbidden) || err == nil && service == nil):
 		return router.Ready, nil // Nothing says which of its ports is meant.
@@ -53,18 +48,36 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	case jsontree.String(service, "spec", "type") == "ExternalName":
 		return router.Unknown, nil
 	}
-	port, selector, retargeted := servicePort(service, probe.Port), selectorOf(service), b.Pin || b.CloneOf != ""
+	if len(b.Revision) > 0 {
+		return c.revisionHealth(ctx, probe, service, live)
+	}
+	return healthOf(anySliceHasPort(endpoints, servicePort(service, probe.Port)), nil)
+}
+
+// serviceOrSource returns a backend's Service. For a clone that does not exist yet, as during a Plan,
+// it returns the source.
+func (c *Cluster) serviceOrSource(ctx context.Context, probe router.Probe, live bool) (Tree, error) {
+	service, err := c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, probe.Backend.Service}, live)
+	if err != nil || service != nil || probe.Backend.CloneOf == "" {
+		return service, err
+	}
+	return c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, probe.Backend.CloneOf}, live)
+}
+
+// revisionHealth judges the pods of a Service that have a backend's Revision.
+func (c *Cluster) revisionHealth(ctx context.Context, probe router.Probe, service Tree, live bool) (router.Health, error) {
+	b, port, selector := probe.Backend, servicePort(service, probe.Port), selectorOf(service)
 	switch {
-	case len(b.Revision) == 0:
 	case pool.Contains(selector, b.Revision):
-		endpoints, err = c.servingSlices(ctx, probe.Namespace, b.Service, live)
-	case retargeted:
+		endpoints, err := c.servingSlices(ctx, probe.Namespace, jsontree.String(service, "metadata", "name"), live)
+		return healthOf(anySliceHasPort(endpoints, port), err)
+	case b.Pin || b.CloneOf != "":
 		// The labels of an earlier revision are about to be replaced, so they must not count.
 		return c.podHealth(ctx, probe.Namespace, pool.Merged(unpinnedSelector(objectOf(serviceKind().Kind, service)), b.Revision), port, live)
-	case !pool.Disjoint(selector, b.Revision):
-		return c.podHealth(ctx, probe.Namespace, pool.Merged(selector, b.Revision), port, live)
+	case pool.Disjoint(selector, b.Revision):
+		return router.Empty, nil
 	}
-	return healthOf(slices.ContainsFunc(endpoints, func(slice Tree) bool { return sliceHasPort(slice, port) }), err)
+	return c.podHealth(ctx, probe.Namespace, pool.Merged(selector, b.Revision), port, live)
 }
 
 func healthOf(ready bool, err error) (router.Health, error) {
@@ -102,10 +115,11 @@ func canServe(endpoint any) bool {
 	return conditions["ready"] != false && conditions["serving"] != false && conditions["terminating"] != true
 }
 
-// sliceHasPort matters for a target port that is named: a pod that lacks it is put in a slice without it.
-func sliceHasPort(slice, port Tree) bool {
-	return jsontree.String(port, "targetPort") == "" || slices.ContainsFunc(jsontree.List(slice, "ports"), func(has any) bool {
-		return jsontree.String(has, "name") == jsontree.String(port, "name")
+// anySliceHasPort matters for a target port that is named: a pod that lacks it is put in a slice without it.
+func anySliceHasPort(endpoints []Tree, port Tree) bool {
+	isPort := func(has any) bool { return jsontree.String(has, "name") == jsontree.String(port, "name") }
+	return slices.ContainsFunc(endpoints, func(slice Tree) bool {
+		return jsontree.String(port, "targetPort") == "" || slices.ContainsFunc(jsontree.List(slice, "ports"), isPort)
 	})
 }
 

@@ -65,17 +65,30 @@ func (g Guard) stateAcross(object Object, backend int) State {
 	return state
 }
 
+// anyServes reports whether any backend that has a share, or is to get one, serves.
+func (m Move) anyServes() bool {
+	for i, s := range m.States {
+		if m.Live[i]+m.Want[i] > 0 && s.partlyServes() {
+			return true
+		}
+	}
+	return false
+}
+
+// lostNow returns the share that reaches no pods.
+func (m Move) lostNow() (lost int64) {
+	for i, s := range m.States {
+		if !s.Serves() {
+			lost += m.Live[i]
+		}
+	}
+	return lost
+}
+
 // Split returns the split that is safe now. It starts from the wanted one, diverts the shares of
 // backends that have emptied, and holds each backend that cannot gain traffic at what it has.
 func (g Guard) Split(move Move) ([]int64, Holdups) {
-	shares := slices.Clone(move.Want)
-	anyServes, lost := false, int64(0)
-	for i, s := range move.States {
-		anyServes = anyServes || move.Live[i]+move.Want[i] > 0 && s.partlyServes()
-		if !s.Serves() {
-			lost += move.Live[i]
-		}
-	}
+	shares, anyServes := slices.Clone(move.Want), move.anyServes()
 	var holdups Holdups
 	var receivers []int64
 	if anyServes && !move.Restoring && !g.NoDivert {
@@ -83,19 +96,8 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 	}
 	var heldBack int64
 	for i, s := range move.States {
-		receivesDiverted := receivers != nil && receivers[i] > 0
-		nothingToLose := !anyServes && (move.Restoring || g.canGainInOutage(s))
-		most := move.Live[i] // A backend that cannot gain keeps what it has.
-		switch {
-		case s.AwaitsRetarget && move.States.stable().CanGain():
-			most = 0 // Its Service cannot be retargeted until its traffic has gone.
-		case s.AwaitsRetarget && most > 0 && s.Serves() && !receivesDiverted:
-			holdups.add(g.cannotGain(move.States.stable()))
-		case s.CanGain() || receivesDiverted && s.routable() || nothingToLose:
-			most = pool.Whole
-		case receivesDiverted:
-			most += lost // Proxies may not know it yet, so it takes only requests that fail now.
-		}
+		most, why := g.largestShare(move, i, receivers != nil && receivers[i] > 0)
+		holdups.add(why)
 		if shares[i] > most {
 			heldBack, shares[i] = heldBack+shares[i]-most, most
 			holdups.add(g.cannotGain(s))
@@ -110,6 +112,24 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 		}
 	}
 	return shares, holdups
+}
+
+// largestShare returns the most that one backend may have now. The holdups are for a canary that
+// should give its share up, and cannot.
+func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int64, Holdups) {
+	s, stable, has := move.States[backend], move.States.stable(), move.Live[backend]
+	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s))
+	switch {
+	case s.AwaitsRetarget && stable.CanGain():
+		return 0, Holdups{} // Its Service cannot be retargeted until its traffic has gone.
+	case s.AwaitsRetarget && has > 0 && s.Serves() && !receivesDiverted:
+		return has, g.cannotGain(stable)
+	case s.CanGain(), receivesDiverted && s.routable(), nothingToLose:
+		return pool.Whole, Holdups{}
+	case receivesDiverted:
+		return has + move.lostNow(), Holdups{} // Proxies may not know it yet, so it takes only requests that fail now.
+	}
+	return has, Holdups{}
 }
 
 // canGainInOutage reports whether a backend may gain traffic when nothing serves. A Service that

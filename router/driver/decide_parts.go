@@ -38,9 +38,8 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 		}
 		alreadyOurs, changed := n.parts[at].Backend.Equal(part.Backend), slices.Contains(s.Changed, i)
 		switch {
-		case changed && snap.timer.Settle > 0:
-			part.Since = snap.timer.Start()
 		case changed:
+			part.Since = settlingStart(snap.timer)
 		case alreadyOurs:
 			part.Since = n.parts[at].Since
 		default:
@@ -59,6 +58,14 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 		}
 	}
 	return n, waits, nil
+}
+
+// settlingStart returns the time to record for a part that is written now. With no settling time, there is none.
+func settlingStart(timer wait.Timer) int64 {
+	if timer.Settle == 0 {
+		return 0
+	}
+	return timer.Start()
 }
 
 // isAboutToGain reports whether a subset or a clone has yet to get the traffic that is wanted for it.
