@@ -106,7 +106,7 @@ func (e *emulator) follow(object string, r request) (flows, mirrors []flow) {
 	// The error is that no route takes the request.
 	_, targets, _ := e.server.Resolve(namespace, object, appmeshtest.Request{Path: r.path, Headers: map[string]string{"x-group": r.group}})
 	for _, target := range targets {
-		flows = append(flows, flow{selected(map[string]string{"version": target.Node}), target.Percent})
+		flows = append(flows, flow{pods: selected(map[string]string{"version": target.Node}), percent: target.Percent})
 	}
 	return flows, nil
 }
@@ -221,6 +221,9 @@ func (e *emulator) fill(object string, full bool) {
 		e.must(e.client.TagResource(e.ctx, &sdk.TagResourceInput{ResourceArn: arn(object), Tags: tags}))
 	}
 }
+
+// setQuota has nothing to do, since these routers create only routes, which a call that is cut short covers.
+func (*emulator) setQuota(bool) {}
 
 func (e *emulator) setPod(p pod, alive bool) { e.dead[p] = !alive }
 

@@ -16,6 +16,7 @@ import (
 func (m *machine) call(t *rapid.T, do func(context.Context) (router.Result, error)) (router.Result, error) {
 	m.calls++
 	m.total.calls++
+	m.writesBeforeCall = m.writes
 	result, err := do(context.Background())
 	m.checkCall(t, result, err)
 	return result, err
@@ -73,6 +74,12 @@ func (m *machine) beCutShort(t *rapid.T) {
 }
 
 func (m *machine) changeConfig(t *rapid.T) {
+	if m.can.subsets && chance(t, "a fickle hook, for one call", 4) {
+		m.fickleHook = true
+		m.reconcile(t)
+		m.fickleHook = false
+		return
+	}
 	if m.copyUnseen {
 		return
 	}

@@ -119,6 +119,9 @@ func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
 
 func (m *machine) withFeatures(t *rapid.T, canary router.Canary, first bool) router.Canary {
 	drawMatch := func() []router.Match {
+		if chance(t, "by path", 4) {
+			return []router.Match{{Path: &router.StringMatch{Prefix: pick(t, "path", requestsTo(m.routes["web"][0])[1:]...).path}}}
+		}
 		return []router.Match{{Headers: map[string]router.StringMatch{"x-group": {Exact: pick(t, "group", "a", "b")}}}}
 	}
 	if chance(t, "match", 3) {
@@ -135,6 +138,9 @@ func (m *machine) withFeatures(t *rapid.T, canary router.Canary, first bool) rou
 	}
 	if m.can.kubernetes && chance(t, "header edit", 8) {
 		canary.RequestHeaders.Set = map[string]string{"x-track": "canary"}
+		if rapid.Bool().Draw(t, "a cookie too") {
+			canary.ResponseHeaders.Add = map[string]string{"set-cookie": canaryCookie}
+		}
 	}
 	return canary
 }

@@ -40,6 +40,7 @@ type cluster struct {
 	section string
 	// hasWebhook gives every route that is written a default, as a mutating webhook does.
 	hasWebhook bool
+	overQuota  bool
 	processes  [2]*kube.Cluster
 	// rule is the user's DestinationRule, which is created once a route names one of its subsets.
 	rule tree
@@ -79,7 +80,9 @@ func (c *cluster) must(err error) {
 
 func (c *cluster) isIstio() bool { return c.section == "http" }
 
-func (c *cluster) abilities() abilities { return abilities{kubernetes: true, subsets: c.isIstio()} }
+func (c *cluster) abilities() abilities {
+	return abilities{kubernetes: true, subsets: c.isIstio(), prefixBySegment: !c.isIstio()}
+}
 
 func (c *cluster) restart(process int, cached bool) {
 	config := c.server.Config()
@@ -99,6 +102,11 @@ type webhook struct {
 }
 
 func (w webhook) RoundTrip(request *http.Request) (*http.Response, error) {
+	if w.cluster.overQuota && request.Method == http.MethodPost {
+		status := tree{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Forbidden", "code": 403, "message": "it is forbidden: exceeded quota"}
+		header := http.Header{"Content-Type": {"application/json"}}
+		return &http.Response{StatusCode: http.StatusForbidden, Header: header, Body: io.NopCloser(bytes.NewReader(w.cluster.encode(status)))}, nil
+	}
 	stores := request.Method == http.MethodPut || request.Method == http.MethodPost
 	if w.cluster.hasWebhook && stores && strings.Contains(request.URL.Path, w.cluster.kind.Resource) {
 		var object tree
@@ -108,6 +116,8 @@ func (w webhook) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	return w.next.RoundTrip(request)
 }
+
+func (c *cluster) setQuota(exceeded bool) { c.overQuota = exceeded }
 
 func (c *cluster) withDefaults(object tree) tree {
 	if !c.hasWebhook {
@@ -151,6 +161,9 @@ func (c *cluster) router(process int, config config) router.Router {
 			return nil
 		}
 	}
+	if config.fickleHook {
+		onIstio.Hook = fickleHook()
+	}
 	var r router.Router
 	var err error
 	if c.isIstio() {
@@ -160,6 +173,24 @@ func (c *cluster) router(process int, config config) router.Router {
 	}
 	c.must(err)
 	return r
+}
+
+// fickleHook changes nothing that decides where a request goes.
+func fickleHook() istio.Hook {
+	var calls int32
+	return istio.Hook{
+		VirtualService: func(vs *networkingv1.VirtualService) error {
+			calls++
+			vs.Spec.Hosts = append(vs.Spec.Hosts, fmt.Sprintf("alias-%d.example", calls))
+			return nil
+		},
+		DestinationRule: func(rule *networkingv1.DestinationRule) error {
+			calls++
+			pool := &networking.ConnectionPoolSettings{Tcp: &networking.ConnectionPoolSettings_TCPSettings{MaxConnections: calls}}
+			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{ConnectionPool: pool}
+			return nil
+		},
+	}
 }
 
 func (c *cluster) watch(onRequest func(bool) fault, afterWrite func()) {
@@ -209,7 +240,7 @@ func (c *cluster) follow(object string, r request) (flows, mirrors []flow) {
 func (c *cluster) flows(destinations []meshsim.Destination) []flow {
 	flows := make([]flow, len(destinations))
 	for i, d := range destinations {
-		flows[i].percent = d.Percent
+		flows[i].percent, flows[i].setsCookie = d.Percent, strings.Contains(d.ResponseHeaders["set-cookie"], canaryCookie)
 		if service := c.get(serviceKind(), d.Service); service != nil && !d.MissingSubset {
 			flows[i].pods = selected(jsontree.Strings(service, "spec", "selector"), d.Labels)
 		}

@@ -29,9 +29,12 @@ type machine struct {
 	full      map[string]bool
 	// fullUntil is the last step at which an object stays full. While one is, little else can happen.
 	fullUntil int
+	// overQuota is set while nothing can be created. It ends when objects stop being full.
+	overQuota bool
 
 	configured []string
 	noDivert   bool
+	fickleHook bool
 	style      style
 	want       router.Traffic
 	// forgotten is set once no record may be left that says where the user's routes lead.
@@ -76,7 +79,7 @@ func (m *machine) Now() time.Time { return m.now }
 func (m *machine) isGenerated(object string) bool { return m.generated && object == "web" }
 
 func (m *machine) config() config {
-	c := config{owner: "first", objects: m.configured, settings: router.Settings{Clock: m, NoDivert: m.noDivert}}
+	c := config{owner: "first", objects: m.configured, fickleHook: m.fickleHook, settings: router.Settings{Clock: m, NoDivert: m.noDivert}}
 	if m.generated {
 		c.template = m.routes["web"]
 	}
@@ -150,7 +153,7 @@ func (m *machine) allIsWell() bool {
 			return false
 		}
 	}
-	return m.mesh.hasService("v1") && m.mesh.hasService("v2") && m.mesh.hasService("web")
+	return !m.overQuota && m.mesh.hasService("v1") && m.mesh.hasService("v2") && m.mesh.hasService("web")
 }
 
 func (m *machine) makeAllWell() {

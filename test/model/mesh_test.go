@@ -51,10 +51,21 @@ func selected(selectors ...map[string]string) (pods []pod) {
 type flow struct {
 	pods    []pod
 	percent float64
+	// setsCookie is set if its responses have the cookie that a canary adds.
+	setsCookie bool
 }
+
+// canaryCookie is what a canary may add to its responses.
+const canaryCookie = "beta=1"
 
 // request is a path and the value of the header x-group.
 type request struct{ path, group string }
+
+// requestsTo returns the requests that are followed through a route. One path is a prefix of
+// another as text, and not segment by segment.
+func requestsTo(r route) []request {
+	return []request{{r.prefix(), ""}, {r.prefix() + "/api", "a"}, {r.prefix() + "/apiv2", "b"}}
+}
 
 // destination is a Service, or one of the user's subsets of it.
 type destination struct{ service, subset string }
@@ -66,12 +77,18 @@ func userSubsets() map[string]map[string]string {
 
 // route is one of the user's routes, as they wrote it.
 type route struct {
-	// id is kept in a field that routers do not read. path is another number, and unique too.
+	// id is kept in a field that routers do not read. path is another number, which only a twin shares.
 	id, path int
 	name     string
 	to       destination
 	// withLegacy gives legacy a fifth of the requests, and listsV2 lists the Service v2 without weight.
 	withLegacy, listsV2 bool
+}
+
+// twin returns an unnamed route that differs from r only in a field that routers do not read.
+func (r route) twin(id int) route {
+	r.id, r.name = id, ""
+	return r
 }
 
 func (r route) prefix() string { return fmt.Sprintf("/p%03d", r.path) }
@@ -100,12 +117,14 @@ type config struct {
 	// template, if set, has the object web generated with these routes.
 	template []route
 	// hook sets mutual TLS on generated DestinationRules.
-	hook     bool
-	settings router.Settings
+	hook bool
+	// fickleHook has the hooks give another result each time.
+	fickleHook bool
+	settings   router.Settings
 }
 
 // abilities is what can be drawn for a mesh.
-type abilities struct{ kubernetes, subsets bool }
+type abilities struct{ kubernetes, subsets, prefixBySegment bool }
 
 // mesh is a provider, with the user, the pods and the proxies around it.
 type mesh interface {
@@ -133,6 +152,8 @@ type mesh interface {
 	exists(object string) bool
 	// fill leaves only a few bytes of room for records on an object, or frees the room again.
 	fill(object string, full bool)
+	// setQuota has every creation of the library's refused, or allowed again.
+	setQuota(exceeded bool)
 
 	setPod(p pod, alive bool)
 	// setService creates one of the user's Services as they wrote it, or deletes any.
@@ -154,7 +175,11 @@ func spell(flows []flow) string {
 	shares := map[string]float64{}
 	for _, f := range flows {
 		if f.percent > 0 {
-			shares[strings.ReplaceAll(strings.Trim(fmt.Sprint(f.pods), "[]"), " ", "+")] += f.percent
+			pods := strings.ReplaceAll(strings.Trim(fmt.Sprint(f.pods), "[]"), " ", "+")
+			if f.setsCookie {
+				pods += "+cookie"
+			}
+			shares[pods] += f.percent
 		}
 	}
 	var words []string

@@ -19,9 +19,9 @@ type watchdog struct {
 	// or the world has changed anything since it was worked out.
 	lost map[probe]float64
 	// broken holds what the writes of the present call did wrong.
-	broken    []string
-	writes    int
-	interfere func(write bool) fault
+	broken                   []string
+	writes, writesBeforeCall int
+	interfere                func(write bool) fault
 	// otherPercent is what the second owner last asked for, or 0.
 	otherPercent float64
 }
@@ -42,8 +42,6 @@ func (m *machine) routesOf(object string) []route {
 	return m.routes[object]
 }
 
-func groups() []string { return []string{"", "a", "b"} }
-
 // lostShare is the percentage of flows that reaches no living pod.
 func (m *machine) lostShare(flows []flow) (lost float64) {
 	for _, f := range flows {
@@ -58,8 +56,7 @@ func (m *machine) lostShares(objects ...string) map[probe]float64 {
 	lost := map[probe]float64{}
 	for _, object := range objects {
 		for _, r := range m.routesOf(object) {
-			for _, group := range groups() {
-				request := request{r.prefix(), group}
+			for _, request := range requestsTo(r) {
 				if flows, mirrors := m.mesh.follow(object, request); len(flows) > 0 {
 					lost[probe{object, request, false}], lost[probe{object, request, true}] = m.lostShare(flows), m.lostShare(mirrors)
 				}
@@ -101,6 +98,9 @@ func (m *machine) afterWrite() {
 	m.lost = lost
 }
 
+// mostWrites is more than one call and an old leader's within it have any reason to make.
+const mostWrites = 30
+
 // checkCall checks what holds of every call.
 func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
 	if len(m.broken) > 0 || isGateRefusal(err) {
@@ -113,6 +113,10 @@ func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
 		m.total.stoppedByGate++
 	case isGateRefusal(err):
 		t.Fatalf("the gate had to step in: %v\n%s\n%s", err, result.Changes, m.mesh.dump())
+	case m.can.kubernetes && m.writes-m.writesBeforeCall > mostWrites:
+		t.Fatalf("one call keeps writing: %v\n%s", err, result.Changes)
+	case errors.Is(err, router.ErrForbidden):
+		t.Fatalf("every right is granted, and yet: %v", err)
 	case err != nil && !errors.As(err, new(*router.Error)):
 		t.Fatalf("an untyped error: %v", err)
 	case err == nil && !result.Done && result.RequeueAfter <= 0:
@@ -141,17 +145,17 @@ func (m *machine) podsOf(b router.Backend, r route) []pod {
 }
 
 // expected returns where a request should go, from the Traffic and the user's route alone.
-func (m *machine) expected(r route, group string) (flows []flow) {
+func (m *machine) expected(r route, sent request) (flows []flow) {
 	pool := 1.0
 	if r.withLegacy {
-		pool, flows = 0.8, []flow{{[]pod{legacyPod}, 20}}
+		pool, flows = 0.8, []flow{{pods: []pod{legacyPod}, percent: 20}}
 	}
 	shares := make([]float64, len(m.want.Canaries))
 	for i, canary := range m.want.Canaries {
 		shares[i] = canary.Percent
 	}
 	for i, canary := range m.want.Canaries {
-		if len(canary.Match) > 0 && canary.Match[0].Headers["x-group"].Exact == group {
+		if len(canary.Match) > 0 && m.meets(sent, canary.Match[0]) {
 			clear(shares)
 			shares[i] = 100
 			if canary.MatchPercent != nil {
@@ -162,9 +166,22 @@ func (m *machine) expected(r route, group string) (flows []flow) {
 	}
 	rest := 100.0
 	for i, canary := range m.want.Canaries {
-		flows, rest = append(flows, flow{m.podsOf(canary.Backend(), r), pool * shares[i]}), rest-shares[i]
+		flows = append(flows, flow{pods: m.podsOf(canary.Backend(), r), percent: pool * shares[i], setsCookie: addsCookie(canary)})
+		rest -= shares[i]
 	}
-	return append(flows, flow{m.podsOf(m.want.Stable, r), pool * rest})
+	return append(flows, flow{pods: m.podsOf(m.want.Stable, r), percent: pool * rest})
+}
+
+func addsCookie(canary router.Canary) bool { return !canary.ResponseHeaders.IsZero() }
+
+func (m *machine) meets(sent request, match router.Match) bool {
+	switch {
+	case match.Path == nil:
+		return match.Headers["x-group"].Exact == sent.group
+	case m.can.prefixBySegment:
+		return strings.HasPrefix(sent.path+"/", match.Path.Prefix+"/")
+	}
+	return strings.HasPrefix(sent.path, match.Path.Prefix)
 }
 
 // checkDone checks that the shares are right, and that nothing is left to write.
@@ -192,12 +209,12 @@ func (m *machine) checkDone(t *rapid.T) {
 
 func (m *machine) checkShares(t *rapid.T, object string) {
 	for _, r := range m.routes[object] {
-		for _, group := range groups() {
-			flows, _ := m.mesh.follow(object, request{r.prefix(), group})
+		for _, sent := range requestsTo(r) {
+			flows, _ := m.mesh.follow(object, sent)
 			// A destination whose Service the user has deleted selects nothing, as the result has said.
 			serviceGone := !m.allIsWell() && slices.ContainsFunc(flows, func(f flow) bool { return len(f.pods) == 0 })
-			if got, want := spell(flows), spell(m.expected(r, group)); got != want && !serviceGone {
-				t.Fatalf("Done, and %s sends %s, group %q, to\n%s\nwant\n%s\n%s", object, r.prefix(), group, got, want, m.mesh.dump())
+			if got, want := spell(flows), spell(m.expected(r, sent)); got != want && !serviceGone {
+				t.Fatalf("Done, and %s sends %+v to\n%s\nwant\n%s\n%s", object, sent, got, want, m.mesh.dump())
 			}
 		}
 	}
@@ -238,7 +255,10 @@ func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 	case errors.Is(err, router.ErrNoRoute):
 		isTrue = m.forgotten || !m.allIsWell()
 	case errors.Is(err, router.ErrUnsupported):
-		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell() || m.needsTwoCookieTests(err)
+		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell() || m.needsTwoCookieTests(err) ||
+			m.want.Sticky != nil && slices.ContainsFunc(m.want.Canaries, addsCookie)
+	case errors.Is(err, router.ErrRejected):
+		isTrue = m.overQuota && strings.Contains(err.Error(), "exceeded quota")
 	case errors.Is(err, router.ErrInvalid):
 		// The pin would empty a subset in a route that this owner does not shift.
 		isTrue = m.want.Stable.Pin && strings.Contains(err.Error(), "would have no pods")

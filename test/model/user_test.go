@@ -54,6 +54,9 @@ func (m *machine) addOrDeleteRoute(t *rapid.T) {
 	routes := slices.Clone(m.routes[object])
 	if len(routes) < mostRoutes {
 		added := m.drawRoute(t)
+		if m.can.kubernetes && chance(t, "a twin", 5) {
+			added = routes[0].twin(added.id)
+		}
 		m.routes[object] = append(routes, added)
 		if m.editsLive(object) {
 			m.mesh.add(object, added)
@@ -85,7 +88,7 @@ func (m *machine) reapply(t *rapid.T) {
 // obstruct does something that gets in the controller's way, or undoes it.
 func (m *machine) obstruct(t *rapid.T) {
 	defer m.userActed()
-	switch pick(t, "obstacle", "Service", "object", "room") {
+	switch pick(t, "obstacle", "Service", "object", "room", "quota") {
 	case "Service":
 		name := pick(t, "service", "v1", "v2", "web", "clone-1")
 		if exists := m.mesh.hasService(name); m.can.kubernetes && (exists || name != "clone-1") {
@@ -102,6 +105,9 @@ func (m *machine) obstruct(t *rapid.T) {
 	case "room":
 		object := pick(t, "object", objects()...)
 		m.setFull(object, !m.full[object])
+	case "quota":
+		m.overQuota, m.fullUntil = m.can.kubernetes, m.steps+3
+		m.mesh.setQuota(m.overQuota)
 	}
 }
 
@@ -113,6 +119,8 @@ func (m *machine) setFull(object string, full bool) {
 }
 
 func (m *machine) makeRoom() {
+	m.overQuota = false
+	m.mesh.setQuota(false)
 	for _, object := range objects() {
 		if m.full[object] {
 			m.setFull(object, false)
