@@ -16,8 +16,7 @@ test: fetch
 	$(call each,go test -race -timeout 60m ./...)
 
 soak:
-	cd test && go test -count 1 -timeout 0 -v ./model -run 'Istio|GatewayAPI' -rapid.checks $(SEQUENCES)
-	cd test && go test -count 1 -timeout 0 -v ./model -run AppMesh -rapid.checks $$(($(SEQUENCES) / 10))
+	SEQUENCES=$(SEQUENCES) tools/soak-sequences.sh
 	tools/check-gate.sh
 	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
 	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/testsupport/scenario
