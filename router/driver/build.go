@@ -93,10 +93,7 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 		r.Asked = snap.goal.traffic // There is no route object to say so.
 	}
 	mine, hasUnwantedParts := snap.view.claims(ref).Mine, len(needed.parts) > len(needed.support.Parts)
-	switch {
-	case needed.revived:
-		r.IdleSince = snap.timer.Start()
-	case mine != nil && (hasUnwantedParts || len(snap.config.Objects) > 0):
+	if mine != nil && (hasUnwantedParts || len(snap.config.Objects) > 0) {
 		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
@@ -104,6 +101,23 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 		object.phase = afterRoutes
 	}
 	return object
+}
+
+// buildRenewals starts the idle time again on each destination that we had given up and want again.
+// Another process of this owner may be about to undo it, and will now get a conflict, and then wait.
+// One that was renewed lately is left alone. Otherwise a route write that keeps being refused would
+// wake its controller without end.
+func buildRenewals[B any](snap *snapshot[B], needed []neededObject[B]) (objects []desired[B]) {
+	for _, n := range needed {
+		if !n.revived {
+			continue
+		}
+		idleSince := snap.view.claims(n.support.Ref).Mine.IdleSince
+		if renewedLately := snap.timer.Remaining(idleSince) > snap.timer.Settle/2; !renewedLately {
+			objects = append(objects, idleFromNow(snap, snap.view.loaded(n.support.Ref)))
+		}
+	}
+	return objects
 }
 
 // buildAnnouncements makes the records of our route objects name the objects that a batch is about

@@ -83,8 +83,7 @@ func correctedStart[B any](snap *snapshot[B], usage safety.Usage, part record.Pa
 }
 
 // wasGivenUp reports whether a part that routes are about to rely on is missing from the Traffic
-// that some route object was last given. Another process of this owner may be about to undo it, so
-// its object is written before any route leads there again, and one of the two gets a conflict.
+// that some route object was last given. See buildRenewals for why that matters.
 func wasGivenUp[B any](snap *snapshot[B], usage safety.Usage, part record.Part) bool {
 	// A route may be about to name a subset that has pods only while the pin stays as it is.
 	pinUnderSubsets := part.IsPin() && usage.Wanted.Limits.HasSubsets && slices.ContainsFunc(usage.Wanted.Backends, part.IsFor)

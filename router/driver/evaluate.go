@@ -44,7 +44,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		return evaluation[B]{}, err
 	}
 	next := evaluation[B]{
-		batch: nextBatch(writes), all: writes, waits: append(waits, drains...), rejected: decided.status.rejected, needed: decided.destinations.needed,
+		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, drains...), rejected: decided.status.rejected, needed: decided.destinations.needed,
 	}
 	if snap.goal.wayOut != nil {
 		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)
@@ -72,6 +72,15 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	next.waits = slices.Concat(next.waits, backendWaits(snap, decided), waits)
 	next.batch, err = compare(snap, removals)
 	return next, err
+}
+
+// renewed puts the renewals ahead of a batch of routes. An object that has no room for one holds nothing up.
+func renewed[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) []write[B] {
+	if len(batch) == 0 || batch[0].phase != withRoutes {
+		return batch
+	}
+	renewals, _ := compare(snap, buildRenewals(snap, decided.destinations.needed))
+	return slices.Insert(batch, 0, renewals...)
 }
 
 // announced puts a batch's announcements ahead of it. An object that has no room for one holds

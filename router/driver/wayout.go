@@ -177,7 +177,7 @@ func wayOutBatch[B any](ctx context.Context, snap *snapshot[B], decided decision
 			return nil, err
 		}
 	}
-	return announced(snap, nextBatch(writes)), nil
+	return announced(snap, renewed(snap, decided, nextBatch(writes))), nil
 }
 
 // stableSelectsNoPods reports whether stable's Service has no pods as it is, and has yet to be given

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	networking "istio.io/api/networking/v1"
 	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
@@ -23,7 +24,7 @@ import (
 func convergenceScenarios() []func(*World) {
 	return []func(*World){
 		anotherOwnersHookStands, aWebhooksDefaultsAreLeftAlone, aHookThatNeverAgreesIsRefused, twinRoutesBothShift, aRefusedCreateGivesTheServersReason,
-		aWriteLeavesRoomToRememberAWebhook,
+		aWriteLeavesRoomToRememberAWebhook, aRefusalThatLastsCausesNoMoreWrites,
 	}
 }
 
@@ -135,5 +136,34 @@ func aRefusedCreateGivesTheServersReason(w *World) {
 		}
 		_, err := w.Istio().Apply(w.Context(), Clones("v1", "v2", 10))
 		w.Check(errors.Is(err, kind) && strings.Contains(err.Error(), reason), "got %v, want %q", err, kind)
+	}
+}
+
+// Each write would wake the controller, which would then ignore its backoff.
+func aRefusalThatLastsCausesNoMoreWrites(w *World) {
+	plain(w, Meshes()[0], "shared")
+	want := Clones("v2", "v1", 10)
+	want.Canaries[0].Service = "another-clone"
+	for _, refused := range []struct {
+		kind  string
+		pause time.Duration
+	}{{"Service", time.Minute}, {"VirtualService", time.Second}} {
+		w.Fault = nil
+		w.Shift(w.Istio(), Clones("v1", "", 0))
+		w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if isWriteTo(request, refused.kind) && (refused.kind != "Service" || request.Method == http.MethodPost) {
+				return forbidden("admission webhook denied the request"), nil
+			}
+			return send()
+		}
+		var last router.Result
+		for range 3 {
+			w.Advance(refused.pause)
+			var err error
+			last, err = w.Istio().Apply(w.Context(), want)
+			w.Check(errors.Is(err, router.ErrRejected), "got %v", err)
+		}
+		w.Check(len(last.Changes) == 0, "while a %s is refused, it keeps writing:\n%s", refused.kind, last.Changes)
+		want = Clones("v2", "", 0)
 	}
 }
