@@ -29,6 +29,7 @@ func (m *machine) apply(t *rapid.T) (router.Result, error) {
 	t.Logf("  Apply %s on %v: %s %s %v (%d writes)", describe(m.want), m.configured, result.Reason, result.Message, err, len(result.Changes))
 	if err == nil && result.Done {
 		m.copyUnseen = false
+		clear(m.leftToTwin)
 		m.checkDone(t)
 	}
 	return result, err

@@ -42,6 +42,9 @@ type machine struct {
 	// copyUnseen is set until a call has seen the route that the user copied. In an object that has
 	// left the config, a route that no record names is the user's own, whatever its weights.
 	copyUnseen bool
+	// leftToTwin has the paths from which the user has taken one of two twins, since the last Done. The
+	// copies that we made of it have to go, wherever the other leads.
+	leftToTwin map[int]bool
 
 	serial, steps, calls int
 	watchdog
@@ -50,7 +53,8 @@ type machine struct {
 func newMachine(t *rapid.T, mesh mesh, total *tally) *machine {
 	m := &machine{
 		mesh: mesh, can: mesh.abilities(), total: total, now: time.Unix(1_800_000_000, 0),
-		routes: map[string][]route{}, dead: map[pod]bool{}, full: map[string]bool{}, configured: objects()[:1], forgotten: true,
+		routes: map[string][]route{}, dead: map[pod]bool{}, full: map[string]bool{}, leftToTwin: map[int]bool{},
+		configured: objects()[:1], forgotten: true,
 	}
 	total.sequences++
 	m.origin = drawOrigin(t, m.can)

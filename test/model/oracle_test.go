@@ -56,6 +56,9 @@ func (m *machine) lostShares(objects ...string) map[probe]float64 {
 	lost := map[probe]float64{}
 	for _, object := range objects {
 		for _, r := range m.routesOf(object) {
+			if m.leftToTwin[r.path] {
+				continue
+			}
 			for _, request := range requestsTo(r) {
 				if flows, mirrors := m.mesh.follow(object, request); len(flows) > 0 {
 					lost[probe{object, request, false}], lost[probe{object, request, true}] = m.lostShare(flows), m.lostShare(mirrors)

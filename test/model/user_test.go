@@ -25,6 +25,7 @@ func (m *machine) editRoute(t *rapid.T) {
 	case edit == "order":
 		slices.Reverse(routes)
 	case edit == "match":
+		m.noteLeaving(object, at)
 		edited.path = fresh.path
 		routes[at] = edited
 	case edit == "name":
@@ -45,6 +46,15 @@ func (m *machine) editRoute(t *rapid.T) {
 	m.routes[object] = routes
 }
 
+// noteLeaving is called before a route gives up its path.
+func (m *machine) noteLeaving(object string, at int) {
+	for i, other := range m.routes[object] {
+		if i != at && other.path == m.routes[object][at].path {
+			m.leftToTwin[other.path] = true
+		}
+	}
+}
+
 // mostRoutes leaves an HTTPRoute room for the copies of most Traffic.
 const mostRoutes = 2
 
@@ -63,6 +73,7 @@ func (m *machine) addOrDeleteRoute(t *rapid.T) {
 		}
 		return
 	}
+	m.noteLeaving(object, at)
 	if m.editsLive(object) {
 		m.mesh.remove(object, routes[at].id)
 	}
