@@ -77,6 +77,21 @@ func (g *ruleGroup) addOverlapMatches() error {
 	return nil
 }
 
+// withoutOverlapMatches undoes addOverlapMatches, by leaving out each match that an earlier one covers.
+func withoutOverlapMatches(kind string, matches []any) (kept []any) {
+	if len(matches) < 2 {
+		return matches
+	}
+	var earlier []match
+	for _, item := range matches {
+		m := readMatch(kind, jsontree.Map(item))
+		if !slices.ContainsFunc(earlier, func(other match) bool { return other.covers(m, m) }) {
+			earlier, kept = append(earlier, m), append(kept, item)
+		}
+	}
+	return kept
+}
+
 // orderRules returns the rules in the order in which to write them. It first tries each copy just
 // before its source. If the wrong rule would then win some requests, it tries the conditional
 // copies at the end of the route, where they lose ties with the user's other rules.

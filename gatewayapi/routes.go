@@ -20,6 +20,9 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 			Name: jsontree.String(rule, "name"), Section: section, Index: i, Opaque: object.Ref.Kind == kindTCP || object.Ref.Kind == kindTLS,
 			Match: uint64(jsontree.Seed.Value(jsontree.Get(rule, "matches"))),
 		}
+		if route.Generated() {
+			route.Requests = uint64(jsontree.Seed.Value(jsontree.OrNil(withoutOverlapMatches(object.Ref.Kind, jsontree.List(rule, "matches")))))
+		}
 		for _, ref := range jsontree.List(rule, "backendRefs") {
 			route.Targets = append(route.Targets, d.target(jsontree.Map(ref), object.Ref.Namespace))
 		}

@@ -12,6 +12,8 @@ import (
 type Backends struct {
 	Wanted Wanted
 	All    []router.Backend
+	// formerStable has the addresses at which only copies still reach stable.
+	formerStable []router.Backend
 }
 
 // NewBackends returns a list of the wanted backends alone.
@@ -54,11 +56,22 @@ func (b *Backends) SetAsideReplaced(routes []*Managed) {
 	}
 }
 
-// AddTargets adds the backends of targets that get requests.
-func (b *Backends) AddTargets(targets []Target) {
+// AddTargets adds the backends that the copies of some routes lead to. An address of stable's that no
+// copy made now would use counts as a backend of its own, on its way out, since it has other pods.
+func (b *Backends) AddTargets(targets []Target, routes []*Managed) {
 	for _, target := range targets {
-		b.add(target)
+		if b.add(target) == 0 && b.IsWanted(0) && len(routes) > 0 && !b.isPlaceOfStable(target, routes) {
+			b.addUnwanted(target)
+			b.formerStable = append(b.formerStable, target.Address())
+		}
 	}
+}
+
+func (b Backends) isPlaceOfStable(target Target, routes []*Managed) bool {
+	return slices.ContainsFunc(routes, func(m *Managed) bool {
+		placement, _ := Spreader{Backends: b}.Placement(nil, m, 0) // Only Derive can fail.
+		return slices.ContainsFunc(placement, func(e Entry) bool { return e.Address().Equal(target.Address()) })
+	})
 }
 
 func (b *Backends) add(target Target) int {
@@ -76,9 +89,9 @@ func (b *Backends) addUnwanted(target Target) int {
 	return len(b.All) - 1
 }
 
-// IndexOf returns the place of the backend that a target leads to, or -1 if it has not been added.
+// IndexOf returns the place of the backend that a copy's target leads to, or -1 if it has not been added.
 func (b Backends) IndexOf(target Target) int {
-	if index := b.Wanted.IndexOf(target); index >= 0 {
+	if index := b.Wanted.IndexOf(target); index >= 0 && !slices.ContainsFunc(b.formerStable, target.Address().Equal) {
 		return index
 	}
 	return b.unwantedIndexOf(target)

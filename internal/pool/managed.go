@@ -79,6 +79,17 @@ func (m *Managed) CopyName(claimID, class string) string {
 	return copyPrefix + claimID + "-" + h.Short(6) + "-" + class
 }
 
+// FormerCopyPrefix returns what the names of a route's copies began with before it was renamed. It is
+// "" if no record has a route with the same match and targets.
+func (m *Managed) FormerCopyPrefix(claimID string, recorded []record.Route) string {
+	for i := range recorded {
+		if r := &recorded[i]; r.Key != m.Route.Key() && sameShape(r, m) {
+			return copyPrefix + claimID + "-" + jsontree.Hash(r.Shape).Short(6) + "-"
+		}
+	}
+	return ""
+}
+
 // shape adds to a route's key what tells it from another of the same name: its match, and those
 // of its targets that are not ours. Records store it.
 func (m *Managed) shape(key record.Digest, isOurs func(Entry) bool) record.Digest {

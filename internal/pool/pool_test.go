@@ -206,7 +206,7 @@ func TestWhatGeneratedRoutesLeadTo(t *testing.T) {
 	}
 	s, route := spreader(wanted, reading.Managed), reading.Managed[0]
 	targets := append(pool.CopyTargets(reading.Copies, nil, wanted), pool.LiveTargets(reading.Managed, wanted.Limits)...)
-	s.Backends.AddTargets(targets)
+	s.Backends.AddTargets(targets, nil)
 	if got := s.Backends.IndexesOf(targets); !slices.Equal(got, []int{1, 0}) {
 		t.Errorf("the copy leads to the canary and the route to stable, and legacy is not ours: got %v", got)
 	}

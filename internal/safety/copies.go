@@ -134,7 +134,7 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 	if !slices.ContainsFunc(g.States, func(s State) bool { return s.routed && !s.Serves() }) {
 		return 0, len(object.Copies) > 0
 	}
-	copies := copiesOf(object, route)
+	copies := g.copiesOf(object, route)
 	for _, c := range copies {
 		_, class, _ := pool.SplitCopyName(c.Name)
 		leadsToCanary := slices.ContainsFunc(c.Targets, func(t pool.Target) bool { return g.Backends.IndexOf(t) == canary })
@@ -155,16 +155,13 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 	return 0, len(copies) > 0
 }
 
-// copiesOf returns a route's present copies. They are named after it, so if it has none, those that
-// are named after no route may be from before it was renamed.
-func copiesOf(object Object, route *pool.Managed) []pool.Route {
-	namedAfter := func(c pool.Route, m *pool.Managed) bool {
-		return strings.HasPrefix(c.Name, m.CopyName(object.ClaimID, ""))
+// copiesOf returns a route's present copies. They are named after it, as it was when they were made.
+func (g Guard) copiesOf(object Object, route *pool.Managed) []pool.Route {
+	named := func(prefix string) []pool.Route {
+		return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool { return prefix == "" || !strings.HasPrefix(c.Name, prefix) })
 	}
-	if own := slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool { return !namedAfter(c, route) }); len(own) > 0 {
+	if own := named(route.CopyName(object.ClaimID, "")); len(own) > 0 {
 		return own
 	}
-	return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool {
-		return slices.ContainsFunc(object.Routes, func(m *pool.Managed) bool { return namedAfter(c, m) })
-	})
+	return named(route.FormerCopyPrefix(object.ClaimID, g.Backends.Wanted.Recorded))
 }

@@ -161,12 +161,12 @@ func (g Guard) allowedFeatures(object Object, s State, has, wants router.Canary)
 		return wants, Holdups{}
 	case s.AwaitsRetarget && g.stateAcross(object, 0).CanGain():
 		return router.Canary{}, Holdups{}
+	case s.needsDiverting() && othersServe && !g.NoDivert:
+		return router.Canary{}, diverted(s)
 	case s.AwaitsRetarget && takesWithoutShare(has):
 		return has, g.cannotGain(g.stateAcross(object, 0))
 	case s.AwaitsRetarget:
 		return has, Holdups{}
-	case s.needsDiverting() && othersServe && !g.NoDivert:
-		return router.Canary{}, diverted(s)
 	case !canGain && !sameFeatures(has, wants):
 		return has, g.cannotGain(s)
 	}

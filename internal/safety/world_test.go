@@ -60,7 +60,7 @@ type situation struct {
 	// edit changes the Traffic, and inEffect is its canary as the generated routes have it.
 	edit     func(*router.Traffic)
 	inEffect *router.Canary
-	// renamed has the copy send all to the canary, and be named after a route that is gone.
+	// renamed has the copy send all to the canary, and be named after the route's former name.
 	renamed bool
 }
 
@@ -81,6 +81,12 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// The route as it was before it had its name.
+	former := &pool.Managed{Route: routes[0], Entries: reading.Managed[0].Entries}
+	former.Route.Name = "former"
+	if s.renamed {
+		wanted.Recorded = []record.Route{pool.Layout{Entries: former.Entries}.Record(former)}
+	}
 	survey := safety.Survey{Backends: pool.NewBackends(wanted), Timer: timer(), NotRetargeted: s.notRetargeted, NoDivert: s.noDivert}
 	survey.Backends.AddRoutes(reading.Managed)
 	survey.Backends.SetAsideReplaced(reading.Managed)
@@ -90,12 +96,12 @@ func (s situation) decide(t *testing.T) (safety.Guard, safety.Decision) {
 		if s.inEffect.MatchPercent != nil && !s.renamed {
 			targets = append(targets, pool.Target{Backend: survey.Backends.All[0], Weight: 1})
 		}
-		survey.Backends.AddTargets(targets)
+		survey.Backends.AddTargets(targets, object.Routes)
 		object.InEffect, object.UsedByCopies = []router.Canary{*s.inEffect}, survey.Backends.IndexesOf(targets)
 		object.Targets, object.Spreader.CopyTargets = append(object.Targets, targets...), targets
 		object.Copies = []pool.Route{{Name: reading.Managed[0].CopyName("us", "m0"), Targets: targets}}
 		if s.renamed {
-			object.Copies[0].Name = "trafficshift-0123456789ab-former-m0"
+			object.Copies[0].Name = former.CopyName("us", "m0")
 		}
 	}
 	object.Spreader.Backends = survey.Backends

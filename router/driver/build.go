@@ -32,7 +32,8 @@ type desired[B any] struct {
 	body   B
 	// record is nil if we are to have no claim on the object.
 	record *record.Record
-	// trimmed, if set, is record without what has expired. That alone is not worth a write.
+	// trimmed, if set, is record with changes that are not worth a write of their own, such as
+	// dropping what has expired.
 	trimmed *record.Record
 	// smaller, if set, are ever smaller records to fall back on, if the object has no room.
 	smaller []*record.Record
@@ -97,6 +98,10 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
+	if needed.revived {
+		object.trimmed = new(*r) // A write that is made anyway serves as the renewal.
+		object.trimmed.IdleSince = snap.timer.Start()
+	}
 	if snap.view.engine.layer(ref.Kind) >= 0 {
 		object.phase = afterRoutes
 	}

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -183,8 +184,8 @@ func (r *resolver[B]) familiesOf(ref diff.Ref) map[record.Digest][]string {
 // sticky cookie is not judged: its visitors are dealt again whenever a backend changes.
 func identify(ref diff.Ref, route Route, families map[record.Digest][]string, repeats map[record.Digest]int) (_ gate.Route, judged bool) {
 	key := pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
-	// A template may rename a route, so the gate knows it by the requests that it takes.
-	requests := pool.Route{Section: route.Section, Match: route.Match}.Key()
+	// A route may be renamed, and its copies with it, so the gate knows each by the requests that it takes.
+	requests := pool.Route{Section: route.Section, Match: cmp.Or(route.Requests, route.Match)}.Key()
 	nth := repeats[key]
 	if key != requests {
 		repeats[key]++
@@ -194,7 +195,7 @@ func identify(ref diff.Ref, route Route, families map[record.Digest][]string, re
 	if family, class, generated := pool.SplitCopyName(route.Name); generated {
 		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
 		out.Family, out.Generated, out.Subdivides = ref.String()+family, true, strings.HasSuffix(class, "m")
-		out.ID = out.Family + strconv.FormatUint(route.Match, 36)
+		out.ID = ref.String() + " copy " + strconv.FormatUint(uint64(requests), 36)
 		return out, !strings.HasPrefix(class, "s")
 	}
 	repeats[requests]++

@@ -65,7 +65,7 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 			snap.backends.AddRoutes(o.reading.Managed)
 		}
 		snap.backends.SetAsideReplaced(o.managed)
-		snap.backends.AddTargets(o.copyTargets)
+		snap.backends.AddTargets(o.copyTargets, o.managed)
 	}
 	return snap, nil
 }

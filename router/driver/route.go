@@ -19,6 +19,9 @@ type Route struct {
 	// Match is a digest of its conditions, which identifies a route that has no name. Records
 	// store it, so it must not change between versions. Any hash of the conditions will do.
 	Match uint64
+	// Requests is optional. It is a digest like Match without the conditions that are there only for
+	// precedence, and that add no request. It tells the engine that a Copy still takes what it took.
+	Requests uint64
 	// Opaque is set for a route that carries bytes and not requests: only weights apply.
 	Opaque  bool
 	Targets []Target

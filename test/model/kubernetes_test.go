@@ -41,6 +41,7 @@ type cluster struct {
 	// hasWebhook gives every route that is written a default, as a mutating webhook does.
 	hasWebhook bool
 	overQuota  bool
+	hookCalls  int32
 	processes  [2]*kube.Cluster
 	// rule is the user's DestinationRule, which is created once a route names one of its subsets.
 	rule tree
@@ -162,7 +163,7 @@ func (c *cluster) router(process int, config config) router.Router {
 		}
 	}
 	if config.fickleHook {
-		onIstio.Hook = fickleHook()
+		onIstio.Hook = c.fickleHook()
 	}
 	var r router.Router
 	var err error
@@ -176,17 +177,16 @@ func (c *cluster) router(process int, config config) router.Router {
 }
 
 // fickleHook changes nothing that decides where a request goes.
-func fickleHook() istio.Hook {
-	var calls int32
+func (c *cluster) fickleHook() istio.Hook {
 	return istio.Hook{
 		VirtualService: func(vs *networkingv1.VirtualService) error {
-			calls++
-			vs.Spec.Hosts = append(vs.Spec.Hosts, fmt.Sprintf("alias-%d.example", calls))
+			c.hookCalls++
+			vs.Spec.Hosts = append(vs.Spec.Hosts, fmt.Sprintf("alias-%d.example", c.hookCalls))
 			return nil
 		},
 		DestinationRule: func(rule *networkingv1.DestinationRule) error {
-			calls++
-			pool := &networking.ConnectionPoolSettings{Tcp: &networking.ConnectionPoolSettings_TCPSettings{MaxConnections: calls}}
+			c.hookCalls++
+			pool := &networking.ConnectionPoolSettings{Tcp: &networking.ConnectionPoolSettings_TCPSettings{MaxConnections: c.hookCalls}}
 			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{ConnectionPool: pool}
 			return nil
 		},

@@ -29,15 +29,15 @@ func Run(t *testing.T, platform func() Platform) {
 	for i, own := range [][]func(*World){
 		slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
-			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(),
+			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(),
 		),
-		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios()),
+		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios()),
 	} {
 		m := Meshes()[i]
 		t.Run(m.Name, func(t *testing.T) {
 			for _, group := range [][]func(*World, Mesh){
 				weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
-				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(),
+				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(),
 			} {
 				for _, scenario := range group {
 					run(t, scenario, func(w *World) { scenario(w, m) })
