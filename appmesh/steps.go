@@ -53,5 +53,27 @@ func steps(from, to body) (all []step) {
 	if listenersChange {
 		all = append(all, step{}) // Update the listeners.
 	}
-	return slices.Concat(all, afterListeners, demoted)
+	return slices.Concat(all, successorsFirst(slices.Concat(afterListeners, demoted), from, to))
+}
+
+// successorsFirst moves a route that takes over another's match ahead of that one's step, so that those
+// requests always have a route of their own. It happens when the canaries are numbered anew.
+func successorsFirst(pending []step, from, to body) (ordered []step) {
+	var place func(at int)
+	place = func(at int) {
+		s := pending[at]
+		pending = slices.Delete(pending, at, at+1)
+		if old, exists := from.Routes[s.route]; exists {
+			match := conditionOf(old).digest()
+			successor := slices.IndexFunc(pending, func(other step) bool { return !other.delete && conditionOf(to.Routes[other.route]).digest() == match })
+			if successor >= 0 {
+				place(successor)
+			}
+		}
+		ordered = append(ordered, s)
+	}
+	for len(pending) > 0 {
+		place(0)
+	}
+	return ordered
 }

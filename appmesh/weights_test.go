@@ -281,3 +281,13 @@ func TestAMatchLetsGoOfRequestsOnlyOnceTheirRouteServes(t *testing.T) {
 	w.once(config, matching("new"))
 	w.sends(get("/"), "v2=100")
 }
+
+func TestAMatchKeepsARouteWhileCanariesAreRenumbered(t *testing.T) {
+	w := newWorld(t)
+	first := router.Canary{Service: "v2", Match: []router.Match{version("first")}}
+	second := router.Canary{Service: "v3", Match: []router.Match{version("second")}}
+	w.apply(editing(), with(first, second))
+	w.AfterWrite(func(appmeshtest.Call) { w.sends(get("/", "version", "second"), "v3=100") })
+	w.apply(editing(), with(second))
+	w.sends(get("/", "version", "first"), "v1=100")
+}
