@@ -96,7 +96,7 @@ func wholeClasses(canaries []router.Canary, sticky *router.Sticky, backends []ro
 		}
 	}
 	if sticks || slices.ContainsFunc(canaries, EditsHeaders) || slices.ContainsFunc(canaries, Mirrors) {
-		classes = append(classes, Class{Kind: Remaining, Name: "all"})
+		classes = append(classes, Class{Kind: Remaining, Name: RemainingName})
 	}
 	return classes
 }
@@ -135,3 +135,6 @@ func Conditions(base, narrower []router.Match, paths PathRule) (all []router.Mat
 	}
 	return slices.Clip(all), nil
 }
+
+// RemainingName is the name of the class that takes all the requests which no other does.
+const RemainingName = "all"

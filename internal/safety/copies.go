@@ -155,6 +155,28 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 	return 0, len(copies) > 0
 }
 
+// liveShares returns how a route's requests are split now. A copy for all of them goes on taking them
+// even when the user has changed the route's own weights.
+func (g Guard) liveShares(object Object, route *pool.Managed) []int64 {
+	count, limits := len(g.Backends.All), g.Backends.Wanted.Limits
+	if live := route.Live(); len(object.Copies) == 0 || live.Recorded != nil && !live.Drifted() {
+		return route.LiveShares(count, limits)
+	}
+	for _, c := range g.copiesOf(object, route) {
+		_, class, _ := pool.SplitCopyName(c.Name)
+		weights := make([]int64, count)
+		for _, target := range c.Targets {
+			if backend := g.Backends.IndexOf(target); backend >= 0 {
+				weights[backend] += limits.Effective(target.Weight, len(c.Targets))
+			}
+		}
+		if class == match.RemainingName && pool.Sum(weights) > 0 {
+			return pool.Apportion(pool.Whole, weights)
+		}
+	}
+	return route.LiveShares(count, limits)
+}
+
 // copiesOf returns a route's present copies. They are named after it, as it was when they were made.
 func (g Guard) copiesOf(object Object, route *pool.Managed) []pool.Route {
 	named := func(prefix string) []pool.Route {

@@ -72,7 +72,7 @@ func (g Guard) Decide(object Object) (Decision, error) {
 	asked := g.Backends.Wanted.Shares(count)
 	var stranded *State
 	for i, route := range object.Routes {
-		move := Move{States: g.statesFor(route), Live: route.LiveShares(count, limits), Want: asked, Restoring: !route.Selected}
+		move := Move{States: g.statesFor(route), Live: g.liveShares(object, route), Want: asked, Restoring: !route.Selected}
 		if move.Restoring {
 			move.Want = route.RestoredShares(count, limits)
 		}

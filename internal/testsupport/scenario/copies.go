@@ -10,7 +10,10 @@ import (
 // In these scenarios a generated copy serves other requests than its source, or loses other ones.
 
 func copyScenarios() []func(*World, Mesh) {
-	return []func(*World, Mesh){anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles}
+	return []func(*World, Mesh){
+		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
+		aCopyForAllRequestsSaysWhereTheyGo,
+	}
 }
 
 func istioCopyScenarios() []func(*World) {
@@ -49,6 +52,17 @@ func anEmptyCanarysMatchGoesWhileStableSettles(w *World, m Mesh) {
 	_, err := w.Router(m).Apply(w.Context(), Clones("old", "v1", 0, toCanary()))
 	w.Must(err)
 	w.Expect("old=100", marked("/"))
+}
+
+func aCopyForAllRequestsSaysWhereTheyGo(w *World, m Mesh) {
+	plain(w, m, "web")
+	want := Hosts(100)
+	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
+	w.Shift(w.Router(m), want)
+	w.Scale("v1", 0)
+	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
+	w.Try(w.Router(m), only("web"), router.ReasonNotReady)
+	w.Expect("v2=100")
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
