@@ -3,12 +3,9 @@ package driver
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
-	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -58,18 +55,18 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 			edits = append(edits, Edit{Route: o.liveRoutes[earlier.Place], Drop: true})
 		}
 	}
-	hasCopies := false
+	var copies []plannedCopy
 	for i, route := range o.managed {
 		edited, err := editor.edit(route, routing.Routes[i], dropIdle)
 		if err != nil {
 			return out, err
 		}
-		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.copies})
+		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.publicCopies()})
 		out.used = append(out.used, edited.used...)
 		if restored := !route.Selected && edited.layout.Total == 0 && len(edited.copies) == 0; !restored {
 			out.routes = append(out.routes, edited.layout.Record(route))
 		}
-		hasCopies = hasCopies || len(edited.copies) > 0
+		copies = append(copies, edited.copies...)
 	}
 	if o.configured() && len(routing.Features.Classes) > 0 && !anyRouteCarriesRequests(snap) {
 		return out, &router.Error{Kind: router.ErrUnsupported, Object: o.ref,
@@ -78,10 +75,11 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 	slices.SortFunc(edits, func(a, b Edit) int {
 		return cmp.Or(cmp.Compare(a.Route.Section, b.Route.Section), a.Route.Index-b.Route.Index)
 	})
-	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err != nil || !hasCopies {
+	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err != nil || len(copies) == 0 {
 		return out, err
 	}
-	out.copies, err = copiesDigest(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body})
+	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body})
+	out.copies, out.used = pool.CopiesDigest(made), append(out.used, usedBy(copies, made)...)
 	return out, err
 }
 
@@ -92,115 +90,25 @@ func anyRouteCarriesRequests[B any](snap *snapshot[B]) bool {
 	})
 }
 
-// copiesDigest reads our generated routes back, since the dialect decides how many there are.
-func copiesDigest[B any](ctx context.Context, snap *snapshot[B], object *Object[B]) (record.Digest, error) {
+// readCopies reads our generated routes back, since the dialect decides how many there are.
+func readCopies[B any](ctx context.Context, snap *snapshot[B], object *Object[B]) ([]pool.Route, error) {
 	routes, err := snap.config.Dialect.Routes(ctx, snap.view, object)
 	notOurs := func(route pool.Route) bool { return pool.ClaimOfCopy(route.Name) != snap.view.engine.identity.ID }
-	return pool.CopiesDigest(slices.DeleteFunc(poolRoutes(routes), notOurs)), err
+	return slices.DeleteFunc(poolRoutes(routes), notOurs), err
 }
 
-// routeEditor works out the targets and the copies of one object's routes.
-type routeEditor struct {
-	ref               diff.Ref
-	provider, claimID string
-	spreader          pool.Spreader
-	features          safety.Features
-	// mayRound is set where any step toward safety is better than none.
-	mayRound bool
-}
-
-func newRouteEditor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], features safety.Features) routeEditor {
-	return routeEditor{
-		ref: o.ref, provider: snap.config.Provider, claimID: snap.view.engine.identity.ID,
-		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.wayOut != nil,
+// usedBy returns the targets of the planned copies that were made. A dialect leaves out one whose
+// conditions no request can meet.
+func usedBy(planned []plannedCopy, made []pool.Route) (used []pool.Target) {
+	names := make([]string, len(made))
+	for i, route := range made {
+		names[i] = route.Name
 	}
-}
-
-// editedRoute is one of the user's routes under a split.
-type editedRoute struct {
-	layout pool.Layout
-	copies []Copy
-	// used lists the targets that get traffic from it or its copies.
-	used []pool.Target
-}
-
-func (r routeEditor) edit(route *pool.Managed, split safety.RouteSplit, dropIdle bool) (edited editedRoute, err error) {
-	if edited.layout, err = r.spread(route, split.Shares, split.Exact); err != nil {
-		return edited, err
-	}
-	if dropIdle && edited.layout.Total != 0 {
-		edited.layout = edited.layout.WithoutIdle()
-	}
-	entries := edited.layout.Entries
-	for _, e := range entries {
-		if e.InPool && r.spreader.Backends.Wanted.Limits.Effective(e.Weight, len(entries)) > 0 {
-			edited.used = append(edited.used, e.Target)
+	slices.Sort(names)
+	for _, c := range planned {
+		if at, _ := slices.BinarySearch(names, c.Name); at < len(names) && strings.HasPrefix(names[at], c.Name) {
+			used = append(used, c.used...)
 		}
 	}
-	for _, class := range split.Copies {
-		c, used, err := r.copyFor(route, class)
-		if err != nil {
-			return edited, err
-		}
-		edited.used = append(edited.used, used...)
-		if class.Class.Kind != match.Remaining || editsOrMirrors(c) {
-			edited.copies = append(edited.copies, c)
-		}
-	}
-	return edited, nil
-}
-
-// editsOrMirrors reports whether a copy does anything that its source does not.
-func editsOrMirrors(c Copy) bool {
-	return len(c.Mirrors) > 0 || slices.ContainsFunc(c.Targets, func(t Target) bool { return !t.RequestHeaders.IsZero() || !t.ResponseHeaders.IsZero() })
-}
-
-func (r routeEditor) spread(route *pool.Managed, shares []int64, exact bool) (pool.Layout, error) {
-	layout, err := r.spreader.Spread(route, shares)
-	if err == nil && exact && layout.Rounded && !r.mayRound {
-		err = &router.Error{Kind: router.ErrUnsupported, Object: r.ref, Field: route.Route.String(),
-			Message: fmt.Sprintf("no weights that %s allows give exactly these shares, beside the route's other targets", r.provider)}
-	}
-	return layout, err
-}
-
-// copyFor returns the route to generate for a class of requests, and the targets that it uses.
-func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Copy, used []pool.Target, _ error) {
-	layout, err := r.spread(route, split.Shares, split.Exact)
-	if err != nil {
-		return c, nil, err
-	}
-	c = Copy{Name: route.CopyName(r.claimID, split.Class.Name), When: split.Class.When}
-	for _, e := range layout.WithoutIdle().Entries {
-		target := publicTarget(e)
-		if e.InPool {
-			target.RequestHeaders, target.ResponseHeaders = r.headerEdits(e.BackendIndex, split.SetsCookie)
-			used = append(used, e.Target)
-		}
-		c.Targets = append(c.Targets, target)
-	}
-	for i, canary := range r.features.Canaries {
-		if !match.Mirrors(canary) || len(canary.Mirror.Match) > 0 && !split.Class.MeetsMirrorMatch {
-			continue
-		}
-		e, err := r.spreader.MirrorEntry(route, r.features.Indexes[i])
-		if err != nil {
-			return c, nil, err
-		}
-		c.Mirrors, used = append(c.Mirrors, Mirror{publicTarget(e), canary.Mirror.Percent}), append(used, e.Target)
-	}
-	return c, used, nil
-}
-
-func (r routeEditor) headerEdits(backend int, setsCookie bool) (request, response router.HeaderEdits) {
-	if i := slices.Index(r.features.Indexes, backend); i >= 0 {
-		request, response = r.features.Canaries[i].RequestHeaders, r.features.Canaries[i].ResponseHeaders
-	}
-	if backends := r.spreader.Backends; setsCookie && backends.IsWanted(backend) {
-		added := map[string]string{}
-		maps.Copy(added, response.Add)
-		added["set-cookie"] = match.SetCookie(*r.features.Sticky, backends.Wanted.Backends, backend)
-		response.Add = added
-	}
-	return request, response
+	return used
 }

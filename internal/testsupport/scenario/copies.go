@@ -12,7 +12,7 @@ import (
 func copyScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
-		aCopyForAllRequestsSaysWhereTheyGo,
+		aCopyForAllRequestsSaysWhereTheyGo, aMatchThatNoRequestMeetsDrainsItsCanary,
 	}
 }
 
@@ -63,6 +63,14 @@ func aCopyForAllRequestsSaysWhereTheyGo(w *World, m Mesh) {
 	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
 	w.Try(w.Router(m), only("web"), router.ReasonNotReady)
 	w.Expect("v2=100")
+}
+
+func aMatchThatNoRequestMeetsDrainsItsCanary(w *World, m Mesh) {
+	w.Create(m.Object("web", m.Rule("", "/foo", "web")))
+	w.Shift(w.Router(m), Hosts(0, toCanary()))
+	result, err := w.Router(m).Apply(w.Context(), Hosts(0, router.Match{Path: &router.StringMatch{Prefix: "/bar"}}))
+	w.Check(err == nil && result.Reason == router.ReasonDraining, "got %+v, %v", result, err)
+	w.Expect("v1=100", marked("/foo"))
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
