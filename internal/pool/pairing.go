@@ -30,6 +30,16 @@ func (p *pairing) at(i int) *Managed {
 
 func (p *pairing) isRecorded(i int) bool { return p.managed[i] != nil && p.managed[i].Recorded != nil }
 
+// driftedRecords returns the records that are paired with a route whose weights are not those that we wrote.
+func (p *pairing) driftedRecords() (records []*record.Route) {
+	for _, m := range p.managed {
+		if m != nil && m.Drifted() {
+			records = append(records, m.Recorded)
+		}
+	}
+	return records
+}
+
 // evidence says whether a record is about a route that has its key.
 type evidence func(*record.Route, *Managed) bool
 

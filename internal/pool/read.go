@@ -66,6 +66,10 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 		}
 		p.pair(other.Routes, func(i int, _ *record.Route) { p.hold(i, other) }, unchanged, sameShape, sharesATarget)
 	}
+	if !object.Configured {
+		// No copies are looked for here. A route that has lost our weights may have taken the place of one that has them.
+		unpaired = append(unpaired, p.driftedRecords()...)
+	}
 	p.pairRenamed(unpaired, undo)
 	if object.Configured {
 		if mine != nil { // A route is most likely copied from its own object.

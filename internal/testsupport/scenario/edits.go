@@ -12,7 +12,7 @@ func editScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		aPromotionCommittedToTheChartIsTheUsers, aChangedPortIsStillStable, portsAreNeverGuessed, anAliasMayBeTheCanary,
 		theRestOfAMatchAvoidsAnEmptyStable, aRouteThatListsTheCanaryIsNoCopyOfOurs,
-		matchesThatAreKeptKeepTheirOrder, aRenamedRouteIsNotTakenForADeletedOne,
+		matchesThatAreKeptKeepTheirOrder, aRenamedRouteIsNotTakenForADeletedOne, aRouteThatGaveUpItsMatchIsHandedBack,
 	}
 }
 
@@ -102,4 +102,14 @@ func aRenamedRouteIsNotTakenForADeletedOne(w *World, m Mesh) {
 	w.Shift(w.Router(m), Hosts(10))
 	editRoutes(w, m, func(live []any) []any { return []any{jsontree.With(jsontree.Map(live[1]), "renamed", "name")} })
 	w.Restores(w.Router(m), after)
+}
+
+func aRouteThatGaveUpItsMatchIsHandedBack(w *World, m Mesh) {
+	w.Create(m.Object("web", m.Rule("", "", "web=100")) + m.Object("other", m.Rule("", "", "web=100")))
+	w.Shift(w.Router(m), Hosts(10))
+	editRoutes(w, m, func([]any) []any {
+		return []any{parse(w, m.Rule("", "/foo", "web=90", "web-canary=10")), parse(w, m.Rule("", "", "web=100"))}
+	})
+	w.Shift(w.Router(m, func(s *Setup) { s.Objects = []string{"other"} }), Hosts(10))
+	w.Expect("v1=100", Get("/"), Get("/foo"))
 }
