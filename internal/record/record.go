@@ -144,6 +144,12 @@ func (p Part) IsFor(b router.Backend) bool {
 	return p.Backend.Service == b.Service && (len(b.Revision) > 0 || len(p.Backend.Revision) == 0)
 }
 
+// MayCarry reports whether a backend's requests may go through the part. They may through a clone that
+// has yet to be given the backend's revision, if they would otherwise be lost.
+func (p Part) MayCarry(b router.Backend) bool {
+	return p.IsFor(b) || p.Backend.CloneOf != "" && p.Backend.Service == b.Service
+}
+
 // SamePlace reports whether two parts of one object are the same subset, or the same selector.
 func (p Part) SamePlace(other Part) bool {
 	return p.Subset == other.Subset && (p.Subset != "" || p.Backend.Service == other.Backend.Service)

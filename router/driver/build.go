@@ -53,7 +53,7 @@ type desired[B any] struct {
 func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (objects []desired[B], waits []wait.Wait, _ error) {
 	objects = make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
 	for _, needed := range decided.destinations.needed {
-		objects = append(objects, buildDestination(snap, needed))
+		objects = append(objects, buildDestination(snap, needed, slices.Contains(decided.revived, needed.support.Ref)))
 	}
 	var diverted []int
 	for i, o := range snap.routeObjects {
@@ -86,7 +86,7 @@ func settlingWaits(guard safety.Guard, targets []pool.Target) (waits []wait.Wait
 	return waits
 }
 
-func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[B] {
+func buildDestination[B any](snap *snapshot[B], needed neededObject[B], revived bool) desired[B] {
 	ref := needed.support.Ref
 	r := newRecord(snap, ref, needed.claim)
 	r.Parts = needed.parts
@@ -98,7 +98,7 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
-	if needed.revived {
+	if revived {
 		object.trimmed = new(*r) // A write that is made anyway serves as the renewal.
 		object.trimmed.IdleSince = snap.timer.Start()
 	}
@@ -112,14 +112,11 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B]) desired[
 // Another process of this owner may be about to undo it, and will now get a conflict, and then wait.
 // One that was renewed lately is left alone. Otherwise a route write that keeps being refused would
 // wake its controller without end.
-func buildRenewals[B any](snap *snapshot[B], needed []neededObject[B]) (objects []desired[B]) {
-	for _, n := range needed {
-		if !n.revived {
-			continue
-		}
-		idleSince := snap.view.claims(n.support.Ref).Mine.IdleSince
+func buildRenewals[B any](snap *snapshot[B], revived []diff.Ref) (objects []desired[B]) {
+	for _, ref := range revived {
+		idleSince := snap.view.claims(ref).Mine.IdleSince
 		if renewedLately := snap.timer.Remaining(idleSince) > snap.timer.Settle/2; !renewedLately {
-			objects = append(objects, idleFromNow(snap, snap.view.loaded(n.support.Ref)))
+			objects = append(objects, idleFromNow(snap, snap.view.loaded(ref)))
 		}
 	}
 	return objects

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -16,7 +17,9 @@ type decisions[B any] struct {
 	status       gatewayStatus
 	usage        safety.Usage
 	destinations destinationDecisions[B]
-	guard        safety.Guard
+	// revived names the destinations that we had given up, and now want again.
+	revived []diff.Ref
+	guard   safety.Guard
 	// claims and routings are in the order of snapshot.routeObjects.
 	claims   []claim
 	routings []safety.Decision
@@ -28,6 +31,7 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 		return d, nil, err
 	}
 	d.usage = usageOf(snap, d.status)
+	d.revived = revivedDestinations(snap, d.usage)
 	d.claims = make([]claim, len(snap.routeObjects))
 	for i, o := range snap.routeObjects {
 		if d.claims[i], err = claimRouteObject(ctx, snap, look, o); err != nil {

@@ -29,8 +29,6 @@ type neededObject[B any] struct {
 	// parts are ours in it: those of the Support, and earlier ones that have yet to be removed.
 	parts []record.Part
 	drift string
-	// revived is set if it has a part that we had given up, and now want again.
-	revived bool
 }
 
 func (d destinationDecisions[B]) needs(ref diff.Ref) bool {

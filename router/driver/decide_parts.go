@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -48,7 +49,6 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 		if snap.timer.IsAhead(part.Since) {
 			part.Since = correctedStart(snap, usage, part)
 		}
-		n.revived = n.revived || alreadyOurs && !snap.view.wrote(s.Ref) && wasGivenUp(snap, usage, part)
 		if changed && alreadyOurs {
 			n.drift = fmt.Sprintf("what we made for %s was changed or removed", part.Backend)
 		}
@@ -70,7 +70,7 @@ func settlingStart(timer wait.Timer) int64 {
 
 // isAboutToGain reports whether a subset or a clone has yet to get the traffic that is wanted for it.
 func isAboutToGain(usage safety.Usage, part record.Part) bool {
-	return !part.IsPin() && !usage.HasTraffic(part) && usage.Wanted.GetsTraffic(slices.IndexFunc(usage.Wanted.Backends, part.IsFor))
+	return !part.IsPin() && !usage.HasTraffic(part) && usage.Wanted.GetsTraffic(slices.IndexFunc(usage.Wanted.Backends, part.MayCarry))
 }
 
 // correctedStart replaces a time that is ahead of our clock. A part that is about to gain traffic
@@ -80,6 +80,18 @@ func correctedStart[B any](snap *snapshot[B], usage safety.Usage, part record.Pa
 		return snap.timer.Start()
 	}
 	return 0
+}
+
+// revivedDestinations returns the objects, other than those that the call has written, with a part that
+// we had given up and now want again.
+func revivedDestinations[B any](snap *snapshot[B], usage safety.Usage) (refs []diff.Ref) {
+	givenUp := func(part record.Part) bool { return wasGivenUp(snap, usage, part) }
+	for _, d := range snap.destinations {
+		if !snap.view.wrote(d.Ref) && slices.ContainsFunc(snap.view.claims(d.Ref).Mine.GetParts(), givenUp) {
+			refs = append(refs, d.Ref)
+		}
+	}
+	return refs
 }
 
 // wasGivenUp reports whether a part that routes are about to rely on is missing from the Traffic
@@ -95,7 +107,7 @@ func wasGivenUp[B any](snap *snapshot[B], usage safety.Usage, part record.Part) 
 		if !o.configured() || o.live == nil {
 			return false
 		}
-		return o.claims.Mine == nil || !slices.ContainsFunc(record.Backends(o.claims.Mine.Asked), part.IsFor)
+		return o.claims.Mine == nil || !slices.ContainsFunc(record.Backends(o.claims.Mine.Asked), part.MayCarry)
 	})
 }
 

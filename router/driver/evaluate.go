@@ -79,7 +79,7 @@ func renewed[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) [
 	if len(batch) == 0 || batch[0].phase != withRoutes {
 		return batch
 	}
-	renewals, _ := compare(snap, buildRenewals(snap, decided.destinations.needed))
+	renewals, _ := compare(snap, buildRenewals(snap, decided.revived))
 	return slices.Insert(batch, 0, renewals...)
 }
 

@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"net/http"
-
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -17,7 +15,7 @@ func copyScenarios() []func(*World, Mesh) {
 }
 
 func istioCopyScenarios() []func(*World) {
-	return []func(*World){aCopyThatServesOutlastsItsAddress, aRevivedSubsetIsNotRemovedByAnotherProcess}
+	return []func(*World){aCopyThatServesOutlastsItsAddress}
 }
 
 func gatewayCopyScenarios() []func(*World) { return []func(*World){aCopyThatServesOutlastsItsOverlap} }
@@ -95,30 +93,4 @@ func aCopyThatServesOutlastsItsOverlap(w *World) {
 	w.Scale("v1", 0)
 	w.Try(w.Gateway(), Hosts(0, toCanary()), router.ReasonUnserved)
 	w.Expect("v2=100", marked("/"), marked("/foo"))
-}
-
-func aRevivedSubsetIsNotRemovedByAnotherProcess(w *World) {
-	w.Unwatch() // It cannot tell whose write is whose when one call runs inside another.
-	plain(w, Meshes()[0], "shared")
-	w.Shift(w.Istio(), Subsets("v1", "v2", 0))
-	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if isWriteTo(request, "DestinationRule") {
-			return forbidden("admission webhook denied the request"), nil
-		}
-		return send()
-	}
-	_, _ = w.Istio().Apply(w.Context(), only("shared")) // It gives the subset of v2 up, and cannot remove it.
-	oldLeader := w.Istio()
-	w.Restart()
-	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if isWriteTo(request, "VirtualService") {
-			w.Fault = nil
-			_, err := oldLeader.Apply(w.Context(), only("shared"))
-			w.Must(err)
-		}
-		return send()
-	}
-	_, err := w.Istio().Apply(w.Context(), Subsets("old", "v2", 10))
-	w.Must(err)
-	w.Expect("old+v1+v2=90 v2=10")
 }

@@ -29,7 +29,7 @@ func Run(t *testing.T, platform func() Platform) {
 	for i, own := range [][]func(*World){
 		slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
-			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(),
+			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
 		),
 		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios()),
 	} {
