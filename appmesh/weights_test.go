@@ -291,3 +291,31 @@ func TestAMatchKeepsARouteWhileCanariesAreRenumbered(t *testing.T) {
 	w.apply(editing(), with(second))
 	w.sends(get("/", "version", "first"), "v1=100")
 }
+
+func TestAClaimOutlastsARouteThatNoRecordDescribes(t *testing.T) {
+	w, config, stable := newWorld(t), editing(), router.Ready
+	config.Settings.Readiness = router.ReadinessFunc(func(_ context.Context, probe router.Probe) (router.Health, error) {
+		if probe.Backend.Service == "v1" {
+			return stable, nil
+		}
+		return router.Ready, nil
+	})
+	before := w.state()
+	w.apply(config, with(router.Canary{Service: "v2", Match: []router.Match{version("old")}}))
+	w.Intercept(func(call appmeshtest.Call) appmeshtest.Fault {
+		if call.Operation == "UpdateRoute" {
+			return appmeshtest.Fault{Code: "TooManyRequestsException"}
+		}
+		return appmeshtest.Fault{}
+	})
+	_, err := w.try(config, with(router.Canary{Service: "v2", Match: []router.Match{version("new")}}))
+	wantError(t, err, router.ErrRetry)
+	w.Intercept(nil)
+	stable = router.Empty
+	if result, err := w.router(config).Finalize(t.Context()); err != nil || result.Done {
+		t.Fatalf("got %+v, %v while only the generated route serves", result, err)
+	}
+	stable = router.Ready
+	w.finalize(config)
+	w.isBackTo(before)
+}

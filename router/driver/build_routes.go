@@ -63,7 +63,8 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		}
 		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.publicCopies()})
 		out.used = append(out.used, edited.used...)
-		if restored := !route.Selected && edited.layout.Total == 0 && len(edited.copies) == 0; !restored {
+		hasCopies := len(edited.copies) > 0 || routing.LeavesCopies
+		if restored := !route.Selected && edited.layout.Total == 0 && !hasCopies; !restored {
 			out.routes = append(out.routes, edited.layout.Record(route))
 		}
 		copies = append(copies, edited.copies...)
