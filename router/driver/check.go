@@ -1,12 +1,9 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/gate"
@@ -135,12 +132,12 @@ func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) ([]gate.Route
 		if err != nil {
 			return nil, err
 		}
-		families, repeats, taken := r.familiesOf(ref), map[record.Digest]int{}, map[string]bool{}
+		names, taken := newRouteNamer(r.snap, ref), map[string]bool{}
 		for _, route := range routes {
 			if !slices.ContainsFunc(route.Targets, func(t Target) bool { return r.isOurs(t.Backend.Service) }) && len(route.Mirrors) == 0 {
 				continue
 			}
-			resolved, judged := identify(ref, route, families, repeats)
+			resolved, judged := names.next(route)
 			if resolved.Targets, err = r.targets(ctx, route); err != nil {
 				return nil, err
 			}
@@ -165,44 +162,6 @@ func (r *resolver[B]) servicesAsRoutes(ctx context.Context) (all []gate.Route, _
 		}
 	}
 	return all, nil
-}
-
-// familiesOf returns what the names of the copies of each managed route begin with, by the route's key.
-func (r *resolver[B]) familiesOf(ref diff.Ref) map[record.Digest][]string {
-	families := map[record.Digest][]string{}
-	for _, o := range r.snap.routeObjects {
-		if o.ref == ref {
-			for _, m := range o.managed {
-				families[m.Route.Key()] = append(families[m.Route.Key()], m.CopyName(r.snap.view.engine.identity.ID, ""))
-			}
-		}
-	}
-	return families
-}
-
-// identify names a route for the gate. repeats counts the routes of each key so far. The copy for a
-// sticky cookie is not judged: its visitors are dealt again whenever a backend changes.
-func identify(ref diff.Ref, route Route, families map[record.Digest][]string, repeats map[record.Digest]int) (_ gate.Route, judged bool) {
-	key := pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
-	// A route may be renamed, and its copies with it, so the gate knows each by the requests that it takes.
-	requests := pool.Route{Section: route.Section, Match: cmp.Or(route.Requests, route.Match)}.Key()
-	nth := repeats[key]
-	if key != requests {
-		repeats[key]++
-	}
-	id := ref.String() + " " + strconv.FormatUint(uint64(requests), 36) + " " + strconv.Itoa(repeats[requests])
-	out := gate.Route{ID: id, Name: route.String(), Family: id}
-	if family, class, generated := pool.SplitCopyName(route.Name); generated {
-		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
-		out.Family, out.Generated, out.Subdivides = ref.String()+family, true, strings.HasSuffix(class, "m")
-		out.ID = ref.String() + " copy " + strconv.FormatUint(uint64(requests), 36)
-		return out, !strings.HasPrefix(class, "s")
-	}
-	repeats[requests]++
-	if nth < len(families[key]) {
-		out.Family = ref.String() + families[key][nth]
-	}
-	return out, true
 }
 
 func (r *resolver[B]) targets(ctx context.Context, route Route) (targets []gate.Target, _ error) {

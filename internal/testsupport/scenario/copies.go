@@ -15,7 +15,7 @@ func copyScenarios() []func(*World, Mesh) {
 }
 
 func istioCopyScenarios() []func(*World) {
-	return []func(*World){aCopyThatServesOutlastsItsAddress}
+	return []func(*World){aCopyThatServesOutlastsItsAddress, aShadowedRouteIsJudgedWithItsOwnCopies}
 }
 
 func gatewayCopyScenarios() []func(*World) { return []func(*World){aCopyThatServesOutlastsItsOverlap} }
@@ -69,6 +69,17 @@ func aMatchThatNoRequestMeetsDrainsItsCanary(w *World, m Mesh) {
 	result, err := w.Router(m).Apply(w.Context(), Hosts(0, router.Match{Path: &router.StringMatch{Prefix: "/bar"}}))
 	w.Check(err == nil && result.Reason == router.ReasonDraining, "got %+v, %v", result, err)
 	w.Expect("v1=100", marked("/foo"))
+}
+
+func aShadowedRouteIsJudgedWithItsOwnCopies(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("web", m.Rule("first", "", "legacy=100", "web=0"), m.Rule("", "", "web")))
+	r := w.Router(m, func(s *Setup) { s.Settings.NoDivert = true })
+	w.Shift(r, Hosts(10, toCanary()))
+	w.Scale("v1", 0)
+	want := Hosts(10, toCanary())
+	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
+	w.Try(r, want, router.ReasonEmptied)
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
