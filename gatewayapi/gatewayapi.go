@@ -162,7 +162,7 @@ func (d *dialect) provider() kube.Provider {
 			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
 			Limits: driver.Limits{
 				Lacks:     d.Gateway.Lacks | router.Subsets | router.SourceLabelMatch | router.PathRegex,
-				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true,
+				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
 			Dialect: d, Validate: d.checkTraffic, Template: d.template, Status: d.status,
 		},

@@ -146,7 +146,7 @@ func (m *mesh) provider() kube.Provider {
 		Config: driver.Config[kube.Tree]{
 			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 
-			Limits:  driver.Limits{LoneTakesAll: true, MaxWeight: 1<<31 - 1},
+			Limits:  driver.Limits{LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1},
 			Dialect: m, Destinations: []driver.Destinations[kube.Tree]{m},
 			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse,
 		},

@@ -144,8 +144,8 @@ func withoutPort(key string) string {
 
 // Limits is how a provider reads and bounds weights, as in driver.Limits.
 type Limits struct {
-	MaxWeight, MaxTotal           int64
-	LoneTakesAll, DistinctTargets bool
+	MaxWeight, MaxTotal                           int64
+	LoneTakesAll, DistinctTargets, FirstMatchWins bool
 	// HasSubsets is set if routes can tell apart the revisions of one Service.
 	HasSubsets bool
 	// Paths is how the proxy matches a path prefix.

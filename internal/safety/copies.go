@@ -177,10 +177,13 @@ func (g Guard) liveShares(object Object, route *pool.Managed) []int64 {
 	return route.LiveShares(count, limits)
 }
 
-// copiesOf returns a route's present copies. They are named after it, as it was when they were made.
+// copiesOf returns those of a route's copies that take requests. They are named after it, as it was when they were made.
 func (g Guard) copiesOf(object Object, route *pool.Managed) []pool.Route {
 	named := func(prefix string) []pool.Route {
-		return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool { return prefix == "" || !strings.HasPrefix(c.Name, prefix) })
+		return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool {
+			movedBehind := g.Backends.Wanted.Limits.FirstMatchWins && c.Place > route.Live().Route.Place
+			return prefix == "" || !strings.HasPrefix(c.Name, prefix) || movedBehind
+		})
 	}
 	if own := named(route.CopyName(object.ClaimID, "")); len(own) > 0 {
 		return own

@@ -13,7 +13,7 @@ import (
 func (l Limits) forPool() pool.Limits {
 	limits := pool.Limits{
 		MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, DistinctTargets: l.DistinctTargets,
-		HasSubsets: l.Lacks&router.Subsets == 0,
+		HasSubsets: l.Lacks&router.Subsets == 0, FirstMatchWins: l.FirstMatchWins,
 	}
 	if l.PrefixBySegment {
 		limits.Paths = match.BySegment

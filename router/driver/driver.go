@@ -113,6 +113,8 @@ type Limits struct {
 	LoneTakesAll bool
 	// DistinctTargets means that a route may not name one destination twice.
 	DistinctTargets bool
+	// FirstMatchWins means that the routes of an object are tried in order.
+	FirstMatchWins bool
 	// PrefixBySegment means that the path prefix /api matches /api/v2, and not /apiv2.
 	PrefixBySegment bool
 	// Unversioned means that an object's marks and content cannot be written in one

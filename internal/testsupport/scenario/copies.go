@@ -15,7 +15,7 @@ func copyScenarios() []func(*World, Mesh) {
 }
 
 func istioCopyScenarios() []func(*World) {
-	return []func(*World){aCopyThatServesOutlastsItsAddress, aShadowedRouteIsJudgedWithItsOwnCopies}
+	return []func(*World){aCopyThatServesOutlastsItsAddress, aShadowedRouteIsJudgedWithItsOwnCopies, anEmptyCanarysCopyIsNotMovedToTheFront}
 }
 
 func gatewayCopyScenarios() []func(*World) { return []func(*World){aCopyThatServesOutlastsItsOverlap} }
@@ -80,6 +80,14 @@ func aShadowedRouteIsJudgedWithItsOwnCopies(w *World) {
 	want := Hosts(10, toCanary())
 	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
 	w.Try(r, want, router.ReasonEmptied)
+}
+
+func anEmptyCanarysCopyIsNotMovedToTheFront(w *World) {
+	m := Meshes()[0]
+	r := emptyCanaryWithAMatch(w, m)
+	editRoutes(w, m, func(live []any) []any { return []any{live[1], live[0]} })
+	w.Try(r, Hosts(0, toCanary()), router.ReasonNotReady)
+	w.Expect("v1=100", marked("/foo"))
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
