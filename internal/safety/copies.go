@@ -182,11 +182,15 @@ func (g Guard) copiesOf(object Object, route *pool.Managed) []pool.Route {
 	named := func(prefix string) []pool.Route {
 		return slices.DeleteFunc(slices.Clone(object.Copies), func(c pool.Route) bool {
 			movedBehind := g.Backends.Wanted.Limits.FirstMatchWins && c.Place > route.Live().Route.Place
-			return prefix == "" || !strings.HasPrefix(c.Name, prefix) || movedBehind
+			return !strings.HasPrefix(c.Name, prefix) || movedBehind
 		})
 	}
 	if own := named(route.CopyName(object.ClaimID, "")); len(own) > 0 {
 		return own
 	}
-	return named(route.FormerCopyPrefix(object.ClaimID, g.Backends.Wanted.Recorded))
+	former := route.FormerCopyPrefix(object.ClaimID, g.Backends.Wanted.Recorded)
+	if former == "" || slices.ContainsFunc(object.Routes, func(other *pool.Managed) bool { return other.CopyName(object.ClaimID, "") == former }) {
+		return nil // It is new, and at most looks like another.
+	}
+	return named(former)
 }

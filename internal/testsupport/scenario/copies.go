@@ -15,7 +15,10 @@ func copyScenarios() []func(*World, Mesh) {
 }
 
 func istioCopyScenarios() []func(*World) {
-	return []func(*World){aCopyThatServesOutlastsItsAddress, aShadowedRouteIsJudgedWithItsOwnCopies, anEmptyCanarysCopyIsNotMovedToTheFront}
+	return []func(*World){
+		aCopyThatServesOutlastsItsAddress, aShadowedRouteIsJudgedWithItsOwnCopies, anEmptyCanarysCopyIsNotMovedToTheFront,
+		aNewRouteDoesNotInheritALookalikesCopies,
+	}
 }
 
 func gatewayCopyScenarios() []func(*World) { return []func(*World){aCopyThatServesOutlastsItsOverlap} }
@@ -88,6 +91,17 @@ func anEmptyCanarysCopyIsNotMovedToTheFront(w *World) {
 	editRoutes(w, m, func(live []any) []any { return []any{live[1], live[0]} })
 	w.Try(r, Hosts(0, toCanary()), router.ReasonNotReady)
 	w.Expect("v1=100", marked("/foo"))
+}
+
+func aNewRouteDoesNotInheritALookalikesCopies(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("web", m.Rule("main", "", "web")))
+	r, want := w.Router(m, func(s *Setup) { s.Settings.NoDivert = true }), Hosts(50)
+	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
+	w.Shift(r, want)
+	w.Scale("v2", 0)
+	editRoutes(w, m, func(live []any) []any { return append(live, parse(w, m.Rule("", "", "web"))) })
+	w.Try(r, want, router.ReasonNotReady)
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
