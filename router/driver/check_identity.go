@@ -2,11 +2,13 @@ package driver
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/gate"
+	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 )
@@ -19,16 +21,15 @@ type routeNamer struct {
 	copyPrefixes map[record.Digest][]string
 	// withKey and withMatch count the user's routes so far that have a key, and that have a match.
 	withKey, withMatch map[record.Digest]int
-	// closed has the families whose user's route has come, if routes are tried in order.
-	closed map[string]bool
+	// hasSource has the families whose user's route has come.
+	hasSource      map[string]bool
+	firstMatchWins bool
 }
 
 func newRouteNamer[B any](snap *snapshot[B], ref diff.Ref) routeNamer {
 	n := routeNamer{
 		object: ref.String(), copyPrefixes: map[record.Digest][]string{}, withKey: map[record.Digest]int{}, withMatch: map[record.Digest]int{},
-	}
-	if snap.config.Limits.FirstMatchWins {
-		n.closed = map[string]bool{}
+		hasSource: map[string]bool{}, firstMatchWins: snap.config.Limits.FirstMatchWins,
 	}
 	for _, o := range snap.routeObjects {
 		if o.ref == ref {
@@ -40,27 +41,43 @@ func newRouteNamer[B any](snap *snapshot[B], ref diff.Ref) routeNamer {
 	return n
 }
 
-// next names a route. The copy for a sticky cookie is not judged: its visitors are dealt again
-// whenever a backend changes. Nor is a copy that someone has moved behind its source, where it gets no request.
+// next names a route. A route may be renamed, and its copies with it, so the gate knows each by the
+// requests that it takes. Of two with the same ID, only the first gets any.
 func (n routeNamer) next(route Route) (_ gate.Route, judged bool) {
-	// A route may be renamed, and its copies with it, so the gate knows each by the requests that it takes.
-	match := pool.Route{Section: route.Section, Match: cmp.Or(route.Requests, route.Match)}.Key()
-	id := n.object + " " + strconv.FormatUint(uint64(match), 36)
 	if prefix, class, generated := pool.SplitCopyName(route.Name); generated {
 		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
-		return gate.Route{
-			ID: id + " copy", Name: route.String(), Family: n.object + prefix, Generated: true, Subdivides: strings.HasSuffix(class, "m"),
-		}, !strings.HasPrefix(class, "s") && !n.closed[n.object+prefix]
+		return n.nameCopy(route, n.object+prefix, class)
 	}
-	id += " " + strconv.Itoa(n.withMatch[match])
-	out, key := gate.Route{ID: id, Name: route.String(), Family: id}, pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
+	id, key := n.userRouteID(route), pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
+	out := gate.Route{ID: id, Name: route.String(), Family: id}
 	if nth := n.withKey[key]; nth < len(n.copyPrefixes[key]) {
 		out.Family = n.object + n.copyPrefixes[key][nth]
 	}
-	if n.closed != nil {
-		n.closed[out.Family] = true
-	}
-	n.withMatch[match]++
+	n.hasSource[out.Family] = true
+	n.withMatch[matchKey(route.Section, route.Match)]++
 	n.withKey[key]++
 	return out, true
+}
+
+// nameCopy does not judge a copy that someone has moved behind its source, where it gets no request.
+// Nor does it judge the one for a sticky cookie, whose visitors are dealt again whenever a backend changes.
+func (n routeNamer) nameCopy(route Route, family, class string) (_ gate.Route, judged bool) {
+	out, behindSource := gate.Route{Name: route.String(), Family: family}, n.hasSource[family]
+	if class == match.RemainingName {
+		out.ID = n.userRouteID(route) // It takes all the requests of its source, and so stands for it.
+		return out, !behindSource
+	}
+	out.ID = fmt.Sprint(n.object, " copy ", matchKey(route.Section, cmp.Or(route.Requests, route.Match)))
+	out.Generated, out.Subdivides = true, strings.HasSuffix(class, "m")
+	isSticky, shadowed := strings.HasPrefix(class, "s"), behindSource && n.firstMatchWins
+	return out, !isSticky && !shadowed
+}
+
+func (n routeNamer) userRouteID(route Route) string {
+	key := matchKey(route.Section, route.Match)
+	return n.object + " " + strconv.FormatUint(uint64(key), 36) + " " + strconv.Itoa(n.withMatch[key])
+}
+
+func matchKey(section string, digest uint64) record.Digest {
+	return pool.Route{Section: section, Match: digest}.Key()
 }

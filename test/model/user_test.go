@@ -64,7 +64,7 @@ func (m *machine) addOrDeleteRoute(t *rapid.T) {
 	routes := slices.Clone(m.routes[object])
 	if len(routes) < mostRoutes {
 		added := m.drawRoute(t)
-		if m.can.kubernetes && chance(t, "a twin", 5) {
+		if m.can.kubernetes && chance(t, "a twin", 5) && !m.routesDiffer {
 			added = routes[0].twin(added.id)
 		}
 		m.routes[object] = append(routes, added)

@@ -10,7 +10,7 @@ import (
 func copyScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
-		aCopyForAllRequestsSaysWhereTheyGo, aMatchThatNoRequestMeetsDrainsItsCanary,
+		aCopyForAllRequestsSaysWhereTheyGo, aMatchThatNoRequestMeetsDrainsItsCanary, aRouteMayFollowItsCopyForAllRequests,
 	}
 }
 
@@ -102,6 +102,17 @@ func aNewRouteDoesNotInheritALookalikesCopies(w *World) {
 	w.Scale("v2", 0)
 	editRoutes(w, m, func(live []any) []any { return append(live, parse(w, m.Rule("", "", "web"))) })
 	w.Try(r, want, router.ReasonNotReady)
+}
+
+func aRouteMayFollowItsCopyForAllRequests(w *World, m Mesh) {
+	plain(w, m, "web")
+	r, want := w.Router(m, func(s *Setup) { s.Settings.NoDivert = true }), Hosts(50)
+	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
+	w.Shift(r, want)
+	w.Scale("v2", 0)
+	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
+	w.Try(r, want, router.ReasonEmptied)
+	w.Expect(Nobody + "=50 v1=50")
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
