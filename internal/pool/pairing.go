@@ -113,13 +113,13 @@ func (p *pairing) pairCopied(records []record.Route, names []string, found func(
 	}
 }
 
-// pairRenamed finds the routes that have a new name or match by the weights that we wrote in them.
-// Those that have kept their match and their targets are surer, and go first.
+// pairRenamed finds the routes that have a new name and are otherwise as we left them, and then those
+// that have a new match, by the weights that we wrote in them.
 func (p *pairing) pairRenamed(records []*record.Route, found func(i int, r *record.Route)) {
-	for _, mustKeepShape := range []bool{true, false} {
+	for _, fits := range []evidence{unchanged, bearsOurWeights} {
 		records = slices.DeleteFunc(records, func(r *record.Route) bool {
 			for i := range p.routes {
-				if !p.taken[i] && r.Total != 0 && bearsOurWeights(r, p.at(i)) && (!mustKeepShape || sameShape(r, p.at(i))) {
+				if !p.taken[i] && fits(r, p.at(i)) {
 					p.taken[i] = true
 					found(i, r)
 					return true

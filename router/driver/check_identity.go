@@ -19,6 +19,8 @@ type routeNamer struct {
 	object string
 	// copyPrefixes has what the names of each managed route's copies begin with, by the route's key.
 	copyPrefixes map[record.Digest][]string
+	// renamed has the present prefix for the copies that were made before a route got its name.
+	renamed map[string]string
 	// withKey and withMatch count the user's routes so far that have a key, and that have a match.
 	withKey, withMatch map[record.Digest]int
 	// hasSource has the families whose user's route has come.
@@ -29,12 +31,19 @@ type routeNamer struct {
 func newRouteNamer[B any](snap *snapshot[B], ref diff.Ref) routeNamer {
 	n := routeNamer{
 		object: ref.String(), copyPrefixes: map[record.Digest][]string{}, withKey: map[record.Digest]int{}, withMatch: map[record.Digest]int{},
-		hasSource: map[string]bool{}, firstMatchWins: snap.config.Limits.FirstMatchWins,
+		renamed: map[string]string{}, hasSource: map[string]bool{}, firstMatchWins: snap.config.Limits.FirstMatchWins,
 	}
+	claimID := snap.view.engine.identity.ID
 	for _, o := range snap.routeObjects {
 		if o.ref == ref {
 			for _, m := range o.managed {
-				n.copyPrefixes[m.Route.Key()] = append(n.copyPrefixes[m.Route.Key()], m.CopyName(snap.view.engine.identity.ID, ""))
+				prefix := m.CopyName(claimID, "")
+				n.copyPrefixes[m.Route.Key()] = append(n.copyPrefixes[m.Route.Key()], prefix)
+				n.renamed[prefix] = prefix
+				if m.Recorded != nil {
+					former := m.FormerCopyPrefix(claimID, []record.Route{*m.Recorded})
+					n.renamed[former] = cmp.Or(n.renamed[former], prefix)
+				}
 			}
 		}
 	}
@@ -46,7 +55,7 @@ func newRouteNamer[B any](snap *snapshot[B], ref diff.Ref) routeNamer {
 func (n routeNamer) next(route Route) (_ gate.Route, judged bool) {
 	if prefix, class, generated := pool.SplitCopyName(route.Name); generated {
 		class, _, _ = strings.Cut(class, "-") // A provider may number the routes of one class.
-		return n.nameCopy(route, n.object+prefix, class)
+		return n.nameCopy(route, n.object+cmp.Or(n.renamed[prefix], prefix), class)
 	}
 	id, key := n.userRouteID(route), pool.Route{Name: route.Name, Section: route.Section, Match: route.Match}.Key()
 	out := gate.Route{ID: id, Name: route.String(), Family: id}

@@ -11,6 +11,7 @@ func copyScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
 		aCopyForAllRequestsSaysWhereTheyGo, aMatchThatNoRequestMeetsDrainsItsCanary, aRouteMayFollowItsCopyForAllRequests,
+		aRenamedRouteKeepsTheCopyThatServes,
 	}
 }
 
@@ -113,6 +114,16 @@ func aRouteMayFollowItsCopyForAllRequests(w *World, m Mesh) {
 	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
 	w.Try(r, want, router.ReasonEmptied)
 	w.Expect(Nobody + "=50 v1=50")
+}
+
+func aRenamedRouteKeepsTheCopyThatServes(w *World, m Mesh) {
+	w.Create(m.Object("web", m.Rule("main", "", "web")))
+	w.Shift(w.Router(m), Hosts(0, toCanary()))
+	w.Scale("v1", 0)
+	editRoutes(w, m, func(live []any) []any { return []any{live[0], jsontree.With(jsontree.Map(live[1]), "renamed", "name")} })
+	_, err := w.Router(m).Finalize(w.Context())
+	w.Must(err)
+	w.Expect("v2=100", marked("/"))
 }
 
 // The copy's half for stable leads to the whole Service, and the user's route to a subset without pods.
