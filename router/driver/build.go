@@ -124,6 +124,7 @@ func buildRenewals[B any](snap *snapshot[B], revived []diff.Ref) (objects []desi
 
 // buildAnnouncements makes the records of our route objects name the objects that a batch is about
 // to claim. Were the call cut short after those writes, the fast path would never find them.
+// A record that has no room for that loses its Traffic instead, which makes the next call search.
 func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []desired[B]) {
 	for _, o := range snap.routeObjects {
 		mine := o.claims.Original()
@@ -142,7 +143,7 @@ func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []d
 		if len(related) > len(mine.Related) {
 			r := *mine
 			r.Related = slices.SortedFunc(slices.Values(related), compareRefs)
-			objects = append(objects, desired[B]{ref: o.ref, body: o.live.Body, record: &r})
+			objects = append(objects, desired[B]{ref: o.ref, body: o.live.Body, record: &r, smaller: []*record.Record{withoutTraffic(mine)}})
 		}
 	}
 	return objects

@@ -47,7 +47,8 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		}
 	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
-	object.onlyWeights = claimStands && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
+	wasShortened := rewrite.Recorded.Asked == nil
+	object.onlyWeights = claimStands && !wasShortened && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
 	return object, waits
 }
 

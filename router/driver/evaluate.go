@@ -83,8 +83,7 @@ func renewed[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) [
 	return slices.Insert(batch, 0, renewals...)
 }
 
-// announced puts a batch's announcements ahead of it. An object that has no room for one holds
-// nothing up, since a full read still finds all that we have claimed.
+// announced puts a batch's announcements ahead of it. One that cannot be stored holds nothing up.
 func announced[B any](snap *snapshot[B], batch []write[B]) []write[B] {
 	announcements, _ := compare(snap, buildAnnouncements(snap, batch))
 	return append(announcements, batch...)

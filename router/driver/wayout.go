@@ -195,13 +195,18 @@ func stableSelectsNoPods[B any](ctx context.Context, snap *snapshot[B], look *lo
 func smallerRecords(r *record.Record) []*record.Record {
 	withoutServing := *r
 	withoutServing.Serving = nil
-	withoutTraffic := withoutServing
-	withoutTraffic.Asked, withoutTraffic.InEffect = nil, nil
+	shorter := withoutTraffic(&withoutServing)
+	withoutDrains := *shorter
+	withoutDrains.Draining = nil
+	return []*record.Record{&withoutServing, shorter, &withoutDrains}
+}
+
+func withoutTraffic(r *record.Record) *record.Record {
+	shorter := *r
+	shorter.Asked, shorter.InEffect = nil, nil
 	// Nothing else says how to keep a match that serves requests which the user's route cannot.
 	if canaries := r.CanariesInEffect(); slices.ContainsFunc(canaries, match.Matches) {
-		withoutTraffic.InEffect = &canaries
+		shorter.InEffect = &canaries
 	}
-	withoutDrains := withoutTraffic
-	withoutDrains.Draining = nil
-	return []*record.Record{&withoutServing, &withoutTraffic, &withoutDrains}
+	return &shorter
 }

@@ -26,7 +26,7 @@ func wayOutScenarios() []func(*World, Mesh) {
 func istioWayOutScenarios() []func(*World) {
 	return []func(*World){
 		noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort,
-		theWayOutMayNeedANewSubset,
+		theWayOutMayNeedANewSubset, aSubsetMadeOnTheWayOutIsNotForgotten,
 	}
 }
 
@@ -257,4 +257,28 @@ func theWayOutMayNeedANewSubset(w *World) {
 	_, err := r.Apply(w.Context(), Subsets("v3", "", 0))
 	w.Check(errors.Is(err, router.ErrNoRoute), "got %v", err)
 	w.Expect("v3=100")
+}
+
+func aSubsetMadeOnTheWayOutIsNotForgotten(w *World) {
+	m := Meshes()[0]
+	plain(w, m, "web")
+	w.Shift(w.Istio(), Hosts(10))
+	w.Shift(w.Istio(), only("web"))
+	fill(w, m)
+	w.Scale("v1", 0)
+	made := false
+	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if made {
+			return nil, errors.New("the process has died")
+		}
+		made = isWriteTo(request, "DestinationRule")
+		return send()
+	}
+	_, err := w.Istio().Apply(w.Context(), Subsets("v2", "", 0))
+	w.Check(err != nil && made, "got %v\n%s", err, w.Snapshot())
+	w.Fault = nil
+	w.Scale("v1", 1)
+	w.Edit(m.Kind, "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata", "annotations"), filler) })
+	w.Shift(w.Istio(), only("web"))
+	w.Check(len(w.List("DestinationRule")) == 0, "the subset is left:\n%s", w.Snapshot())
 }
