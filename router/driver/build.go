@@ -74,7 +74,21 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		object, drains := withRecord(snap, decided, i, rendered, diverted)
 		objects, waits = append(objects, object), append(waits, drains...)
 	}
+	slices.SortStableFunc(objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
 	return objects, waits, nil
+}
+
+// writeOrder ranks route objects. Those that exist and are configured go first, since a creation can be
+// refused for a quota. Those to hand back go last, since their records say what stable has replaced.
+func writeOrder[B any](snap *snapshot[B], ref diff.Ref) int {
+	o := snap.routeObjects[slices.IndexFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == ref })]
+	switch {
+	case !o.configured():
+		return 2
+	case o.live == nil:
+		return 1
+	}
+	return 0
 }
 
 func settlingWaits(guard safety.Guard, targets []pool.Target) (waits []wait.Wait) {

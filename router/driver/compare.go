@@ -42,21 +42,13 @@ func compare[B any](snap *snapshot[B], objects []desired[B]) (writes []write[B],
 	return writes, nil
 }
 
-// nextBatch returns the writes of the earliest phase that has any. Route objects that exist go first,
-// since they carry requests, and a creation can be refused for a quota.
+// nextBatch returns the writes of the earliest phase that has any.
 func nextBatch[B any](writes []write[B]) []write[B] {
 	if len(writes) == 0 {
 		return nil
 	}
 	first := slices.MinFunc(writes, func(a, b write[B]) int { return cmp.Compare(a.phase, b.phase) }).phase
-	createsRoutes := func(w write[B]) bool { return w.phase == withRoutes && w.step.Action == diff.Create }
-	batch := slices.DeleteFunc(slices.Clone(writes), func(w write[B]) bool { return w.phase != first || createsRoutes(w) })
-	for _, w := range writes {
-		if w.phase == first && createsRoutes(w) {
-			batch = append(batch, w)
-		}
-	}
-	return batch
+	return slices.DeleteFunc(slices.Clone(writes), func(w write[B]) bool { return w.phase != first })
 }
 
 func onlyWeights[B any](writes []write[B]) bool {

@@ -24,7 +24,7 @@ import (
 func convergenceScenarios() []func(*World) {
 	return []func(*World){
 		anotherOwnersHookStands, aWebhooksDefaultsAreLeftAlone, aHookThatNeverAgreesIsRefused, twinRoutesBothShift, aRefusedCreateGivesTheServersReason,
-		aWriteLeavesRoomToRememberAWebhook, aRefusalThatLastsCausesNoMoreWrites,
+		aWriteLeavesRoomToRememberAWebhook, aRefusalThatLastsCausesNoMoreWrites, aRefusedCreationHoldsUpOnlyWhatIsHandedBack,
 	}
 }
 
@@ -166,4 +166,21 @@ func aRefusalThatLastsCausesNoMoreWrites(w *World) {
 		w.Check(len(last.Changes) == 0, "while a %s is refused, it keeps writing:\n%s", refused.kind, last.Changes)
 		want = Clones("v2", "", 0)
 	}
+}
+
+func aRefusedCreationHoldsUpOnlyWhatIsHandedBack(w *World) {
+	m := Meshes()[0]
+	w.Create(m.Object("kept", m.Rule("", "", "web")) + m.Object("dropped", m.Rule("", "", "web")))
+	w.Shift(w.Router(m, func(s *Setup) { s.Objects = []string{"kept", "dropped"} }), Hosts(10))
+	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if request.Method == http.MethodPost {
+			return forbidden("exceeded quota"), nil
+		}
+		return send()
+	}
+	_, err := w.Istio(w.Template(bareTemplate), func(c *istio.Config) {
+		c.VirtualServices = append(c.VirtualServices, istio.VirtualService{Name: "kept"})
+	}).Apply(w.Context(), Hosts(20))
+	kept, dropped := w.Route("kept", Get("/")).Destinations, w.Route("dropped", Get("/")).Destinations
+	w.Check(errors.Is(err, router.ErrRejected) && kept[0].Percent == 80 && dropped[0].Percent == 90, "got %v\n%s", err, w.Snapshot())
 }
