@@ -236,3 +236,21 @@ func (l Layout) Record(m *Managed) record.Route {
 	}
 	return r
 }
+
+// RecordOfGenerated is Record for a generated route that is edited without its template. Such a route
+// lacks the template's targets that get nothing, so the earlier record has to go on naming them.
+func (l Layout) RecordOfGenerated(m *Managed) record.Route {
+	r := l.Record(m)
+	if m.Recorded == nil || maps.Equal(r.UserWeights, m.Recorded.UserWeights) {
+		return r
+	}
+	written := slices.Clone(l.Entries)
+	assignIDs(written)
+	r.UserWeights, r.Added, r.Total = m.Recorded.UserWeights, nil, cmp.Or(r.Total, m.Recorded.Total)
+	for _, e := range written {
+		if _, ofTemplate := r.UserWeights[e.ID]; e.InPool && !ofTemplate {
+			r.Added = append(r.Added, e.ID)
+		}
+	}
+	return r
+}

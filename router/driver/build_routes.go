@@ -55,6 +55,10 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 			edits = append(edits, Edit{Route: o.liveRoutes[earlier.Place], Drop: true})
 		}
 	}
+	recordOf := pool.Layout.Record
+	if snap.view.withoutTemplate == o.ref && o.claims.Mine.Created {
+		recordOf = pool.Layout.RecordOfGenerated
+	}
 	var copies []plannedCopy
 	for i, route := range o.managed {
 		edited, err := editor.edit(route, routing.Routes[i], dropIdle)
@@ -65,7 +69,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		out.used = append(out.used, edited.used...)
 		hasCopies := len(edited.copies) > 0 || routing.LeavesCopies
 		if restored := !route.Selected && edited.layout.Total == 0 && !hasCopies; !restored {
-			out.routes = append(out.routes, edited.layout.Record(route))
+			out.routes = append(out.routes, recordOf(edited.layout, route))
 		}
 		copies = append(copies, edited.copies...)
 	}

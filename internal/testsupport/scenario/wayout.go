@@ -26,7 +26,7 @@ func wayOutScenarios() []func(*World, Mesh) {
 func istioWayOutScenarios() []func(*World) {
 	return []func(*World){
 		noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort,
-		theWayOutMayNeedANewSubset, aSubsetMadeOnTheWayOutIsNotForgotten,
+		theWayOutMayNeedANewSubset, aSubsetMadeOnTheWayOutIsNotForgotten, aTemplateStillAppliesAfterAWayOutWithoutIt,
 	}
 }
 
@@ -281,4 +281,16 @@ func aSubsetMadeOnTheWayOutIsNotForgotten(w *World) {
 	w.Edit(m.Kind, "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata", "annotations"), filler) })
 	w.Shift(w.Istio(), only("web"))
 	w.Check(len(w.List("DestinationRule")) == 0, "the subset is left:\n%s", w.Snapshot())
+}
+
+func aTemplateStillAppliesAfterAWayOutWithoutIt(w *World) {
+	template := w.Template("spec: {hosts: [web], http: [{route: [{destination: {host: legacy}}]}]}")
+	w.Shift(w.Istio(template), only("legacy"))
+	w.Shift(w.Istio(template), Hosts(10))
+	_, err := w.Istio(template, func(c *istio.Config) {
+		c.Hook.VirtualService = func(*networkingv1.VirtualService) error { return errors.New("broken") }
+	}).Apply(w.Context(), only("web"))
+	w.Check(errors.Is(err, router.ErrInvalid), "got %v", err)
+	w.Shift(w.Istio(template), Hosts(20))
+	w.Expect("v1=80 v2=20")
 }
