@@ -156,25 +156,41 @@ func (g Guard) lostByCopy(object Object, route *pool.Managed, canary int) (lost 
 }
 
 // liveShares returns how a route's requests are split now. A copy for all of them goes on taking them
-// even when the user has changed the route's own weights.
+// even when the user has changed the route's own weights, or put another in its place.
 func (g Guard) liveShares(object Object, route *pool.Managed) []int64 {
-	count, limits := len(g.Backends.All), g.Backends.Wanted.Limits
-	if live := route.Live(); len(object.Copies) == 0 || live.Recorded != nil && !live.Drifted() {
-		return route.LiveShares(count, limits)
-	}
-	for _, c := range g.copiesOf(object, route) {
-		_, class, _ := pool.SplitCopyName(c.Name)
-		weights := make([]int64, count)
-		for _, target := range c.Targets {
-			if backend := g.Backends.IndexOf(target); backend >= 0 {
-				weights[backend] += limits.Effective(target.Weight, len(c.Targets))
-			}
-		}
-		if class == match.RemainingName && pool.Sum(weights) > 0 {
-			return pool.Apportion(pool.Whole, weights)
+	live := route.Live().Route
+	if c, found := copyForAll(object, live); found {
+		if shares := g.sharesOf(c); pool.Sum(shares) > 0 && !slices.Equal(shares, g.sharesOf(live)) {
+			return shares
 		}
 	}
-	return route.LiveShares(count, limits)
+	return route.LiveShares(len(g.Backends.All), g.Backends.Wanted.Limits)
+}
+
+func (g Guard) sharesOf(route pool.Route) []int64 {
+	weights := make([]int64, len(g.Backends.All))
+	for _, target := range route.Targets {
+		if backend := g.Backends.IndexOf(target); backend >= 0 {
+			weights[backend] += g.Backends.Wanted.Limits.Effective(target.Weight, len(route.Targets))
+		}
+	}
+	return pool.Apportion(pool.Whole, weights)
+}
+
+// copyForAll returns the copy that is ahead of a live route and has its match, unless it is ahead of
+// an earlier route with that match too.
+func copyForAll(object Object, route pool.Route) (_ pool.Route, found bool) {
+	isAhead := func(other pool.Route) bool {
+		return other.Place < route.Place && other.Match == route.Match && other.Section == route.Section
+	}
+	for _, c := range slices.Backward(object.Copies) {
+		if !isAhead(c) || !strings.HasSuffix(c.Name, "-"+match.RemainingName) {
+			continue
+		}
+		isBetween := func(m *pool.Managed) bool { return isAhead(m.Live().Route) && m.Live().Route.Place > c.Place }
+		return c, !slices.ContainsFunc(object.Routes, isBetween)
+	}
+	return pool.Route{}, false
 }
 
 // copiesOf returns those of a route's copies that take requests. They are named after it, as it was when they were made.

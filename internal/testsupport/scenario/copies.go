@@ -57,12 +57,12 @@ func anEmptyCanarysMatchGoesWhileStableSettles(w *World, m Mesh) {
 }
 
 func aCopyForAllRequestsSaysWhereTheyGo(w *World, m Mesh) {
-	plain(w, m, "web")
+	w.Create(m.Object("web", m.Rule("replaced", "", "web")))
 	want := Hosts(100)
 	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
 	w.Shift(w.Router(m), want)
 	w.Scale("v1", 0)
-	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
+	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web=80", "legacy=0"))} })
 	w.Try(w.Router(m), only("web"), router.ReasonNotReady)
 	w.Expect("v2=100")
 }
