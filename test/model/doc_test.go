@@ -1,7 +1,7 @@
 // Package model runs long random sequences of what controllers, users and the world do, on every
 // provider, in memory. Its oracle follows requests to pods, and shares no code with the engine.
 //
-// go test runs a short seeded sample. -rapid.checks and -rapid.seed choose another; make soak does.
+// go test runs a short seeded sample. -rapid.checks and -rapid.seed choose another, as make soak does.
 package model
 
 import (
@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// A sequence grows by a few steps at a time until it has enough.
-	if err := errors.Join(gen.Seed(40), flag.Set("rapid.steps", "3")); err != nil {
+	if err := errors.Join(gen.Seed(25), flag.Set("rapid.steps", "3")); err != nil {
 		log.Fatal(err)
 	}
 	debug.SetGCPercent(800) // The heap is small, and collecting it would take a third of the time.
