@@ -22,7 +22,10 @@ type Route struct {
 	Family string
 	// Generated is set for such a copy, and Subdivides if it takes only part of another copy's requests.
 	Generated, Subdivides bool
-	Targets               []Target
+	// WrittenSingly is set if its object is written a route at a time. A copy that gets a new match is
+	// then written after the user's route.
+	WrittenSingly bool
+	Targets       []Target
 }
 
 // Target is one destination of a route, and what it reaches.
@@ -70,6 +73,9 @@ func Check(before, after []Route, rounding float64) (problem string) {
 				continue
 			}
 			lostBefore = family.mostLost
+			if route.WrittenSingly && slices.ContainsFunc(before, func(old Route) bool { return old.Name == route.Name }) {
+				lostBefore = min(lostBefore, afterFamilies[route.Family].lostByUsers)
+			}
 		}
 		if worse(route.lost(), lostBefore) {
 			return fmt.Sprintf("route %s would send %.4g%% of its requests to no pods, up from %.4g%%", route.Name, 100*route.lost(), 100*lostBefore)

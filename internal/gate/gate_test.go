@@ -64,3 +64,13 @@ func TestCheckShares(t *testing.T) {
 		}
 	}
 }
+
+func TestARematchedCopyIsJudgedByTheRouteThatIsWrittenBeforeIt(t *testing.T) {
+	for _, singly := range []bool{false, true} {
+		old, rematched := copied(ready(50), empty(50)), copied(ready(50), empty(50))
+		rematched.ID, rematched.WrittenSingly = "other", singly
+		if problem := Check([]Route{old, own(empty(1))}, []Route{rematched, own(ready(90), empty(10))}, 0); (problem != "") != singly {
+			t.Errorf("written singly is %t: got %q", singly, problem)
+		}
+	}
+}

@@ -138,6 +138,7 @@ func (r *resolver[B]) routes(ctx context.Context, refs []diff.Ref) ([]gate.Route
 				continue
 			}
 			resolved, judged := names.next(route)
+			resolved.WrittenSingly = r.snap.config.Limits.Unversioned
 			if resolved.Targets, err = r.targets(ctx, route); err != nil {
 				return nil, err
 			}
