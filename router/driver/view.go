@@ -29,6 +29,8 @@ type View[B any] struct {
 	lists           map[Query][]diff.Ref
 
 	warnings []router.Warning
+	// checkedAdditions names what Config.CheckAdditions has let through.
+	checkedAdditions []string
 }
 
 // viewEntry is an object, or the knowledge that there is none.
