@@ -36,9 +36,7 @@ func (m *mesh) checkAdditions(ctx context.Context, view *kube.View, additions dr
 // In a delegate, the root's names come before each, with a hyphen.
 func (m *mesh) envoyRoute(copied driver.CopiedRoute[kube.Tree], roots []rootRoute) (route attachment.EnvoyRoute, named bool) {
 	spec, own := jsontree.Map(copied.Object.Body, "spec"), copied.Source.Name
-	for _, host := range jsontree.List(spec, "hosts") {
-		route.Hosts = append(route.Hosts, m.fullHost(m.service(jsontree.String(host), copied.Object.Ref.Namespace)))
-	}
+	route.Hosts = m.hostsOf(copied.Object)
 	isDelegate := len(route.Hosts) == 0
 	route.HasName = func(name string) bool {
 		switch {

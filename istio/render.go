@@ -31,7 +31,7 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 			continue
 		}
 		routes, err := driver.Splice(jsontree.List(spec, section), section, edits, func(item any, edit driver.Edit) ([]any, error) {
-			rendered, err := m.renderRoute(object.Ref.Namespace, jsontree.Map(item), edit, roots)
+			rendered, err := m.renderRoute(ctx, placement{view, object, roots}, jsontree.Map(item), edit)
 			if failure, ok := errors.AsType[*router.Error](err); ok {
 				failure.Object, failure.Field = object.Ref, edit.Route.String()
 			}
@@ -49,11 +49,22 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 	return body, nil
 }
 
+// placement is where a route stands: in which object, and under which roots if that is a delegate.
+type placement struct {
+	view   *kube.View
+	object *kube.Object
+	roots  []rootRoute
+}
+
+// conditions are met by a request that meets any of them.
+type conditions = []router.Match
+
 // renderRoute returns the routes that replace one of the user's: its generated copies, then the
 // route itself with new weights. Istio uses the first route that matches.
-func (m *mesh) renderRoute(namespace string, source kube.Tree, edit driver.Edit, roots []rootRoute) (routes []any, _ error) {
+func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, edit driver.Edit) (routes []any, _ error) {
+	namespace, roots := at.object.Ref.Namespace, at.roots
 	for _, c := range edit.Copies {
-		match, err := narrowUnder(roots, jsontree.List(source, "match"), c.When)
+		match, err := m.narrowAmongNeighbours(ctx, at, source, c.When)
 		if err != nil {
 			return nil, err
 		}
