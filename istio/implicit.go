@@ -134,13 +134,15 @@ func (e *ruleEditor) ruleFor(ctx context.Context, service string, need, public g
 // implicitRule finds or makes our public rule for a Service, or the one for just a group.
 func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGroup, isPublic bool) (_ *rule, isNew bool, _ error) {
 	ref, spec, suffix := diff.Ref{Kind: kindDestinationRule, Namespace: g.clientNamespace, Name: service + ruleSuffix}, kube.Tree{}, ""
+	selectsPods := func(r *rule) bool { return r.hasSelector() && e.specificity(r, service) > 0 }
 	switch {
 	case isPublic:
 		ref.Namespace = e.Namespace
 	case len(g.labels) > 0:
 		spec["workloadSelector"], suffix = kube.Tree{"matchLabels": jsontree.FromStrings(g.labels)}, "-for-"+jsontree.Seed.Labels(g.labels).Short(6)
-	case g.clientNamespace == e.Namespace:
-		// Of two rules without a selector the newer wins. One that selects every pod wins whatever its age.
+	case g.clientNamespace == e.Namespace, slices.ContainsFunc(e.namespaces[g.clientNamespace], selectsPods):
+		// A plain private rule would lose to a newer public one, and be absorbed by one that has a selector.
+		// One that selects every pod does neither.
 		spec["workloadSelector"], suffix = kube.Tree{}, "-local"
 	default:
 		spec["exportTo"] = []any{"."}

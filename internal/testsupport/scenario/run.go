@@ -30,7 +30,7 @@ func Run(t *testing.T, platform func() Platform) {
 		slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
-			istioPolicyScenarios(),
+			istioPolicyScenarios(), proxyScenarios(),
 		),
 		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios()),
 	} {
