@@ -52,6 +52,54 @@ func withHeaderEdits(route kube.Tree, targets []driver.Target) (kube.Tree, error
 	return route, nil
 }
 
+// checkEditOrder refuses to change which of the user's two edits of one header wins. A route's only
+// destination has the last word, and among several the route has.
+func (m *mesh) checkEditOrder(at placement, source kube.Tree, edit driver.Edit) error {
+	if !slices.ContainsFunc(jsontree.List(source, "route"), func(destination any) bool { return jsontree.Get(destination, "headers") != nil }) {
+		return nil
+	}
+	levels := []kube.Tree{source}
+	for i := 0; source["headers"] == nil && i < len(at.roots); i++ {
+		levels = append(levels, at.roots[i].route)
+	}
+	contested := slices.ContainsFunc(jsontree.List(source, "route"), func(destination any) bool {
+		return slices.ContainsFunc(levels, func(route kube.Tree) bool { return editsSameHeader(route, jsontree.Map(destination)) })
+	})
+	if !contested || at.view.Want() == nil {
+		return nil
+	}
+	users := len(slices.DeleteFunc(slices.Clone(edit.Targets), func(target driver.Target) bool { return target.New }))
+	if m.templates[at.object.Ref] != nil && at.view.Generates(at.object.Ref) {
+		users = len(jsontree.List(source, "route")) // A generated route lacks those that get nothing.
+	}
+	changesOrder := func(targets []driver.Target) bool { return (len(targets) == 1) != (users == 1) }
+	if changesOrder(edit.Targets) || slices.ContainsFunc(edit.Copies, func(c driver.Copy) bool { return changesOrder(c.Targets) }) {
+		return unsupported("both it and a destination edit one header, and with another number of destinations the other edit would win; edit it in one place")
+	}
+	return nil
+}
+
+// editsSameHeader does not count two edits that give the same in either order.
+func editsSameHeader(route, destination kube.Tree) bool {
+	for _, direction := range []string{"request", "response"} {
+		for _, pair := range [][2]kube.Tree{{route, destination}, {destination, route}} {
+			others := jsontree.Map(pair[1], "headers", direction)
+			for name, value := range jsontree.Map(pair[0], "headers", direction, "set") {
+				if other := jsontree.Get(others, "set", name); other != nil && other != value || jsontree.Get(others, "add", name) != nil {
+					return true
+				}
+			}
+		}
+		removedByRoute := func(name string) bool {
+			return slices.Contains(jsontree.List(route, "headers", direction, "remove"), any(name))
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Keys(routeEdits(destination, direction))), removedByRoute) {
+			return true
+		}
+	}
+	return false
+}
+
 // routeEdits returns the headers that a route sets or adds.
 func routeEdits(route kube.Tree, direction string) kube.Tree {
 	edits := jsontree.With(jsontree.Map(route, "headers", direction, "set"), nil)

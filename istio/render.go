@@ -63,6 +63,9 @@ type conditions = []router.Match
 // route itself with new weights. Istio uses the first route that matches.
 func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, edit driver.Edit) (routes []any, _ error) {
 	namespace, roots := at.object.Ref.Namespace, at.roots
+	if err := m.checkEditOrder(at, source, edit); err != nil {
+		return nil, err
+	}
 	for _, c := range edit.Copies {
 		match, err := m.narrowAmongNeighbours(ctx, at, source, c.When)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 func proxyScenarios() []func(*World) {
 	return []func(*World){
 		aRootNamespacesPrivateRuleGetsTheSubsets, aCopyTakesNothingFromANeighbour, aDelegateIsNarrowedAgainstItsRoot, aDelegateKeepsItsRootsMirror,
-		aRootIsNotTakenForItsDelegate, stablesPortIsWrittenOut, aRoutesHeaderEditsDoNotUndoOurs,
+		aRootIsNotTakenForItsDelegate, stablesPortIsWrittenOut, aRoutesHeaderEditsDoNotUndoOurs, theUsersOwnEditsKeepTheirOrder,
 	}
 }
 
@@ -116,4 +116,11 @@ func aRoutesHeaderEditsDoNotUndoOurs(w *World) {
 	both := w.Route("web", Get("/")).Destinations
 	got := fmt.Sprint(both[0].RequestHeaders, both[1].RequestHeaders)
 	w.Check(got == "map[a:route b:route] map[a:ours]" && strings.HasPrefix(both[1].ResponseHeaders["set-cookie"], "theirs=1,side="), "got %s\n%s", got, w.Snapshot())
+}
+
+func theUsersOwnEditsKeepTheirOrder(w *World) {
+	const sets = "headers: {request: {set: {a: %s}}}"
+	w.Create(vs(fmt.Sprintf("http: [{route: [{destination: {host: web}, "+sets+"}], "+sets+"}]", "destination", "route")))
+	w.Refuses(w.Istio(), Hosts(10), router.ErrUnsupported, "one header")
+	w.Shift(w.Istio(), Hosts(0, toCanary()))
 }
