@@ -56,10 +56,10 @@ func mergeRank(object *kube.Object, gateway string) int {
 	namespace, _, _ := strings.Cut(gateway, "/")
 	exportTo, own := jsontree.List(object.Body, "spec", "exportTo"), object.Ref.Namespace == namespace
 	switch {
+	case !exports(exportTo, object.Ref.Namespace, namespace):
+		return -1
 	case len(exportTo) == 0 || slices.Contains(exportTo, "*"):
 		return 2
-	case !slices.Contains(exportTo, any(namespace)) && !(own && slices.Contains(exportTo, ".")):
-		return -1
 	case own:
 		return 0
 	}
