@@ -39,7 +39,7 @@ func (cp *ControlPlane) installCRDs(found paths, extraPaths []string) error {
 	builtIn = slices.DeleteFunc(builtIn, func(c *crd) bool {
 		return c.Spec.Group != "networking.istio.io" && c.Spec.Group != "gateway.networking.k8s.io"
 	})
-	builtIn = slices.DeleteFunc(append(builtIn, acmeCRD("Rollout", "rollouts"), acmeCRD("LoginPolicy", "loginpolicies")), func(c *crd) bool {
+	builtIn = slices.DeleteFunc(append(builtIn, rolloutCRD()), func(c *crd) bool {
 		return slices.ContainsFunc(extra, func(e *crd) bool { return e.Name == c.Name })
 	})
 	_, err = envtest.InstallCRDs(cp.Config, envtest.CRDInstallOptions{CRDs: append(builtIn, extra...), MaxTime: time.Minute})
@@ -52,14 +52,15 @@ func readCRDs(files ...string) ([]*crd, error) {
 	return options.CRDs, err
 }
 
-// acmeCRD is a vendor's kind: an owner, on which the collector acts only if it is installed, or a policy.
-func acmeCRD(kind, plural string) *crd {
+// rolloutCRD is a kind to own things with. The collector only acts on owners
+// whose kind is installed.
+func rolloutCRD() *crd {
 	return &crd{
-		ObjectMeta: metav1.ObjectMeta{Name: plural + ".acme.io"},
+		ObjectMeta: metav1.ObjectMeta{Name: "rollouts.acme.io"},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: "acme.io",
 			Scope: apiextensionsv1.NamespaceScoped,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: "Rollout", Plural: "rollouts"},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: "v1", Served: true, Storage: true,
 				Schema: &apiextensionsv1.CustomResourceValidation{
