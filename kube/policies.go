@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
@@ -54,7 +55,9 @@ func (s *store) checkPolicies(ctx context.Context, view *View, additions driver.
 // could take requests off a policy.
 func (c *Cluster) policiesIn(ctx context.Context, view *View, namespaces []string) (policies []attachment.Policy, _ error) {
 	kinds, err := c.policyKinds(ctx)
-	if err != nil {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: "No policy has been looked for. That takes API discovery: the verb \"get\" on the URL /apis."})
+	} else if err != nil {
 		return nil, err
 	}
 	var unread []string

@@ -86,6 +86,9 @@ func aPolicyThatMayNotBeListedIsReported(w *World) {
 	w.answerListsOf("loginpolicies", func() (*http.Response, error) { return forbidden(`User "rollouts" cannot list them`), nil })
 	result, err := w.Gateway().Apply(w.Context(), mirrored())
 	w.Check(err == nil && hasWarning(result, router.WarningCannotRead, "loginpolicies.acme.io"), "got %+v, %v", result, err)
+	w.answerListsOf("apis", func() (*http.Response, error) { return forbidden(`User "rollouts" cannot get path "/apis"`), nil })
+	result, err = w.Gateway().Apply(w.Context(), Hosts(0, toCanary()))
+	w.Check(err == nil && hasWarning(result, router.WarningCannotRead, "discovery"), "got %+v, %v", result, err)
 }
 
 func aFailedLookForPoliciesStopsTheStep(w *World) {
