@@ -22,9 +22,10 @@ type rendered[B any] struct {
 	used []pool.Target
 	// copies is a digest of the generated routes in body.
 	copies record.Digest
-	// copied are the routes that get a new copy. firstCopy is set if one of them has none so far.
-	copied    []CopiedRoute[B]
-	firstCopy bool
+	// copied are the routes that are to get a new copy. addsCopy is set if that is news, and not just
+	// a wait that goes on.
+	copied   []CopiedRoute[B]
+	addsCopy bool
 }
 
 // renderSafely renders what is safe now. What was asked for is rendered too, even while it has to
@@ -47,7 +48,7 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[
 	safe, err := render(ctx, snap, o, decision.Safe, dropIdle)
 	safe.copied = append(asked.copied, safe.copied...)
 	heldBackBefore := o.claims.Mine != nil && o.claims.Mine.InEffect != nil
-	safe.firstCopy = safe.firstCopy || asked.firstCopy && !heldBackBefore
+	safe.addsCopy = safe.addsCopy || asked.addsCopy && !heldBackBefore
 	return safe, err
 }
 
@@ -99,20 +100,20 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		}
 	}
 	out.copies = pool.CopiesDigest(made)
-	out.copied, out.firstCopy = copiedRoutes(o, edits, madeNames)
+	out.copied = copiedRoutes(o, edits, madeNames)
+	out.addsCopy = len(out.copied) > 0
 	return out, err
 }
 
-// copiedRoutes returns the routes that get a copy which the live object lacks, and whether one has no other.
-func copiedRoutes[B any](o *routeObject[B], edits []Edit, made copyNames) (copied []CopiedRoute[B], firstCopy bool) {
+// copiedRoutes returns the routes that get a copy which the live object lacks.
+func copiedRoutes[B any](o *routeObject[B], edits []Edit, made copyNames) (copied []CopiedRoute[B]) {
 	live := sortedNames(o.reading.Copies)
 	for _, edit := range edits {
 		if slices.ContainsFunc(edit.Copies, func(c Copy) bool { return made.has(c.Name) && !live.has(c.Name) }) {
-			prefix, _, _ := pool.SplitCopyName(edit.Copies[0].Name)
-			copied, firstCopy = append(copied, CopiedRoute[B]{o.base, edit.Route, edit.Copies}), firstCopy || !live.has(prefix)
+			copied = append(copied, CopiedRoute[B]{o.base, edit.Route, edit.Copies})
 		}
 	}
-	return copied, firstCopy
+	return copied
 }
 
 // anyRouteCarriesRequests reports whether any selected route carries requests rather than bytes.
