@@ -41,14 +41,14 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 	// Every gateway supports edits on a rule, and only some on a backend. But a rule's edits
 	// would reach its mirrors too.
 	if len(c.Targets) == 1 && len(c.Mirrors) == 0 {
-		return withHeaderEdits(rule, c.Targets[0])
+		return d.withHeaderEdits(rule, c.Targets[0])
 	}
 	refs := slices.Clone(jsontree.List(rule, "backendRefs"))
 	for i, target := range c.Targets {
 		if d.Gateway.NoBackendFilters && (!target.RequestHeaders.IsZero() || !target.ResponseHeaders.IsZero()) {
 			return nil, unsupported(noBackendFilters)
 		}
-		refs[i], err = withHeaderEdits(jsontree.Map(refs[i]), target)
+		refs[i], err = d.withHeaderEdits(jsontree.Map(refs[i]), target)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +67,7 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 
 // withHeaderEdits merges a target's edits into the filters of a rule or a backend, which may
 // have only one for each direction.
-func withHeaderEdits(parent kube.Tree, target driver.Target) (kube.Tree, error) {
+func (d *dialect) withHeaderEdits(parent kube.Tree, target driver.Target) (kube.Tree, error) {
 	filters := slices.Clone(jsontree.List(parent, "filters"))
 	for _, direction := range []struct {
 		kind, field string
@@ -83,13 +83,27 @@ func withHeaderEdits(parent kube.Tree, target driver.Target) (kube.Tree, error) 
 		if at < 0 {
 			at, filters = len(filters), append(filters, kube.Tree{"type": direction.kind})
 		}
-		modifier, err := mergeEdits(jsontree.Map(filters[at], direction.field), direction.edits)
+		modifier, err := mergeEdits(jsontree.Map(filters[at], direction.field), d.escaped(direction.edits))
 		if err != nil {
 			return nil, err
 		}
 		filters[at] = jsontree.With(jsontree.Map(filters[at]), modifier, direction.field)
 	}
 	return jsontree.With(parent, jsontree.OrNil(filters), "filters"), nil
+}
+
+// escaped returns edits whose values arrive as they are written.
+func (d *dialect) escaped(edits router.HeaderEdits) router.HeaderEdits {
+	if !d.Gateway.PercentIsSpecial {
+		return edits
+	}
+	edits.Set, edits.Add = maps.Clone(edits.Set), maps.Clone(edits.Add)
+	for _, values := range []map[string]string{edits.Set, edits.Add} {
+		for name, value := range values {
+			values[name] = strings.ReplaceAll(value, "%", "%%")
+		}
+	}
+	return edits
 }
 
 // mergeEdits adds our edits to a header modifier. A filter may act on a header only once, so our

@@ -14,6 +14,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -40,7 +41,8 @@ type Config struct {
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
 	Workloads *kube.Cluster
-	// Gateway declares what the gateway cannot do, so that asking for it is an error.
+	// Gateway declares what the gateway cannot do, so that asking for it is an error. By default
+	// it is recognised from each route's status.
 	Gateway Gateway
 	// Status says what the gateway must have reported before a result is Done.
 	Status StatusPolicy
@@ -72,38 +74,10 @@ type Hook struct {
 	TLSRoute  func(*gatewayv1.TLSRoute) error
 }
 
-// Gateway declares how an implementation falls short of the API. The zero value is a full one,
-// and a zero number is the API's own limit.
-type Gateway struct {
-	Lacks router.Feature
-	// MaxWeight bounds each weight, MaxBackends the backends of a rule, MaxRules the rules of a
-	// route, MaxMatches the matches of a rule, and MaxHeaders the headers of a match.
-	MaxWeight, MaxBackends, MaxRules, MaxMatches, MaxHeaders int
-	// FirstRuleWins means that rules apply in list order, and not by specificity.
-	FirstRuleWins bool
-	// NoBackendFilters means that filters on a backendRef are ignored or unreliable. There is then no
-	// stickiness, and headers can be edited only where a canary gets all of a rule's requests.
-	NoBackendFilters bool
-}
-
-// Traefik declares Traefik 3.7.1, which has no mirrors, and loses the filters of a backendRef
-// when another rule has the same backend.
-func Traefik() Gateway { return Gateway{Lacks: router.Mirroring, NoBackendFilters: true} }
-
-// VPCLattice declares AWS's VPC Lattice controller v2.1.3, with its default quota of rules.
-// It is taken from AWS's documentation, and has not been tried.
-func VPCLattice() Gateway {
-	return Gateway{
-		Lacks: router.CookieMatch | router.QueryMatch | router.HeaderPattern | router.QueryPattern |
-			router.Mirroring | router.HeaderEditing | router.Stickiness,
-		MaxWeight: 999, MaxBackends: 10, MaxRules: 10, MaxMatches: 1, MaxHeaders: 5, FirstRuleWins: true,
-	}
-}
-
 // New returns a Router over the cluster that holds the routes. It does no I/O.
 func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	g := config.Gateway
-	negativeLimit := min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders) < 0
+	negativeLimit := min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders, g.MaxCookies) < 0
 	weightTooSmall := g.MaxWeight > 0 && g.MaxWeight < 100
 	switch {
 	case len(config.Routes) == 0:
@@ -157,14 +131,18 @@ type dialect struct {
 
 func (d *dialect) provider() kube.Provider {
 	return kube.Provider{
-		RouteKinds: Kinds(), ReadKinds: []kube.Kind{kind(kindGrant, "referencegrants")}, Workloads: d.Workloads,
+		RouteKinds: Kinds(), Workloads: d.Workloads,
+		ReadKinds: []kube.Kind{
+			kind(kindGrant, "referencegrants"),
+			{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
+		},
 		Config: driver.Config[kube.Tree]{
 			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
 			Limits: driver.Limits{
 				Lacks:     d.Gateway.Lacks | router.Subsets | router.SourceLabelMatch | router.PathRegex,
 				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
-			Dialect: d, Validate: d.checkTraffic, Template: d.template, Status: d.status,
+			Dialect: d, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
 		},
 	}
 }

@@ -18,6 +18,8 @@ type match struct {
 	// source is the user's entry that this was read from. Narrowing leaves it as it was.
 	source kube.Tree
 	grpc   bool
+	// methodIsHeader is Gateway.MethodIsHeader.
+	methodIsHeader bool
 	// path is matched by whole segments if it is a Prefix.
 	path router.StringMatch
 	// tests is keyed by the field and, for headers and query parameters, a space and the name.
@@ -65,12 +67,15 @@ func readMatch(kind string, source kube.Tree) match {
 	return m
 }
 
-func readMatches(kind string, rule kube.Tree) (matches []match) {
+func readMatches(kind string, rule kube.Tree, methodIsHeader bool) (matches []match) {
 	for _, item := range jsontree.List(rule, "matches") {
 		matches = append(matches, readMatch(kind, jsontree.Map(item)))
 	}
 	if matches == nil {
-		return []match{readMatch(kind, kube.Tree{})}
+		matches = []match{readMatch(kind, kube.Tree{})}
+	}
+	for i := range matches {
+		matches[i].methodIsHeader = methodIsHeader
 	}
 	return matches
 }
@@ -193,7 +198,20 @@ func (m match) rank() []int {
 	if m.grpc {
 		return []int{length("service"), length("method"), m.count(headerKey)}
 	}
-	return []int{min(len(m.path.Exact), 1), min(len(m.path.Regex), 1), len(m.path.Prefix), min(length("method"), 1), m.count(headerKey), m.count(queryKey)}
+	path, method := []int{min(len(m.path.Exact), 1), min(len(m.path.Regex), 1), len(m.path.Prefix)}, min(length("method"), 1)
+	if m.methodIsHeader {
+		return append(path, method+m.count(headerKey), method+m.countExact(headerKey), m.count(queryKey), m.countExact(queryKey))
+	}
+	return append(path, method, m.count(headerKey), m.count(queryKey))
+}
+
+func (m match) countExact(field string) (n int) {
+	for key, test := range m.tests {
+		if strings.HasPrefix(key, field) && test.Exact != "" {
+			n++
+		}
+	}
+	return n
 }
 
 func (m match) count(field string) (n int) {

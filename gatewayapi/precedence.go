@@ -187,6 +187,7 @@ func (g *ruleGroup) losesToLaterRule(i int, m match) bool {
 // could lose them to match m of the copy c. It returns nil if there is none.
 func (g *ruleGroup) outrankedGroup(kind string, c *rankedRule, m match, groups []*ruleGroup) *ruleGroup {
 	original := readMatch(kind, m.source)
+	original.methodIsHeader = m.methodIsHeader
 	for _, other := range groups {
 		if other == g {
 			continue

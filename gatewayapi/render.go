@@ -14,7 +14,14 @@ import (
 )
 
 func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
-	rules, err := d.renderRules(object.Ref, jsontree.List(object.Body, "spec", section), edits)
+	live, err := view.Get(ctx, object.Ref)
+	if err == nil && view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends) {
+		d, err = d.on(live, *view.Want())
+	}
+	var rules []any
+	if err == nil {
+		rules, err = d.renderRules(object.Ref, jsontree.List(object.Body, "spec", section), edits)
+	}
 	if err == nil && view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends) {
 		err = d.checkLimits(rules)
 	}
@@ -53,7 +60,7 @@ func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([
 	for i, item := range rules {
 		rule := jsontree.Map(item)
 		name := driver.Route{Name: jsontree.String(rule, "name"), Section: section, Index: i}.String()
-		groups[i] = &ruleGroup{name: name, rules: []*rankedRule{{rule: rule, matches: readMatches(ref.Kind, rule)}}}
+		groups[i] = &ruleGroup{name: name, rules: []*rankedRule{{rule: rule, matches: readMatches(ref.Kind, rule, d.Gateway.MethodIsHeader)}}}
 	}
 	groups, err := driver.Splice(groups, section, edits, func(g *ruleGroup, edit driver.Edit) ([]*ruleGroup, error) {
 		return []*ruleGroup{g}, d.addCopies(ref, g, edit)

@@ -3,6 +3,7 @@ package gatewayapi
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -39,11 +40,8 @@ func (d *dialect) status(object *kube.Object) (router.Result, error) {
 					"%s has not reported on this generation of %s. If it never does, set Config.Status.", parent, object.Ref)}
 			}
 		}
-		for _, report := range jsontree.List(object.Body, "status", "parents") {
-			if parentName(jsontree.Get(report, "parentRef"), object.Ref.Namespace) != parent {
-				continue
-			}
-			reason, err := d.readConditions(object, parent, jsontree.List(report, "conditions"))
+		for _, report := range d.reportsOn(object, ref) {
+			reason, err := d.readConditions(object, parent, report)
 			if err != nil {
 				return router.Result{}, err
 			}
@@ -55,6 +53,59 @@ func (d *dialect) status(object *kube.Object) (router.Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// reportsOn returns the entries of a route's status that count for one of its parentRefs.
+func (d *dialect) reportsOn(object *kube.Object, ref any) (reports []any) {
+	var newest int64
+	for _, report := range jsontree.List(object.Body, "status", "parents") {
+		if !isReportOn(jsontree.Get(report, "parentRef"), ref, object.Ref.Namespace) {
+			continue
+		}
+		var observed int64
+		for _, condition := range jsontree.List(report, "conditions") {
+			observed = max(observed, d.observedGeneration(object, report, condition))
+		}
+		// No controller may clear another's entry, so that of a former one stays, and falls behind.
+		if observed > newest {
+			newest, reports = observed, nil
+		}
+		if observed == newest {
+			reports = append(reports, report)
+		}
+	}
+	// A route that names no listener is attached if any accepts it.
+	if jsontree.String(ref, "sectionName") == "" && slices.ContainsFunc(reports, isAccepted) {
+		return slices.DeleteFunc(reports, func(report any) bool {
+			return !isAccepted(report) && jsontree.String(report, "parentRef", "sectionName") != ""
+		})
+	}
+	return reports
+}
+
+// isReportOn allows for a gateway that adds the listener which it chose, or leaves out the port.
+func isReportOn(reported, ref any, routeNamespace string) bool {
+	parent := func(ref any) string {
+		return parentName(jsontree.With(jsontree.With(jsontree.Map(ref), nil, "sectionName"), nil, "port"), routeNamespace)
+	}
+	listener, port, reportedPort := jsontree.String(ref, "sectionName"), jsontree.Int(ref, "port"), jsontree.Int(reported, "port")
+	return parent(reported) == parent(ref) && (listener == "" || listener == jsontree.String(reported, "sectionName")) &&
+		(port == 0 || reportedPort == 0 || port == reportedPort)
+}
+
+func isAccepted(report any) bool {
+	return slices.ContainsFunc(jsontree.List(report, "conditions"), func(condition any) bool {
+		return jsontree.String(condition, "type") == "Accepted" && jsontree.String(condition, "status") == "True"
+	})
+}
+
+// observedGeneration takes the word of a gateway that never gives one to be about the present generation.
+func (d *dialect) observedGeneration(object *kube.Object, report, condition any) int64 {
+	observed := jsontree.Int(condition, "observedGeneration")
+	if observed == 0 && d.declared(jsontree.String(report, "controllerName")).NoObservedGeneration {
+		return jsontree.Int(object.Body, "metadata", "generation")
+	}
+	return observed
 }
 
 func parentName(ref any, routeNamespace string) string {
@@ -70,11 +121,11 @@ func parentName(ref any, routeNamespace string) string {
 
 // readConditions reads one controller's conditions for one parent. The route is done once both
 // Accepted and ResolvedRefs are true at its current generation.
-func (d *dialect) readConditions(object *kube.Object, parent string, conditions []any) (router.Reason, error) {
+func (d *dialect) readConditions(object *kube.Object, parent string, report any) (router.Reason, error) {
 	generation, confirmed, pending := jsontree.Int(object.Body, "metadata", "generation"), 0, false
-	for _, condition := range conditions {
+	for _, condition := range jsontree.List(report, "conditions") {
 		kind, status := jsontree.String(condition, "type"), jsontree.String(condition, "status")
-		observed, required := jsontree.Int(condition, "observedGeneration"), kind == "Accepted" || kind == "ResolvedRefs"
+		observed, required := d.observedGeneration(object, report, condition), kind == "Accepted" || kind == "ResolvedRefs"
 		switch {
 		case observed != 0 && observed < generation:
 			pending = pending || required

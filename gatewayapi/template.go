@@ -70,7 +70,7 @@ func needsDefaultBackend(rule any) bool {
 }
 
 func (d *dialect) checkTraffic(want router.Traffic) error {
-	if err := d.checkBackendFilters(want); err != nil {
+	if err := cmp.Or(d.checkBackendFilters(want), d.checkCookies(want)); err != nil {
 		return err
 	}
 	for _, object := range d.objects {

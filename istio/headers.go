@@ -22,15 +22,15 @@ func withHeaderEdits(route kube.Tree, targets []driver.Target) (kube.Tree, error
 			}
 			return target.ResponseHeaders
 		}
-		// A header set on the route would override a destination's edit of it, so it is set on each
-		// destination instead.
-		for name, value := range jsontree.Map(route, "headers", direction, "set") {
-			if !slices.ContainsFunc(targets, func(target driver.Target) bool { return setsOrRemoves(editsOf(target), name) }) {
-				continue
-			}
-			route = jsontree.With(route, nil, "headers", direction, "set", name)
-			for i := range destinations {
-				destinations[i] = jsontree.With(jsontree.Map(destinations[i]), value, "headers", direction, "set", name)
+		// The route's edits come after a destination's. Those that would undo ours are made on each destination instead.
+		for _, name := range slices.Sorted(maps.Keys(routeEdits(route, direction))) {
+			replaced := slices.ContainsFunc(targets, func(target driver.Target) bool { return setsOrRemoves(editsOf(target), name) })
+			addedTo := slices.ContainsFunc(targets, func(target driver.Target) bool { return setsOrAdds(editsOf(target), name) })
+			if replaced || addedTo && jsontree.Get(route, "headers", direction, "set", name) != nil {
+				var err error
+				if route, err = moveToDestinations(route, direction, name); err != nil {
+					return nil, err
+				}
 			}
 		}
 		for _, removed := range jsontree.List(route, "headers", direction, "remove") {
@@ -50,6 +50,103 @@ func withHeaderEdits(route kube.Tree, targets []driver.Target) (kube.Tree, error
 		}
 	}
 	return route, nil
+}
+
+// checkEditOrder refuses to change which of the user's two edits of one header wins. A route's only
+// destination has the last word, and among several the route has.
+func (m *mesh) checkEditOrder(at placement, source kube.Tree, edit driver.Edit) error {
+	if !slices.ContainsFunc(jsontree.List(source, "route"), func(destination any) bool { return jsontree.Get(destination, "headers") != nil }) {
+		return nil
+	}
+	levels := []kube.Tree{source}
+	for i := 0; source["headers"] == nil && i < len(at.roots); i++ {
+		levels = append(levels, at.roots[i].route)
+	}
+	contested := slices.ContainsFunc(jsontree.List(source, "route"), func(destination any) bool {
+		return slices.ContainsFunc(levels, func(route kube.Tree) bool { return editsSameHeader(route, jsontree.Map(destination)) })
+	})
+	if !contested || at.view.Want() == nil {
+		return nil
+	}
+	users := len(slices.DeleteFunc(slices.Clone(edit.Targets), func(target driver.Target) bool { return target.New }))
+	if m.templates[at.object.Ref] != nil && at.view.Generates(at.object.Ref) {
+		users = len(jsontree.List(source, "route")) // A generated route lacks those that get nothing.
+	}
+	changesOrder := func(targets []driver.Target) bool { return (len(targets) == 1) != (users == 1) }
+	if changesOrder(edit.Targets) || slices.ContainsFunc(edit.Copies, func(c driver.Copy) bool { return changesOrder(c.Targets) }) {
+		return unsupported("both it and a destination edit one header, and with another number of destinations the other edit would win; edit it in one place")
+	}
+	return nil
+}
+
+// editsSameHeader does not count two edits that give the same in either order.
+func editsSameHeader(route, destination kube.Tree) bool {
+	for _, direction := range []string{"request", "response"} {
+		for _, pair := range [][2]kube.Tree{{route, destination}, {destination, route}} {
+			others := jsontree.Map(pair[1], "headers", direction)
+			for name, value := range jsontree.Map(pair[0], "headers", direction, "set") {
+				if other := jsontree.Get(others, "set", name); other != nil && other != value || jsontree.Get(others, "add", name) != nil {
+					return true
+				}
+			}
+		}
+		removedByRoute := func(name string) bool {
+			return slices.Contains(jsontree.List(route, "headers", direction, "remove"), any(name))
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Keys(routeEdits(destination, direction))), removedByRoute) {
+			return true
+		}
+	}
+	return false
+}
+
+// routeEdits returns the headers that a route sets or adds.
+func routeEdits(route kube.Tree, direction string) kube.Tree {
+	edits := jsontree.With(jsontree.Map(route, "headers", direction, "set"), nil)
+	maps.Copy(edits, jsontree.Map(route, "headers", direction, "add"))
+	return edits
+}
+
+// moveToDestinations moves a route's set and add of one header. Like withHeaderEdits, it changes the list of destinations in place.
+func moveToDestinations(route kube.Tree, direction, name string) (kube.Tree, error) {
+	destinations := jsontree.List(route, "route")
+	for _, verb := range []string{"set", "add"} {
+		value := jsontree.Get(route, "headers", direction, verb, name)
+		if value == nil {
+			continue
+		}
+		route = jsontree.With(route, nil, "headers", direction, verb, name)
+		for i, destination := range destinations {
+			if jsontree.Get(destination, "headers", direction, "add", name) != nil {
+				return nil, unsupported("both it and its destination edit the header %q, so the canary's edit cannot be put after them", name)
+			}
+			destinations[i] = jsontree.With(jsontree.Map(destination), value, "headers", direction, verb, name)
+		}
+	}
+	return route, nil
+}
+
+// withInheritedHeaders writes out the root's edits on a delegate's route if they touch a header that ours do.
+func withInheritedHeaders(route kube.Tree, targets []driver.Target, roots []rootRoute) (kube.Tree, error) {
+	touches := func(root rootRoute) bool {
+		return slices.ContainsFunc(targets, func(target driver.Target) bool {
+			return editsAny(root.route, "request", target.RequestHeaders) || editsAny(root.route, "response", target.ResponseHeaders)
+		})
+	}
+	if route["headers"] != nil || !slices.ContainsFunc(roots, touches) {
+		return route, nil
+	}
+	headers, err := inheritedField(roots, "headers")
+	return jsontree.With(route, headers, "headers"), err
+}
+
+// editsAny reports whether a route edits a header that some edits name.
+func editsAny(route kube.Tree, direction string, edits router.HeaderEdits) bool {
+	names := slices.Collect(maps.Keys(routeEdits(route, direction)))
+	for _, name := range jsontree.List(route, "headers", direction, "remove") {
+		names = append(names, jsontree.String(name))
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return setsOrRemoves(edits, name) || setsOrAdds(edits, name) })
 }
 
 func setsOrRemoves(edits router.HeaderEdits, name string) bool {

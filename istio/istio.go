@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -26,6 +27,7 @@ const (
 	apiVersion          = group + "/v1"
 	kindVirtualService  = "VirtualService"
 	kindDestinationRule = "DestinationRule"
+	kindNamespace       = "Namespace"
 )
 
 // Config configures New.
@@ -143,12 +145,16 @@ func (m *mesh) provider() kube.Provider {
 	kinds := Kinds()
 	return kube.Provider{
 		RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
+		ReadKinds: []kube.Kind{
+			{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
+			{GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: kindNamespace}, Resource: "namespaces"},
+		},
 		Config: driver.Config[kube.Tree]{
 			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 
 			Limits:  driver.Limits{LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1},
 			Dialect: m, Destinations: []driver.Destinations[kube.Tree]{m},
-			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse,
+			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, CheckAdditions: m.checkAdditions,
 		},
 	}
 }

@@ -19,12 +19,19 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 			return nil, err
 		}
 	}
+	var roots []rootRoute
+	if slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 }) {
+		var err error
+		if roots, err = rootsOf(ctx, view, object); err != nil {
+			return nil, err
+		}
+	}
 	for _, section := range sections() {
 		if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return edit.Route.Section == section }) {
 			continue
 		}
 		routes, err := driver.Splice(jsontree.List(spec, section), section, edits, func(item any, edit driver.Edit) ([]any, error) {
-			rendered, err := m.renderRoute(object.Ref.Namespace, jsontree.Map(item), edit)
+			rendered, err := m.renderRoute(ctx, placement{view, object, roots}, jsontree.Map(item), edit)
 			if failure, ok := errors.AsType[*router.Error](err); ok {
 				failure.Object, failure.Field = object.Ref, edit.Route.String()
 			}
@@ -42,11 +49,25 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 	return body, nil
 }
 
+// placement is where a route stands: in which object, and under which roots if that is a delegate.
+type placement struct {
+	view   *kube.View
+	object *kube.Object
+	roots  []rootRoute
+}
+
+// conditions are met by a request that meets any of them.
+type conditions = []router.Match
+
 // renderRoute returns the routes that replace one of the user's: its generated copies, then the
 // route itself with new weights. Istio uses the first route that matches.
-func (m *mesh) renderRoute(namespace string, source kube.Tree, edit driver.Edit) (routes []any, _ error) {
+func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, edit driver.Edit) (routes []any, _ error) {
+	namespace, roots := at.object.Ref.Namespace, at.roots
+	if err := m.checkEditOrder(at, source, edit); err != nil {
+		return nil, err
+	}
 	for _, c := range edit.Copies {
-		match, err := narrow(jsontree.List(source, "match"), c.When)
+		match, err := m.narrowAmongNeighbours(ctx, at, source, c.When)
 		if err != nil {
 			return nil, err
 		}
@@ -55,11 +76,16 @@ func (m *mesh) renderRoute(namespace string, source kube.Tree, edit driver.Edit)
 		}
 		route := jsontree.With(source, jsontree.OrNil(match), "match")
 		route["name"], route["route"] = c.Name, m.weightedDestinations(namespace, source, c.Targets)
-		route, err = withHeaderEdits(route, c.Targets)
+		if route, err = withInheritedHeaders(route, c.Targets, roots); err == nil {
+			route, err = withHeaderEdits(route, c.Targets)
+		}
+		if err == nil {
+			route, err = m.withMirrors(namespace, route, source, c.Mirrors, roots)
+		}
 		if err != nil {
 			return nil, err
 		}
-		routes = append(routes, m.withMirrors(namespace, route, source, c.Mirrors))
+		routes = append(routes, route)
 	}
 	return append(routes, jsontree.With(source, m.weightedDestinations(namespace, source, edit.Targets), "route")), nil
 }
@@ -110,21 +136,34 @@ func (m *mesh) destination(namespace string, source kube.Tree, target driver.Tar
 	return destination
 }
 
-func (m *mesh) withMirrors(namespace string, route, source kube.Tree, added []driver.Mirror) kube.Tree {
+// withMirrors adds mirrors to those that a route has. A delegate inherits the fields mirror and mirrors
+// separately, each only if it lacks that one, so ours go where they replace nothing.
+func (m *mesh) withMirrors(namespace string, route, source kube.Tree, added []driver.Mirror, roots []rootRoute) (kube.Tree, error) {
 	if len(added) == 0 {
-		return route
+		return route, nil
+	}
+	rootsHave := func(fields ...string) bool {
+		return slices.ContainsFunc(roots, func(root rootRoute) bool {
+			return slices.ContainsFunc(fields, func(field string) bool { return root.route[field] != nil })
+		})
 	}
 	mirrors := slices.Clone(mirrorsOf(route))
 	for _, mirror := range added {
 		mirrors = append(mirrors, kube.Tree{"destination": m.destination(namespace, source, mirror.Target), "percentage": kube.Tree{"value": mirror.Percent}})
 	}
+	single := len(mirrors) == 1 && !rootsHave("mirror") // Older versions of Istio know "mirror" but not "mirrors".
+	uncoversRoots := route["mirror"] != nil && rootsHave("mirror", "mirrorPercent", "mirrorPercentage")
+	hidesRoots := !single && route["mirrors"] == nil && rootsHave("mirrors")
+	if uncoversRoots || hidesRoots {
+		return nil, unsupported("it is in a delegate, and another mirror would change those that it gets from its root")
+	}
 	for _, field := range []string{"mirror", "mirrorPercent", "mirrorPercentage", "mirrors"} {
 		route = jsontree.With(route, nil, field)
 	}
-	if len(mirrors) == 1 { // Older versions of Istio know "mirror" but not "mirrors".
+	if single {
 		route["mirror"], route["mirrorPercentage"] = jsontree.Get(mirrors[0], "destination"), jsontree.Get(mirrors[0], "percentage")
 	} else {
 		route["mirrors"] = mirrors
 	}
-	return route
+	return route, nil
 }

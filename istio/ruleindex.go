@@ -2,13 +2,9 @@ package istio
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
@@ -28,15 +24,7 @@ func (r *rule) spec(field string) any { return jsontree.Get(r.body, "spec", fiel
 
 func (r *rule) host() string { return jsontree.String(r.spec("host")) }
 
-func (r *rule) visibleTo(namespace string) bool {
-	exportTo := jsontree.List(r.spec("exportTo"))
-	return len(exportTo) == 0 || slices.ContainsFunc(exportTo, func(to any) bool {
-		return to == "*" || to == namespace || to == "." && r.ref.Namespace == namespace
-	})
-}
-
-// mergedRules are the rules for one host in one namespace, oldest first. Istio merges them into
-// one.
+// mergedRules are rules that Istio merges into one, oldest first. The first says who gets it.
 type mergedRules []*rule
 
 func (g mergedRules) subset(name string) (kube.Tree, *rule) {
@@ -108,35 +96,10 @@ func (b *ruleIndex) in(ctx context.Context, namespace string) ([]*rule, error) {
 	return rules, nil
 }
 
-// inEffect returns the rules that proxies in a namespace apply to a Service, ignoring those for
-// which skip is true. Like Istio, it looks in the client's namespace, then the Service's, then the
-// root namespace, and takes the most specific host in the first that has a match.
-func (b *ruleIndex) inEffect(ctx context.Context, clientNamespace, service string, skip func(*rule) bool) (best mergedRules, _ error) {
-	order := []string{clientNamespace, b.Namespace, b.RootNamespace}
-	if clientNamespace == b.RootNamespace || clientNamespace == anyNamespace {
-		order = order[1:]
-	}
-	for _, namespace := range order {
-		rules, err := b.in(ctx, namespace)
-		if err != nil {
-			return nil, err
-		}
-		bestRank := 0
-		for _, r := range rules {
-			rank := b.specificity(r, service)
-			switch {
-			case rank == 0 || rank < bestRank || r.spec("workloadSelector") != nil || !r.visibleTo(clientNamespace) || skip != nil && skip(r):
-			case rank > bestRank:
-				best, bestRank = mergedRules{r}, rank
-			default:
-				best = append(best, r)
-			}
-		}
-		if best != nil {
-			break
-		}
-	}
-	return best, nil
+// inEffect returns the rules that the proxies of a namespace apply to a Service, if no workloadSelector
+// singles them out. It ignores the rules for which skip is true.
+func (b *ruleIndex) inEffect(ctx context.Context, clientNamespace, service string, skip func(*rule) bool) (mergedRules, error) {
+	return b.lookUp(ctx, proxyGroup{clientNamespace: clientNamespace}, service, skip)
 }
 
 // specificity ranks how closely a rule's host matches a Service: an exact host is highest, then
@@ -150,74 +113,6 @@ func (b *ruleIndex) specificity(r *rule, service string) int {
 		return len(host)
 	}
 	return 0
-}
-
-// proxyGroup is a set of client proxies to which the same DestinationRules apply.
-type proxyGroup struct {
-	clientNamespace string
-	rules           mergedRules
-}
-
-// anyNamespace stands for a namespace that has no rules, and that no exportTo names.
-const anyNamespace = "*"
-
-// clientNamespaces returns the namespaces whose proxies may use the configured VirtualServices. The
-// Service's namespace is first.
-func (b *ruleIndex) clientNamespaces(ctx context.Context) ([]string, error) {
-	clientNamespaces := []string{b.Namespace}
-	for _, selection := range b.objects {
-		body := b.templates[selection.Ref]
-		if object, err := b.view.Get(ctx, selection.Ref); err != nil {
-			return nil, err
-		} else if object != nil && (body == nil || !b.view.Generates(selection.Ref)) {
-			body = object.Body
-		}
-		clientNamespaces = append(clientNamespaces, selection.Ref.Namespace)
-		for _, gateway := range jsontree.List(body, "spec", "gateways") {
-			if namespace, _, qualified := strings.Cut(jsontree.String(gateway), "/"); qualified {
-				clientNamespaces = append(clientNamespaces, namespace)
-			}
-		}
-		exportTo := jsontree.List(body, "spec", "exportTo")
-		if len(exportTo) == 0 {
-			clientNamespaces = append(clientNamespaces, anyNamespace)
-		}
-		for _, namespace := range exportTo {
-			clientNamespaces = append(clientNamespaces, jsontree.String(namespace))
-		}
-	}
-	clientNamespaces = slices.DeleteFunc(clientNamespaces, func(clientNamespace string) bool {
-		return clientNamespace != b.Namespace && clientNamespace != anyNamespace && len(validation.IsDNS1123Label(clientNamespace)) > 0
-	})
-	slices.Sort(clientNamespaces[1:])
-	return slices.Compact(clientNamespaces), nil
-}
-
-// proxyGroups returns the groups of proxies known to use the configured routes to a Service. A
-// subset has to be defined for every group, or the requests of that group fail.
-func (b *ruleIndex) proxyGroups(ctx context.Context, service string) (all []proxyGroup, _ error) {
-	clientNamespaces, err := b.clientNamespaces(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, clientNamespace := range clientNamespaces {
-		rules, err := b.inEffect(ctx, clientNamespace, service, nil)
-		if errors.Is(err, router.ErrForbidden) && clientNamespace != b.Namespace {
-			b.view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
-				"Proxies in namespace %q are taken to have no DestinationRule of their own. Checking takes the verb \"list\" on \"destinationrules\" in API group %q.",
-				clientNamespace, group)})
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		all = append(all, proxyGroup{clientNamespace, rules})
-		for _, r := range b.namespaces[clientNamespace] {
-			if r.spec("workloadSelector") != nil && b.service(r.host(), clientNamespace) == service {
-				all = append(all, proxyGroup{clientNamespace, mergedRules{r}})
-			}
-		}
-	}
-	return all, nil
 }
 
 // selectsBackend reports whether a subset selects exactly a backend's pods: it has the labels of
@@ -253,6 +148,7 @@ func (b *ruleIndex) subsetNameFor(ctx context.Context, backend router.Backend) (
 	if err != nil {
 		return "", err
 	}
+	proxyGroups = slices.DeleteFunc(proxyGroups, func(g proxyGroup) bool { return !g.seesRoutes })
 	if subset, _ := proxyGroups[0].rules.subset(ours); subset != nil {
 		return ours, nil
 	}

@@ -4,22 +4,15 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
-
-// A rule that we create for a Service is named after it, with ruleSuffix. If the namespace has a
-// wildcard rule that some clients cannot see, those clients get a second rule, whose name also has
-// exportedSuffix.
-const ruleSuffix, exportedSuffix = "-trafficshift", "-exported"
 
 func isSubset(b router.Backend) bool { return len(b.Revision) > 0 && !b.Pin && b.CloneOf == "" }
 
@@ -73,50 +66,40 @@ func (e *ruleEditor) touch(r *rule, parts ...driver.Part) {
 	}
 }
 
-// isImplicitRule reports whether a router created a rule, without a template, for a Service that
-// had none.
-func (b *ruleIndex) isImplicitRule(r *rule) bool {
-	return !r.templated && strings.TrimSuffix(r.ref.Name, exportedSuffix) == b.service(r.host(), r.ref.Namespace)+ruleSuffix && b.view.Created(r.ref)
-}
-
-// addSubset makes sure that every proxy group has a subset for a backend. A subset of stable's
-// Service gets the traffic policy of the subset that it stands in for.
+// addSubset makes sure that every proxy that sees the routes has a subset for a backend. A subset of
+// stable's Service gets the traffic policy of the subset that it stands in for.
 func (e *ruleEditor) addSubset(ctx context.Context, b router.Backend, want router.Traffic) error {
 	name, err := e.subsetNameFor(ctx, b)
 	if err != nil {
 		return err
 	}
-	proxyGroups, err := e.proxyGroups(ctx, b.Service)
+	groups, err := e.proxyGroups(ctx, b.Service)
 	if err != nil {
 		return err
 	}
 	part := driver.Part{Backend: router.Backend{Service: b.Service, Revision: b.Revision}, Subset: name}
-	for _, a := range proxyGroups {
-		existing, targetRule := a.rules.subset(name)
-		if name != subsetName(b.Revision) {
-			if targetRule.templated && e.view.Generates(targetRule.ref) {
-				e.touch(targetRule, part) // A template's subset must reach the proxies before it is used, too.
-			}
-			continue
-		}
-		switch {
-		case len(a.rules) == 0 || a.rules.isWildcard():
-			if targetRule, err = e.implicitRule(ctx, a, b.Service); err != nil {
-				return err
-			}
-		case targetRule == nil:
-			targetRule = a.rules[0]
-		}
-		hookedByAnother := e.hookedByAnother(targetRule)
-		if e.isImplicitRule(targetRule) && !hookedByAnother {
-			if err := e.inherit(ctx, targetRule, a.clientNamespace, b.Service); err != nil {
-				return err
+	if name != subsetName(b.Revision) {
+		for _, g := range groups {
+			if _, r := g.rules.subset(name); r != nil && r.templated && e.view.Generates(r.ref) {
+				e.touch(r, part) // A template's subset must reach the proxies before it is used, too.
 			}
 		}
+		return nil
+	}
+	needs := make([]groupNeed, len(groups))
+	for i, g := range groups {
+		users, err := e.lookUp(ctx, g, b.Service, e.isImplicitRule)
+		if err != nil {
+			return err
+		}
+		needs[i] = groupNeed{proxyGroup: g, required: g.seesRoutes, users: users, settings: users.settings()}
+	}
+	return e.provide(ctx, b.Service, needs, func(r *rule, g proxyGroup) error {
+		existing := subsetOf(r.body, name)
 		subset := jsontree.With(existing, name, "name")
 		subset["labels"] = jsontree.FromStrings(b.Revision)
-		if _, others := e.view.Claims(targetRule.ref); existing == nil || !holdsSubset(others, name) && !hookedByAnother {
-			policy, known, err := e.stablePolicy(ctx, a, stableBeside(b, want))
+		if _, others := e.view.Claims(r.ref); existing == nil || !holdsSubset(others, name) && !e.hookedByAnother(r) {
+			policy, known, err := e.stablePolicy(ctx, g, stableBeside(b, want))
 			if err != nil {
 				return err
 			}
@@ -124,10 +107,10 @@ func (e *ruleEditor) addSubset(ctx context.Context, b router.Backend, want route
 				subset = jsontree.With(subset, policy, "trafficPolicy")
 			}
 		}
-		targetRule.body = withSubset(targetRule.body, subset)
-		e.touch(targetRule, part)
-	}
-	return nil
+		r.body = withSubset(r.body, subset)
+		e.touch(r, part)
+		return nil
+	})
 }
 
 // stableBeside returns stable with the labels that a subset has kept from the user's, such as a tier.
@@ -158,55 +141,6 @@ func withSubset(rule, subset kube.Tree) kube.Tree {
 		subsets = append(subsets, subset)
 	}
 	return jsontree.With(rule, subsets, "spec", "subsets")
-}
-
-// implicitRule finds or makes our own rule for a Service, in the namespace where it takes effect
-// for a proxy group.
-func (e *ruleEditor) implicitRule(ctx context.Context, a proxyGroup, service string) (*rule, error) {
-	ref := diff.Ref{Kind: kindDestinationRule, Namespace: e.Namespace, Name: service + ruleSuffix}
-	spec := kube.Tree{}
-	if len(a.rules) > 0 && a.rules[0].ref.Namespace == a.clientNamespace {
-		ref.Namespace, spec = a.clientNamespace, jsontree.With(spec, a.rules[0].spec("exportTo"), "exportTo")
-	}
-	rules, err := e.in(ctx, ref.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(rules, func(r *rule) bool {
-		return (mergedRules{r}).isWildcard() && e.specificity(r, service) > 0 && !r.visibleTo(a.clientNamespace)
-	}) {
-		ref.Name += exportedSuffix
-	}
-	if at := slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref }); at >= 0 {
-		if !e.isImplicitRule(rules[at]) {
-			return nil, &router.Error{Kind: router.ErrOwned, Object: ref,
-				Message: "we need that name for a rule for " + service + ", and Settings.Adopt cannot apply because this one is not in effect for it"}
-		}
-		return rules[at], nil
-	}
-	spec["host"] = e.host(service, ref.Namespace)
-	made := &rule{ref: ref, body: manifest.Generate(apiVersion, ref, nil, kube.Tree{"spec": spec})}
-	e.namespaces[ref.Namespace] = append(rules, made)
-	return made, nil
-}
-
-// inherit copies into our rule the policy and subsets of the wildcard or mesh-wide rule that it
-// shadows. Istio applies only the closest rule, so they would otherwise be lost.
-func (e *ruleEditor) inherit(ctx context.Context, own *rule, clientNamespace, service string) error {
-	hidden, err := e.inEffect(ctx, clientNamespace, service, e.isImplicitRule)
-	if err != nil {
-		return err
-	}
-	if len(hidden) > 0 && !hidden.isWildcard() && hidden[0].ref.Namespace == own.ref.Namespace {
-		hidden = nil // Istio merges this rule with ours, and a policy in ours could override it by being older.
-	}
-	own.body = jsontree.With(own.body, hidden.policy(), "spec", "trafficPolicy")
-	for _, r := range slices.Backward(hidden) {
-		for _, subset := range jsontree.List(r.spec("subsets")) {
-			own.body = withSubset(own.body, jsontree.Map(subset))
-		}
-	}
-	return nil
 }
 
 // stablePolicy returns the traffic policy of the user's subset that selects stable or, if there is
@@ -280,42 +214,43 @@ func (m *mesh) subsetsRoutedTo(object *kube.Object, routeNames []string, service
 
 // addClonePolicy gives a cloned Service the policy of its source, unless the user gave it one.
 func (e *ruleEditor) addClonePolicy(ctx context.Context, b router.Backend) error {
-	proxyGroups, err := e.proxyGroups(ctx, b.CloneOf)
+	groups, err := e.proxyGroups(ctx, b.CloneOf, b.Service)
 	if err != nil {
 		return err
 	}
-	for _, a := range proxyGroups {
-		if len(a.rules) == 0 || a.rules.isWildcard() || a.rules[0].spec("workloadSelector") != nil {
+	needs := make([]groupNeed, len(groups))
+	for i, g := range groups {
+		users, err := e.lookUp(ctx, g, b.Service, e.isImplicitRule)
+		if err != nil {
+			return err
+		}
+		needs[i] = groupNeed{proxyGroup: g, users: users, settings: ruleSettings{policy: users.policy()}}
+		if users.isExact() || !g.seesRoutes {
 			continue
 		}
-		policy := jsontree.Map(a.rules.policy())
-		narrower, _, err := e.stablePolicy(ctx, a, router.Backend{Service: b.CloneOf})
+		policy := jsontree.Map(g.rules.policy())
+		narrower, _, err := e.stablePolicy(ctx, g, router.Backend{Service: b.CloneOf})
 		if err != nil {
 			return err
 		}
 		for field, value := range jsontree.Map(narrower) {
 			policy = jsontree.With(policy, value, field)
 		}
-		theirs, err := e.inEffect(ctx, a.clientNamespace, b.Service, e.isImplicitRule)
-		if err != nil {
-			return err
-		}
-		if policy == nil || len(theirs) > 0 && !theirs.isWildcard() {
-			continue
-		}
-		own, err := e.implicitRule(ctx, a, b.Service)
-		if err != nil {
-			return err
-		}
-		if !e.hookedByAnother(own) {
-			own.body = jsontree.With(own.body, policy, "spec", "trafficPolicy")
-		}
-		e.touch(own, driver.Part{Backend: router.Backend{Service: b.Service}})
+		needs[i].settings.policy = jsontree.OrNil(policy)
+		needs[i].required = !sameValue(needs[i].settings.policy, users.policy())
 	}
-	return nil
+	return e.provide(ctx, b.Service, needs, func(r *rule, _ proxyGroup) error {
+		if e.isImplicitRule(r) {
+			e.touch(r, driver.Part{Backend: router.Backend{Service: b.Service}})
+		}
+		return nil
+	})
 }
 
 func (e *ruleEditor) supports() ([]driver.Support[kube.Tree], error) {
+	// A rule for everyone would hide others from some proxies, until the rules for just those exist.
+	isForAll := func(r *rule) bool { return e.isImplicitRule(r) && e.isPublic(r) }
+	e.touched = slices.Concat(slices.DeleteFunc(slices.Clone(e.touched), isForAll), slices.DeleteFunc(e.touched, func(r *rule) bool { return !isForAll(r) }))
 	supports := make([]driver.Support[kube.Tree], len(e.touched))
 	for i, r := range e.touched {
 		s := driver.Support[kube.Tree]{Ref: r.ref, Body: r.body, Generate: r.templated || e.isImplicitRule(r), Parts: e.parts[r]}

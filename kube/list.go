@@ -44,7 +44,7 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 	var partial error
 	if errors.Is(err, router.ErrForbidden) && a.namespace == "" && s.namespace != "" {
 		partial = &router.Error{Kind: router.ErrForbidden, Object: collection, Cause: driver.ErrPartialList, Message: fmt.Sprintf(
-			"Some %ss may have been missed, and what they route to removed. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
+			"%ss in other namespaces have not been checked. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
 			a.kind.Kind, a.kind.Resource, a.kind.Group)}
 		bodies, err = s.listWhereAllowed(ctx, cluster, a, selector)
 	}

@@ -37,15 +37,33 @@ func checkPort(ctx context.Context, view *View, namespace string, b router.Backe
 	return err
 }
 
+// onlyPort returns 0 unless a Service has just one port.
+func onlyPort(ctx context.Context, view *View, namespace, name string) (int32, error) {
+	ports, err := portsOf(ctx, view, namespace, name)
+	if len(ports) != 1 {
+		return 0, err
+	}
+	return int32(jsontree.Int(ports[0], "port")), nil
+}
+
 // derivePort chooses the port for a new target that is modelled on an existing one, its source. If
 // the target inherited a port number that its own Service lacks, it gets the port of the same name,
-// or the only port if neither Service has several.
+// or the only port if neither Service has several. A source that names no port means its Service's only
+// one. That is written out for a target that has several, where Istio would take the listener's.
 func derivePort(ctx context.Context, view *View, namespace string, source, target driver.Target) (int32, error) {
 	number := target.Backend.Port
-	if number == 0 || number != source.Backend.Port || target.Backend.Service == source.Backend.Service {
+	if number != source.Backend.Port || target.Backend.Service == source.Backend.Service {
 		return number, nil
 	}
 	targetPorts, err := portsOf(ctx, view, namespace, target.Backend.Service)
+	if number == 0 {
+		if len(targetPorts) < 2 {
+			return 0, nil // Either there is no choice, or the Service cannot be read, which readiness reports.
+		}
+		if number, err = onlyPort(ctx, view, namespace, source.Backend.Service); number == 0 {
+			return 0, err
+		}
+	}
 	if len(targetPorts) == 0 || indexOfPort(targetPorts, number) >= 0 {
 		return number, err
 	}

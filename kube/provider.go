@@ -25,6 +25,7 @@ type View = driver.View[Tree]
 type Provider struct {
 	// Config needs no Store, Kinds, Check, Resolve, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
+	// Its CheckAdditions is called once no policy with a targetRef has been found in the way.
 	Config driver.Config[Tree]
 	// RouteKinds hold routes, DestinationKinds are what Config.Destinations writes, and
 	// ReadKinds are only read. A View reaches these, and Services.
@@ -91,7 +92,13 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		c.Destinations = append(slices.Clip(c.Destinations), selectors{c.Namespace, c.Settings.Adopt})
 		c.MissingHint = "To have it created, set the backend's CloneOf and Revision."
 	}
-	validate, derive := c.Validate, c.Derive
+	validate, derive, checkAdditions, ignored := c.Validate, c.Derive, c.CheckAdditions, c.Settings.IgnorePolicies
+	c.CheckAdditions = func(ctx context.Context, view *View, additions driver.Additions[Tree]) error {
+		if err := s.checkPolicies(ctx, view, additions, ignored); err != nil || checkAdditions == nil {
+			return err
+		}
+		return checkAdditions(ctx, view, additions)
+	}
 	c.Validate = func(want router.Traffic) error {
 		if err := checkTraffic(want); err != nil || validate == nil {
 			return err

@@ -94,7 +94,29 @@ func (s *store) Admit(object *Object) error {
 	return nil
 }
 
+// Write takes a second request if it restores a field that an applier had.
 func (s *store) Write(ctx context.Context, before, after *Object) (*Object, error) {
+	if before == nil || after == nil {
+		return s.write(ctx, before, after, nil)
+	}
+	claimed := len(after.Marks.Claims) > 0
+	due := dueBack(after.Body, claimed)
+	if slices.ContainsFunc(due, func(field string) bool { return fieldDigest(before.Body, field) != fieldDigest(after.Body, field) }) {
+		restoring := *after
+		if !claimed {
+			restoring.Marks = before.Marks // so that the next call finishes, if this one is cut short
+		}
+		restored, err := s.write(ctx, before, &restoring, nil)
+		if err != nil {
+			return nil, err
+		}
+		before, after = restored, &Object{Ref: after.Ref, Marks: after.Marks, Body: restored.Body}
+	}
+	return s.write(ctx, before, after, due)
+}
+
+// write makes one request. handBack lists the fields to give back to their appliers.
+func (s *store) write(ctx context.Context, before, after *Object, handBack []string) (*Object, error) {
 	cluster, a := s.locate(cmp.Or(before, after).Ref)
 	if before != nil && cluster.versions.isOutdated(a, before.Version) {
 		return nil, &router.Error{Kind: router.ErrRetry, Object: before.Ref, Cause: driver.ErrConflict}
@@ -117,6 +139,13 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 		}
 		body = jsontree.With(after.Body, metadata, "metadata")
 		body["apiVersion"], body["kind"] = a.kind.GroupVersion().String(), a.kind.Kind // a list's items lack them
+		if before != nil && len(after.Marks.Claims) > 0 {
+			body = withTakenNoted(before.Body, body)
+		}
+		// A cache may have stripped the managers. The fields then wait for a write after a live read.
+		if entries := jsontree.List(cmp.Or(before, after).Body, "metadata", "managedFields"); len(handBack) > 0 && (len(entries) > 0 || len(after.Marks.Claims) == 0) {
+			body = withHandedBack(body, entries, handBack)
+		}
 	}
 	data, err := json.Marshal(body)
 	if err != nil {

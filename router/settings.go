@@ -34,6 +34,11 @@ type Settings struct {
 	// Ownership overrules the choice of strategy, within what is safe.
 	Ownership ownership.Policy
 
+	// IgnorePolicies lists the policies that a generated route or a clone may go without, each as
+	// "Kind/name". Any other that attaches to the original by name refuses the shift. With "*",
+	// no policy is looked for.
+	IgnorePolicies []string
+
 	// Observer is told of every Apply and Finalize.
 	Observer Observer
 }

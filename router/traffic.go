@@ -65,8 +65,8 @@ type Canary struct {
 	MatchPercent *float64 `json:"matchPercent,omitempty"`
 	// Mirror sends it copies of requests, whose responses are dropped.
 	Mirror *Mirror `json:"mirror,omitempty"`
-	// RequestHeaders and ResponseHeaders edit the traffic routed to it. Mirrored copies are
-	// not edited.
+	// RequestHeaders and ResponseHeaders edit the traffic routed to it. They do not apply to what
+	// is mirrored to it. On Envoy, a mirrored request has the edits of the backend that it was routed to.
 	RequestHeaders  HeaderEdits `json:"requestHeaders,omitzero"`
 	ResponseHeaders HeaderEdits `json:"responseHeaders,omitzero"`
 }

@@ -65,17 +65,26 @@ func cookieValuePattern(test router.StringMatch) (string, error) {
 	if err != nil {
 		return "", &router.Error{Kind: router.ErrInvalid, Cause: err}
 	}
-	if !confine(tree, true, true) {
+	if !confine(tree, ';', true, true) {
 		return "", &router.Error{Kind: router.ErrUnsupported,
 			Message: fmt.Sprintf("the cookie regex %q has a semicolon, or an anchor that is not at its edge", test.Regex)}
 	}
 	return "(?:" + tree.String() + ")", nil
 }
 
-// confine rewrites a pattern, in place, so that it cannot run on into the next cookie, and reports
+// WithinPath returns a pattern that matches what one for a whole path does, and never runs on into the query.
+func WithinPath(pattern string) (_ string, ok bool) {
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil || !confine(tree, '?', true, true) {
+		return "", false
+	}
+	return "(?:" + tree.String() + ")", true
+}
+
+// confine rewrites a pattern, in place, so that it cannot run on past a separator, and reports
 // whether it could. first and last say whether it is at an edge of the whole pattern, where an
 // anchor can be dropped.
-func confine(tree *syntax.Regexp, first, last bool) bool {
+func confine(tree *syntax.Regexp, separator rune, first, last bool) bool {
 	switch tree.Op {
 	case syntax.OpBeginText, syntax.OpBeginLine:
 		*tree = syntax.Regexp{Op: syntax.OpEmptyMatch}
@@ -84,29 +93,29 @@ func confine(tree *syntax.Regexp, first, last bool) bool {
 		*tree = syntax.Regexp{Op: syntax.OpEmptyMatch}
 		return last
 	case syntax.OpLiteral:
-		return !slices.Contains(tree.Rune, ';')
+		return !slices.Contains(tree.Rune, separator)
 	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		tree.Op, tree.Rune = syntax.OpCharClass, withoutSemicolon([]rune{0, unicode.MaxRune})
+		tree.Op, tree.Rune = syntax.OpCharClass, without(separator, []rune{0, unicode.MaxRune})
 	case syntax.OpCharClass:
-		tree.Rune = withoutSemicolon(tree.Rune)
+		tree.Rune = without(separator, tree.Rune)
 	case syntax.OpStar, syntax.OpPlus, syntax.OpRepeat:
 		first, last = false, false
 	}
 	for i, sub := range tree.Sub {
 		inRow := tree.Op == syntax.OpConcat
-		if !confine(sub, first && (!inRow || i == 0), last && (!inRow || i == len(tree.Sub)-1)) {
+		if !confine(sub, separator, first && (!inRow || i == 0), last && (!inRow || i == len(tree.Sub)-1)) {
 			return false
 		}
 	}
 	return true
 }
 
-func withoutSemicolon(ranges []rune) (out []rune) {
+func without(separator rune, ranges []rune) (out []rune) {
 	for bounds := range slices.Chunk(ranges, 2) {
-		if low, high := bounds[0], min(bounds[1], ';'-1); low <= high {
+		if low, high := bounds[0], min(bounds[1], separator-1); low <= high {
 			out = append(out, low, high)
 		}
-		if low, high := max(bounds[0], ';'+1), bounds[1]; low <= high {
+		if low, high := max(bounds[0], separator+1), bounds[1]; low <= high {
 			out = append(out, low, high)
 		}
 	}

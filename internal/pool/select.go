@@ -162,6 +162,10 @@ func checkCount(ref diff.Ref, routes []Route, selected int, wanted Wanted) error
 			}
 		}
 	}
+	if slices.ContainsFunc(routes, func(route Route) bool { return len(route.Targets) == 0 }) {
+		return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], and if it delegates, name the delegate in its place",
+			wanted.Backends[0].Service, wanted.Namespace, strings.Join(services, ", "))
+	}
 	return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], which Settings.Aliases can count as stable",
 		wanted.Backends[0].Service, wanted.Namespace, strings.Join(services, ", "))
 }

@@ -9,7 +9,7 @@ type Request struct {
 	// and deletecollection are logged too.
 	Verb string
 	// Kind is the kind asked for, or the resource in the URL if no such kind is
-	// known. Discovery is a get of the kind APIResourceList.
+	// known. Discovery is a get of the kind APIGroupList or APIResourceList.
 	Kind string
 	// Namespace is empty for a cluster-wide or cluster-scoped request.
 	Namespace string

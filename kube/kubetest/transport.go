@@ -101,6 +101,9 @@ func parseCall(req *http.Request) (*call, error) {
 func (c *call) parsePath(path string) {
 	parts := strings.Split(strings.Trim(path, "/"), "/")
 	switch {
+	case len(parts) == 1 && parts[0] == "apis":
+		c.Kind, c.Name = groupListKind, parts[0]
+		return
 	case len(parts) >= 2 && parts[0] == "api":
 		c.version, parts = schema.GroupVersion{Version: parts[1]}, parts[2:]
 	case len(parts) >= 3 && parts[0] == "apis":

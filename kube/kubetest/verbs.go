@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,9 @@ func (s *Server) serve(c *call) (reply any, err error) {
 }
 
 func (s *Server) dispatch(c *call) (any, error) {
+	if c.Kind == groupListKind && c.Verb == "get" {
+		return s.discoverGroups(), nil
+	}
 	if c.resource == "" && c.Verb == "get" {
 		return s.discover(c)
 	}
@@ -47,6 +51,26 @@ func (s *Server) dispatch(c *call) (any, error) {
 		return s.serveDelete(c)
 	}
 	return nil, apierrors.NewMethodNotSupported(c.kind.groupResource(), c.Verb)
+}
+
+const groupListKind = "APIGroupList"
+
+func (s *Server) discoverGroups() metav1.APIGroupList {
+	list := metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: groupListKind}}
+	for _, k := range s.kinds {
+		if k.Group == "" || s.tables[k] == nil {
+			continue
+		}
+		version := metav1.GroupVersionForDiscovery{GroupVersion: k.GroupVersion().String(), Version: k.Version}
+		at := slices.IndexFunc(list.Groups, func(group metav1.APIGroup) bool { return group.Name == k.Group })
+		if at < 0 {
+			at, list.Groups = len(list.Groups), append(list.Groups, metav1.APIGroup{Name: k.Group, PreferredVersion: version})
+		}
+		if group := &list.Groups[at]; !slices.Contains(group.Versions, version) {
+			group.Versions = append(group.Versions, version)
+		}
+	}
+	return list
 }
 
 func (s *Server) discover(c *call) (any, error) {

@@ -48,10 +48,20 @@ type desired[B any] struct {
 	fromTemplate bool
 }
 
-// build returns the destinations and the route objects as they should be now, and the waits for
-// the backends that lose their traffic. It reads only through the provider's use of the View.
-func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (objects []desired[B], waits []wait.Wait, _ error) {
-	objects = make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
+// built is the destinations and the route objects as they should be now.
+type built[B any] struct {
+	objects []desired[B]
+	// waits are for the backends that lose their traffic.
+	waits []wait.Wait
+	// copied are the routes that are to get a new copy, now or after a wait.
+	copied []CopiedRoute[B]
+}
+
+// build reads only through the provider's use of the View.
+func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (built[B], error) {
+	var waits []wait.Wait
+	var copied []CopiedRoute[B]
+	objects := make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
 	for _, needed := range decided.destinations.needed {
 		objects = append(objects, buildDestination(snap, needed, slices.Contains(decided.revived, needed.support.Ref)))
 	}
@@ -62,8 +72,9 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		}
 		rendered, err := renderSafely(ctx, snap, o, decided.claims[i], decided.routings[i])
 		if err != nil {
-			return nil, nil, err
+			return built[B]{}, err
 		}
+		copied = append(copied, rendered.copied...)
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
 		if o.live == nil {
 			if settling := settlingWaits(decided.guard, rendered.used); len(settling) > 0 {
@@ -75,7 +86,7 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		objects, waits = append(objects, object), append(waits, drains...)
 	}
 	slices.SortStableFunc(objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
-	return objects, waits, nil
+	return built[B]{objects, waits, copied}, nil
 }
 
 // writeOrder ranks route objects. Those that exist and are configured go first, since a creation can be

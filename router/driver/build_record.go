@@ -48,7 +48,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
 	wasShortened := rewrite.Recorded.Asked == nil
-	object.onlyWeights = claimStands && !wasShortened && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
+	object.onlyWeights = claimStands && !wasShortened && !content.addsCopy && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
 	return object, waits
 }
 

@@ -22,6 +22,10 @@ type rendered[B any] struct {
 	used []pool.Target
 	// copies is a digest of the generated routes in body.
 	copies record.Digest
+	// copied are the routes that are to get a new copy. addsCopy is set if that is news, and not just
+	// a wait that goes on.
+	copied   []CopiedRoute[B]
+	addsCopy bool
 }
 
 // renderSafely renders what is safe now. What was asked for is rendered too, even while it has to
@@ -41,7 +45,11 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[
 			return rendered[B]{}, err
 		}
 	}
-	return render(ctx, snap, o, decision.Safe, dropIdle)
+	safe, err := render(ctx, snap, o, decision.Safe, dropIdle)
+	safe.copied = append(asked.copied, safe.copied...)
+	heldBackBefore := o.claims.Mine != nil && o.claims.Mine.InEffect != nil
+	safe.addsCopy = safe.addsCopy || asked.addsCopy && !heldBackBefore
+	return safe, err
 }
 
 // render turns a routing into edits, and has the dialect make them.
@@ -84,8 +92,28 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		return out, err
 	}
 	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body})
-	out.copies, out.used = pool.CopiesDigest(made), append(out.used, usedBy(copies, made)...)
+	madeNames := sortedNames(made)
+	for _, c := range copies {
+		// A dialect leaves out a copy whose conditions no request can meet.
+		if madeNames.has(c.Name) {
+			out.used = append(out.used, c.used...)
+		}
+	}
+	out.copies = pool.CopiesDigest(made)
+	out.copied = copiedRoutes(o, edits, madeNames)
+	out.addsCopy = len(out.copied) > 0
 	return out, err
+}
+
+// copiedRoutes returns the routes that get a copy which the live object lacks.
+func copiedRoutes[B any](o *routeObject[B], edits []Edit, made copyNames) (copied []CopiedRoute[B]) {
+	live := sortedNames(o.reading.Copies)
+	for _, edit := range edits {
+		if slices.ContainsFunc(edit.Copies, func(c Copy) bool { return made.has(c.Name) && !live.has(c.Name) }) {
+			copied = append(copied, CopiedRoute[B]{o.base, edit.Route, edit.Copies})
+		}
+	}
+	return copied
 }
 
 // anyRouteCarriesRequests reports whether any selected route carries requests rather than bytes.
@@ -102,18 +130,20 @@ func readCopies[B any](ctx context.Context, snap *snapshot[B], object *Object[B]
 	return slices.DeleteFunc(poolRoutes(routes), notOurs), err
 }
 
-// usedBy returns the targets of the planned copies that were made. A dialect leaves out one whose
-// conditions no request can meet.
-func usedBy(planned []plannedCopy, made []pool.Route) (used []pool.Target) {
-	names := make([]string, len(made))
-	for i, route := range made {
+// copyNames are the names of generated routes, sorted.
+type copyNames []string
+
+func sortedNames(copies []pool.Route) copyNames {
+	names := make(copyNames, len(copies))
+	for i, route := range copies {
 		names[i] = route.Name
 	}
 	slices.Sort(names)
-	for _, c := range planned {
-		if at, _ := slices.BinarySearch(names, c.Name); at < len(names) && strings.HasPrefix(names[at], c.Name) {
-			used = append(used, c.used...)
-		}
-	}
-	return used
+	return names
+}
+
+// has reports whether any name begins so. A dialect may add a suffix to a Copy's.
+func (names copyNames) has(prefix string) bool {
+	at, _ := slices.BinarySearch(names, prefix)
+	return at < len(names) && strings.HasPrefix(names[at], prefix)
 }

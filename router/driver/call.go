@@ -152,6 +152,9 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 	if !view.mode.full && !onlyWeights(next.batch) {
 		return nil, next, errNeedsFullRead
 	}
+	if err := checkAdditions(ctx, snap, next); err != nil {
+		return nil, next, err
+	}
 	if mayNeverSettle(next.all, c.changes) {
 		_, again, err := evaluateOnce()
 		if err = cmp.Or(err, checkRepeatable(next.all, again.all)); err != nil {

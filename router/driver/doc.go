@@ -33,7 +33,7 @@
 //     asked, so that it is refused now or never, and for what is safe now.
 //  7. Store.Admit for every object that differs from the live one.
 //  8. If none does: Config.InUse and Destinations.Remove, for what is no longer wanted.
-//  9. The gate: Dialect.Routes and Config.Resolve, on a View that shows each write as if it were
+//  9. Config.CheckAdditions, and then the gate: Dialect.Routes and Config.Resolve, on a View that shows each write as if it were
 //     made, and Config.Check for where the routes would then lead.
 //  10. Config.Lock, and then Store.Write for each object of the batch.
 //
@@ -57,8 +57,8 @@
 //     diff.ErrLiveMutated, and nothing more is written.
 //   - Give different results for the same arguments. That is router.ErrInvalid, after one write
 //     at most. (What the Store changes in what it is sent, such as a default, is left alone.)
-//   - Do I/O other than through the View, except in the Store, Config.Check, Config.Prove and
-//     Config.InUse. Plan would not see its own writes.
+//   - Do I/O other than through the View, except in the Store, Config.Check, Config.Prove,
+//     Config.InUse and Config.CheckAdditions. Plan would not see its own writes.
 //   - Round, skip or widen what it cannot express. Return router.ErrUnsupported instead.
 //
 // # Errors

@@ -47,6 +47,13 @@ type Config[B any] struct {
 	// gave it source's port unless the caller chose one. Destinations.Add has been asked for its
 	// backend. Derive is not called for a port that the caller chose, unless the target is a subset.
 	Derive func(ctx context.Context, view *View[B], in diff.Ref, source, target Target) (Target, error)
+	// CheckAdditions refuses copies and clones that would escape something which applies to their
+	// originals, such as a policy. It is called before the first write of a call that is to make
+	// them, now or after a wait, and never on the fast path. It may do I/O of its own.
+	CheckAdditions func(ctx context.Context, view *View[B], additions Additions[B]) error
+	// LimitsOf returns the further limits that a live route object reveals, as when its status names
+	// the proxy. Only Lacks, MaxWeight and FirstMatchWins are read. It does no I/O.
+	LimitsOf func(object *Object[B]) Limits
 	// Status returns a Result that is not Done while the data plane has not accepted a route
 	// object, and an error if it has refused it. Only Done, Reason and Message are read. Neither
 	// stops a write, but no destination is removed meanwhile, and the error is returned once

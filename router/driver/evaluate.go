@@ -22,6 +22,8 @@ type evaluation[B any] struct {
 	all []write[B]
 	// needed names the destinations that must exist.
 	needed []neededObject[B]
+	// copied are the routes that are to get a new copy.
+	copied []CopiedRoute[B]
 }
 
 // evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
@@ -35,16 +37,17 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	if err != nil {
 		return evaluation[B]{}, err
 	}
-	objects, drains, err := build(ctx, snap, decided)
+	built, err := build(ctx, snap, decided)
 	if err != nil {
 		return evaluation[B]{}, err
 	}
-	writes, err := compare(snap, objects)
+	writes, err := compare(snap, built.objects)
 	if err != nil {
 		return evaluation[B]{}, err
 	}
 	next := evaluation[B]{
-		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, drains...), rejected: decided.status.rejected, needed: decided.destinations.needed,
+		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, built.waits...), rejected: decided.status.rejected,
+		needed: decided.destinations.needed, copied: built.copied,
 	}
 	if snap.goal.wayOut != nil {
 		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)

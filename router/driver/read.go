@@ -85,6 +85,10 @@ func readWanted[B any](ctx context.Context, view *View[B], g goal, routeObjects 
 		if mine := view.claims(found.ref).Mine; mine != nil {
 			records = append(records, mine)
 		}
+		var err error
+		if wanted.Limits, err = withLimitsOf(view, g, found, wanted.Limits); err != nil {
+			return wanted, err
+		}
 	}
 	for _, b := range wanted.Backends {
 		_, known := wanted.Services[b.Service]
@@ -102,6 +106,26 @@ func readWanted[B any](ctx context.Context, view *View[B], g goal, routeObjects 
 		wanted.Services[b.Service] = pool.Selectors{Now: service.Selector, Users: service.UserSelector}
 	}
 	return wanted.WithRecords(records), nil
+}
+
+// withLimitsOf adds what a live object reveals of its proxy, and refuses a Traffic that the proxy cannot carry.
+func withLimitsOf[B any](view *View[B], g goal, found foundObject, limits pool.Limits) (pool.Limits, error) {
+	config, live := &view.engine.config, view.loaded(found.ref)
+	if config.LimitsOf == nil || live == nil {
+		return limits, nil
+	}
+	own := config.LimitsOf(live)
+	if own.MaxWeight > 0 && (limits.MaxWeight == 0 || own.MaxWeight < limits.MaxWeight) {
+		limits.MaxWeight = own.MaxWeight
+	}
+	limits.FirstMatchWins = limits.FirstMatchWins || own.FirstMatchWins
+	if own.Lacks == 0 || !found.shift || g.wayOut != nil {
+		return limits, nil
+	}
+	if missing := trafficFeatures(*g.traffic) & own.Lacks; missing != 0 {
+		return limits, &router.Error{Kind: router.ErrUnsupported, Object: found.ref, Message: fmt.Sprintf("the gateway that its status names does not support %s", missing)}
+	}
+	return limits, nil
 }
 
 // foundObject is a route object whose routes have not been read yet.

@@ -73,6 +73,14 @@ func (e *engine[B]) checkStep(canary int, field string, percent float64) error {
 	return nil
 }
 
+func trafficFeatures(want router.Traffic) router.Feature {
+	needed := backendFeatures(want.Stable) | neededIf(want.Sticky != nil, router.Stickiness)
+	for _, canary := range want.Canaries {
+		needed |= canaryFeatures(canary)
+	}
+	return needed
+}
+
 func backendFeatures(b router.Backend) router.Feature {
 	return neededIf(b.Pin || b.CloneOf != "", router.ServiceEditing)
 }

@@ -27,8 +27,12 @@ type View[B any] struct {
 	want            *router.Traffic
 	entries         map[diff.Ref]*viewEntry[B]
 	lists           map[Query][]diff.Ref
+	// forbidden has the lists that were refused, which are not asked for again.
+	forbidden map[Query]error
 
 	warnings []router.Warning
+	// checkedAdditions names what Config.CheckAdditions has let through.
+	checkedAdditions []string
 }
 
 // viewEntry is an object, or the knowledge that there is none.
@@ -157,10 +161,17 @@ func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
 	if refs, ok := v.lists[query]; ok {
 		return refs, nil
 	}
+	if err := v.forbidden[query]; err != nil {
+		return nil, err
+	}
 	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live)
 	if partial, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, ErrPartialList) {
 		v.Warn(router.Warning{Kind: router.WarningCannotRead, Message: partial.Message})
 	} else if err != nil {
+		if errors.Is(err, router.ErrForbidden) {
+			v.forbidden = maps.Collect(maps.All(v.forbidden))
+			v.forbidden[query] = err
+		}
 		return nil, err
 	}
 	refs := make([]diff.Ref, len(objects))

@@ -15,6 +15,11 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [create, update, delete]}
   # A clone is deleted only when no route of any kind leads to it.
   - {apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes, tcproutes, tlsroutes], verbs: [list]}
+  # Before a Service is cloned or a named route is copied, its policies are looked for. Add each kind
+  # of policy that your cluster has, or the result will carry a warning that names it.
+  - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
+  - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -132,15 +132,21 @@ func (s sidecar) destinations(route tree) []Destination {
 			slices.Reverse(levels) // Envoy applies a weighted cluster's edits first
 		}
 		for _, level := range levels {
-			d.editIstioHeaders(&d.RequestHeaders, level.at("headers", "request"))
-			d.editIstioHeaders(&d.ResponseHeaders, level.at("headers", "response"))
+			// With a lone destination the two are one level, whose removals come first.
+			d.editIstioHeaders(&d.RequestHeaders, level.at("headers", "request"), len(entries) > 1)
+			d.editIstioHeaders(&d.ResponseHeaders, level.at("headers", "response"), len(entries) > 1)
 		}
 		out = append(out, d)
 	}
 	return out
 }
 
-func (d *Destination) editIstioHeaders(headers *map[string]string, edits tree) {
+func (d *Destination) editIstioHeaders(headers *map[string]string, edits tree, removesEarlier bool) {
+	for _, name := range edits.strings("remove") {
+		if removesEarlier {
+			delete(*headers, strings.ToLower(name))
+		}
+	}
 	for name, value := range edits.stringMap("set") {
 		setHeader(headers, name, strings.ReplaceAll(value, "%%", "%"))
 	}

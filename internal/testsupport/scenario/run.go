@@ -30,8 +30,9 @@ func Run(t *testing.T, platform func() Platform) {
 		slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
+			istioPolicyScenarios(), proxyScenarios(),
 		),
-		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios()),
+		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios()),
 	} {
 		m := Meshes()[i]
 		t.Run(m.Name, func(t *testing.T) {

@@ -1,0 +1,185 @@
+package istio
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+)
+
+// A gateway merges the VirtualServices of a host, and moves their catch-all routes to the end. A copy of
+// a catch-all that has a condition is not moved, so it would take requests from the other VirtualServices.
+// This file finds the matches that it has to leave out.
+
+// claim is a match of another VirtualService's that wins requests over a catch-all of ours.
+type claim struct {
+	by    *kube.Object
+	match kube.Tree
+	// hosts are those that it shares with ours, and is nil if that is all of them.
+	hosts []string
+	// otherGateways are those of ours on which it does not apply.
+	otherGateways []any
+}
+
+// isCatchAll goes by what reaches Envoy, which the port, the source and the gateways of a match do not.
+func isCatchAll(match kube.Tree) bool {
+	uri := jsontree.Map(match, "uri")
+	anyPath := uri == nil || uri["prefix"] == "/" || uri["regex"] == ".*"
+	return anyPath && !slices.ContainsFunc(slices.Concat(stringFields()[1:], mapFields()), func(field string) bool { return len(jsontree.Map(match, field)) > 0 })
+}
+
+// gatewaysOf returns a VirtualService's gateways as "namespace/name", or "mesh".
+func gatewaysOf(object *kube.Object) (gateways []string) {
+	for _, item := range jsontree.List(object.Body, "spec", "gateways") {
+		gateway := strings.TrimPrefix(jsontree.String(item), "./")
+		if gateway != "mesh" && !strings.Contains(gateway, "/") {
+			gateway = object.Ref.Namespace + "/" + gateway
+		}
+		gateways = append(gateways, gateway)
+	}
+	return gateways
+}
+
+func (m *mesh) hostsOf(object *kube.Object) (hosts []string) {
+	for _, host := range jsontree.List(object.Body, "spec", "hosts") {
+		hosts = append(hosts, m.fullHost(m.service(jsontree.String(host), object.Ref.Namespace)))
+	}
+	return hosts
+}
+
+// mergeRank orders VirtualServices on a gateway: those kept to its namespace, those exported to it by
+// name, and then the public ones. It is -1 for one that the gateway cannot see.
+func mergeRank(object *kube.Object, gateway string) int {
+	namespace, _, _ := strings.Cut(gateway, "/")
+	exportTo, own := jsontree.List(object.Body, "spec", "exportTo"), object.Ref.Namespace == namespace
+	switch {
+	case !exports(exportTo, object.Ref.Namespace, namespace):
+		return -1
+	case len(exportTo) == 0 || slices.Contains(exportTo, "*"):
+		return 2
+	case own:
+		return 0
+	}
+	return 1
+}
+
+// claimsAgainst returns what other VirtualServices take from the catch-alls of one that has hosts.
+func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Object) (claims []claim, _ error) {
+	gateways, hosts := gatewaysOf(ours), m.hostsOf(ours)
+	if !slices.ContainsFunc(gateways, func(gateway string) bool { return gateway != "mesh" }) {
+		return nil, nil
+	}
+	all, err := view.List(ctx, kindVirtualService, "")
+	isOlder := true
+	for _, other := range all {
+		if other.Ref == ours.Ref {
+			isOlder = false
+			continue
+		}
+		theirHosts, theirGateways := m.hostsOf(other), gatewaysOf(other)
+		shared := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !slices.Contains(theirHosts, host) })
+		for _, gateway := range gateways {
+			theirRank, ourRank := mergeRank(other, gateway), mergeRank(ours, gateway)
+			if len(shared) == 0 || gateway == "mesh" || !slices.Contains(theirGateways, gateway) || min(theirRank, ourRank) < 0 {
+				continue
+			}
+			c := claim{by: other, hosts: shared}
+			if len(shared) == len(hosts) {
+				c.hosts = nil
+			}
+			for _, elsewhere := range gateways {
+				if elsewhere != gateway {
+					c.otherGateways = append(c.otherGateways, elsewhere)
+				}
+			}
+			// One that is ahead of ours is ahead of the copies too, but for its catch-all. One that is behind wins all but that.
+			isAhead := theirRank < ourRank || theirRank == ourRank && isOlder
+			for _, c.match = range effectiveMatches(other, all) {
+				if isCatchAll(c.match) == isAhead {
+					claims = append(claims, c)
+				}
+			}
+		}
+	}
+	return claims, err
+}
+
+// effectiveMatches returns the matches of the HTTP routes up to the first catch-all, with delegates merged in.
+func effectiveMatches(object *kube.Object, all []*kube.Object) (matches []kube.Tree) {
+	for _, route := range jsontree.List(object.Body, "spec", "http") {
+		if jsontree.Get(route, "delegate") == nil {
+			for _, match := range matchesOf(route) {
+				matches = append(matches, jsontree.Map(match))
+			}
+		} else if at := slices.IndexFunc(all, func(other *kube.Object) bool { return delegatesTo(object, route, other) }); at >= 0 {
+			for _, leaf := range jsontree.List(all[at].Body, "spec", "http") {
+				matches = append(matches, mergedMatches(route, leaf)...)
+			}
+		}
+	}
+	if at := slices.IndexFunc(matches, isCatchAll); at >= 0 {
+		return matches[:at+1]
+	}
+	return matches
+}
+
+// mergedMatches returns the matches of a delegate's route under its root's.
+func mergedMatches(root, leaf any) (matches []kube.Tree) {
+	unconditional := len(jsontree.List(root, "match")) == 0 || len(jsontree.List(leaf, "match")) == 0
+	for _, own := range matchesOf(leaf) {
+		for _, theirs := range matchesOf(root) {
+			if unconditional || !conflicts(jsontree.Map(theirs), jsontree.Map(own)) {
+				matches = append(matches, merged(jsontree.Map(theirs), jsontree.Map(own)))
+			}
+		}
+	}
+	return matches
+}
+
+// narrowAmongNeighbours returns the matches of a copy: its source's, narrowed, without what others have a claim to.
+func (m *mesh) narrowAmongNeighbours(ctx context.Context, at placement, source kube.Tree, when conditions) (narrowed []any, _ error) {
+	matches := jsontree.List(source, "match")
+	claims, err := m.claimsOn(ctx, at, source, when)
+	if err != nil || len(claims) == 0 {
+		narrowed, narrowErr := narrowUnder(at.roots, matches, when)
+		return narrowed, cmp.Or(err, narrowErr)
+	}
+	for _, match := range matchesOf(source) {
+		more, err := narrowUnder(at.roots, []any{match}, when)
+		if err == nil && isCatchAll(jsontree.Map(match)) {
+			more, err = withoutClaims(more, claims)
+		}
+		if err != nil {
+			return nil, err
+		}
+		narrowed = append(narrowed, more...)
+	}
+	return narrowed, nil
+}
+
+// claimsOn returns the claims against a route, which has none unless it is a catch-all that is to get a condition.
+func (m *mesh) claimsOn(ctx context.Context, at placement, source kube.Tree, when conditions) (claims []claim, _ error) {
+	if len(when) == 0 || !slices.ContainsFunc(matchesOf(source), func(match any) bool { return isCatchAll(jsontree.Map(match)) }) {
+		return nil, nil
+	}
+	if len(at.roots) == 0 {
+		return m.claimsAgainst(ctx, at.view, at.object)
+	}
+	for _, root := range at.roots {
+		if !slices.ContainsFunc(mergedMatches(root.route, source), isCatchAll) {
+			continue
+		}
+		more, err := m.claimsAgainst(ctx, at.view, root.object)
+		if err != nil {
+			return nil, err
+		}
+		if len(more) > 0 && (len(at.roots) > 1 || len(matchesOf(root.route)) > 1) {
+			return nil, unsupported("it is in a delegate with several roots, and under one a condition would take requests from %s", more[0].by.Ref)
+		}
+		claims = append(claims, more...)
+	}
+	return claims, nil
+}

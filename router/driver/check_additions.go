@@ -1,0 +1,58 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// Additions are the copies and the clones that a call is about to make.
+type Additions[B any] struct {
+	Routes []CopiedRoute[B]
+	// Clones are to be created, or given another revision.
+	Clones []router.Backend
+}
+
+// CopiedRoute is one of the user's routes that is to get a copy which it does not have.
+type CopiedRoute[B any] struct {
+	// Object is the live one, or what its template gives. Source is the route's place in it.
+	Object *Object[B]
+	Source Route
+	// Copies are all that it is to have.
+	Copies []Copy
+}
+
+// checkAdditions asks the provider about each addition once in a call.
+func checkAdditions[B any](ctx context.Context, snap *snapshot[B], next evaluation[B]) error {
+	view := snap.view
+	if snap.config.CheckAdditions == nil || !view.mode.full {
+		return nil
+	}
+	var additions Additions[B]
+	var names []string
+	for _, route := range next.copied {
+		name := route.Object.Ref.String()
+		for _, c := range route.Copies {
+			name += " " + c.Name
+		}
+		if !slices.Contains(view.checkedAdditions, name) {
+			additions.Routes, names = append(additions.Routes, route), append(names, name)
+		}
+	}
+	for _, needed := range next.needed {
+		for _, i := range needed.support.Changed {
+			if b := needed.support.Parts[i].Backend; b.CloneOf != "" && !slices.Contains(view.checkedAdditions, b.Service) {
+				additions.Clones, names = append(additions.Clones, b), append(names, b.Service)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	if err := snap.config.CheckAdditions(ctx, view, additions); err != nil {
+		return err
+	}
+	view.checkedAdditions = append(view.checkedAdditions, names...)
+	return nil
+}

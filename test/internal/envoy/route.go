@@ -1,0 +1,120 @@
+package envoy
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	tls "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
+)
+
+// Route says where a request goes. The route that Istio gives a Service by default counts as no match.
+func (c *Config) Route(host string, r meshsim.Request) meshsim.Outcome {
+	headers := map[string]string{":authority": host, ":path": r.Path, ":method": r.Method}
+	for name, value := range r.Headers {
+		headers[name] = value
+	}
+	for _, vhost := range c.routes.GetVirtualHosts() {
+		if !slices.Contains(vhost.GetDomains(), host) {
+			continue
+		}
+		for _, entry := range vhost.GetRoutes() {
+			if entry.GetName() != "default" && matches(entry.GetMatch(), headers) {
+				return c.follow(entry)
+			}
+		}
+	}
+	return meshsim.Outcome{}
+}
+
+func matches(m *route.RouteMatch, headers map[string]string) bool {
+	fold := func(text string) string { return text }
+	if m.GetCaseSensitive() != nil && !m.GetCaseSensitive().GetValue() {
+		fold = strings.ToLower
+	}
+	path := headers[":path"]
+	if !meets(fold(path), fold(m.GetPath()), fold(m.GetPrefix()), "") && !meets(path, "", "", m.GetSafeRegex().GetRegex()) {
+		return false
+	}
+	for _, test := range m.GetHeaders() {
+		value, present := headers[test.GetName()]
+		text := test.GetStringMatch()
+		met := test.GetPresentMatch() && present || meets(value, text.GetExact(), text.GetPrefix(), text.GetSafeRegex().GetRegex())
+		if judged := present || test.GetTreatMissingHeaderAsEmpty() || test.GetPresentMatch(); !judged || met == test.GetInvertMatch() {
+			return false
+		}
+	}
+	return true
+}
+
+// meets applies whichever test is not empty.
+func meets(value, exact, prefix, pattern string) bool {
+	return exact != "" && value == exact || prefix != "" && strings.HasPrefix(value, prefix) ||
+		pattern != "" && regexp.MustCompile("^(?:"+pattern+")$").MatchString(value)
+}
+
+// headerEdits is a route, or one of its weighted clusters.
+type headerEdits interface {
+	GetRequestHeadersToRemove() []string
+	GetRequestHeadersToAdd() []*core.HeaderValueOption
+	GetResponseHeadersToRemove() []string
+	GetResponseHeadersToAdd() []*core.HeaderValueOption
+}
+
+func (c *Config) follow(entry *route.Route) meshsim.Outcome {
+	out, action := meshsim.Outcome{Matched: true, Name: entry.GetName()}, entry.GetRoute()
+	if name := action.GetCluster(); name != "" {
+		out.Destinations = append(out.Destinations, c.destination(name, 100, entry))
+	}
+	var total float64
+	for _, weighted := range action.GetWeightedClusters().GetClusters() {
+		total += float64(weighted.GetWeight().GetValue())
+	}
+	for _, weighted := range action.GetWeightedClusters().GetClusters() {
+		out.Destinations = append(out.Destinations, c.destination(weighted.GetName(), 100*float64(weighted.GetWeight().GetValue())/total, weighted, entry))
+	}
+	for _, mirror := range action.GetRequestMirrorPolicies() {
+		fraction := mirror.GetRuntimeFraction().GetDefaultValue()
+		denominator := []float64{100, 10_000, 1_000_000}[fraction.GetDenominator()]
+		out.Mirrors = append(out.Mirrors, c.destination(mirror.GetCluster(), 100*float64(fraction.GetNumerator())/denominator))
+	}
+	return out
+}
+
+// destination reads a cluster's name, which is "outbound|port|subset|host". The levels edit headers in turn.
+func (c *Config) destination(name string, percent float64, levels ...headerEdits) meshsim.Destination {
+	parts := strings.Split(name, "|")
+	d := meshsim.Destination{
+		Subset: parts[2], Percent: percent, MissingSubset: c.clusters[name] == nil,
+		RequestHeaders: map[string]string{}, ResponseHeaders: map[string]string{},
+	}
+	d.Port, _ = strconv.Atoi(parts[1]) // Istio wrote it.
+	d.Service, _, _ = strings.Cut(parts[3], ".")
+	var socket tls.UpstreamTlsContext
+	if config := c.clusters[name].GetTransportSocket().GetTypedConfig(); config != nil && config.UnmarshalTo(&socket) == nil {
+		d.TrafficPolicy = map[string]any{"tls": map[string]any{"sni": socket.GetSni()}}
+	}
+	for _, level := range levels {
+		edit(d.RequestHeaders, level.GetRequestHeadersToRemove(), level.GetRequestHeadersToAdd())
+		edit(d.ResponseHeaders, level.GetResponseHeadersToRemove(), level.GetResponseHeadersToAdd())
+	}
+	return d
+}
+
+func edit(headers map[string]string, remove []string, add []*core.HeaderValueOption) {
+	for _, name := range remove {
+		delete(headers, name)
+	}
+	for _, option := range add {
+		name, value := option.GetHeader().GetKey(), strings.ReplaceAll(option.GetHeader().GetValue(), "%%", "%")
+		if earlier, present := headers[name]; present && option.GetAppendAction() == core.HeaderValueOption_APPEND_IF_EXISTS_OR_ADD {
+			value = earlier + "," + value
+		}
+		headers[name] = value
+	}
+}
