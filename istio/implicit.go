@@ -17,16 +17,28 @@ import (
 // only the closest rule, so ours carries the settings of the one that it hides. One public rule in the
 // Service's namespace serves most proxies. Those that had other settings get a rule of their own.
 
-// An implicit rule is named after its Service, with ruleSuffix and, if it has a workloadSelector, one more.
 const ruleSuffix = "-trafficshift"
+
+// implicitName begins the name of an implicit rule in a namespace. One with a workloadSelector has a further
+// suffix. Outside the Service's own namespace, Services of the same name must not get the same.
+func (m *mesh) implicitName(service, namespace string) string {
+	if namespace == m.Namespace {
+		return service + ruleSuffix
+	}
+	return service + "." + m.Namespace + ruleSuffix
+}
 
 // isImplicitRule reports whether a router created a rule without a template.
 func (b *ruleIndex) isImplicitRule(r *rule) bool {
 	if r.templated || !strings.Contains(r.ref.Name, ruleSuffix) {
 		return false
 	}
-	rest, named := strings.CutPrefix(r.ref.Name, b.service(r.host(), r.ref.Namespace)+ruleSuffix)
-	// Only an earlier release made rules that end in -exported.
+	service := b.service(r.host(), r.ref.Namespace)
+	rest, named := strings.CutPrefix(r.ref.Name, b.implicitName(service, r.ref.Namespace))
+	// An earlier release left the namespace out of every name, and made rules that end in -exported.
+	if !named {
+		rest, named = strings.CutPrefix(r.ref.Name, service+ruleSuffix)
+	}
 	return named && (slices.Contains([]string{"", "-exported", "-local"}, rest) || strings.HasPrefix(rest, "-for-")) && b.view.Created(r.ref)
 }
 
@@ -133,7 +145,7 @@ func (e *ruleEditor) ruleFor(ctx context.Context, service string, need, public g
 
 // implicitRule finds or makes our public rule for a Service, or the one for just a group.
 func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGroup, isPublic bool) (_ *rule, isNew bool, _ error) {
-	ref, spec, suffix := diff.Ref{Kind: kindDestinationRule, Namespace: g.clientNamespace, Name: service + ruleSuffix}, kube.Tree{}, ""
+	ref, spec, suffix := diff.Ref{Kind: kindDestinationRule, Namespace: g.clientNamespace}, kube.Tree{}, ""
 	selectsPods := func(r *rule) bool { return r.hasSelector() && e.specificity(r, service) > 0 }
 	switch {
 	case isPublic:
@@ -147,7 +159,7 @@ func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGr
 	default:
 		spec["exportTo"] = []any{"."}
 	}
-	ref.Name += suffix
+	ref.Name = e.implicitName(service, ref.Namespace) + suffix
 	rules, err := e.in(ctx, ref.Namespace)
 	if err != nil {
 		return nil, false, err

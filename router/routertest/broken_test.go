@@ -1,6 +1,7 @@
 package routertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,11 +28,13 @@ type broken struct {
 	// around wraps each Apply and Finalize.
 	around func(final bool, next func() (router.Result, error)) (router.Result, error)
 	noPlan bool
+	// refusesCopies is how it keeps a policy in force.
+	refusesCopies bool
 }
 
 func (b *broken) Apply(ctx context.Context, want router.Traffic, opts ...router.Option) (router.Result, error) {
 	want, _, err := diff.Build(want, func(copied *router.Traffic) error { b.rewrite(copied); return nil })
-	if err != nil {
+	if err = cmp.Or(err, b.refusal(want)); err != nil {
 		return router.Result{}, err
 	}
 	return b.around(false, func() (router.Result, error) { return b.Router.Apply(ctx, want, opts...) })
@@ -45,8 +48,23 @@ func (b *broken) Plan(ctx context.Context, want router.Traffic) (diff.Plan, erro
 	if b.noPlan {
 		return nil, nil
 	}
+	if err := b.refusal(want); err != nil {
+		return nil, err
+	}
 	return b.Router.Plan(ctx, want)
 }
+
+func (b *broken) refusal(want router.Traffic) error {
+	needsCopy := func(c router.Canary) bool {
+		return len(c.Match) > 0 || c.Mirror != nil || !c.RequestHeaders.IsZero() || want.Sticky != nil
+	}
+	if b.refusesCopies && slices.ContainsFunc(want.Canaries, needsCopy) {
+		return &router.Error{Kind: router.ErrUnsupported}
+	}
+	return nil
+}
+
+func ignoresPolicies(b *broken) { b.refusesCopies = false }
 
 func (b *broken) table() *object { return b.fake.objects[tableRef()] }
 
@@ -213,6 +231,7 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 		{"EveryStateServes/Rollout", "deletes while draining", deletesWhileDraining, "clone was removed 0s after"},
 		{"EveryStateServes/Subsets", "settles too briefly", func(b *broken) { b.config.Settings.Settle = 0 }, "got traffic 5s after it was made"},
 		{"EveryStateServes/Pin", "assumes readiness", assumesReady, "was aimed at v2, which has no pods"},
+		{"GuardsStay/Policy", "copies a route that has a policy", ignoresPolicies, "escapes the route's policy"},
 		{"TheWayOutIsOpen/Wait", "cannot see that stable is empty", assumesReady, `want "v2=100"`},
 		{"TheWayOutIsOpen/Clock", "waits for a time that is ahead", waitsForTheLatestTime, "an abort still waits"},
 		{"TheWayOutIsOpen/Error", "stops at the first error", stopsAtAnError, `want "v1=100"`},
@@ -274,9 +293,15 @@ func TestEachLackedFeatureMustBeRefused(t *testing.T) {
 func flawed(flaw func(*broken)) Harness {
 	return Harness{New: func(testing.TB) Mesh {
 		fake := NewFake()
-		mesh := meshOf(fake)
+		mesh, hasPolicy := meshOf(fake), false
+		mesh.AttachPolicy = func(string) error { hasPolicy = true; return nil }
+		mesh.Send = func(request Request) (Reply, error) {
+			reply := fake.Send(request)
+			reply.HasPolicy = hasPolicy && len(fake.objects[tableRef()].Body.Routes) == 1 // No copy has the policy.
+			return reply, nil
+		}
 		mesh.Router = func(config Config) (_ router.Router, err error) {
-			b := &broken{fake: fake, config: config, rewrite: func(*router.Traffic) {}}
+			b := &broken{fake: fake, config: config, rewrite: func(*router.Traffic) {}, refusesCopies: hasPolicy}
 			b.after(func(bool, *router.Result, *error) {})
 			flaw(b)
 			b.Router, err = fake.Router(b.config)

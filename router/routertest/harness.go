@@ -21,8 +21,8 @@ type Harness struct {
 	Generated string
 }
 
-// Mesh is a provider's objects, and the user and the proxies around them. Every field is
-// required. Run calls them on one goroutine, some from within Config.BeforeWrite.
+// Mesh is a provider's objects, and the user and the proxies around them. Every field but
+// AttachPolicy is required. Run calls them on one goroutine, some from within Config.BeforeWrite.
 //
 // A new Mesh has no routes. It has ready pods of three versions, labelled version=v1, version=v2
 // and version=v3; Services v1, v2 and v3, which select one version each; and Service web, which
@@ -40,6 +40,9 @@ type Mesh struct {
 	SetReady func(version string, ready bool) error
 	// EditRecords replaces every ownership.Mark's Record with what edit returns for it.
 	EditRecords func(edit func(record string) string) error
+	// AttachPolicy attaches something to one of the user's routes by that route's name, as with a login
+	// policy. It is nil for a provider that has no such thing. The name is used in no other Mesh.
+	AttachPolicy func(route string) error
 
 	// Send says where a proxy would send a request. It must share no code with the provider.
 	Send func(request Request) (Reply, error)
@@ -64,6 +67,7 @@ type Mesh struct {
 //	OthersWriteToo           no concurrent write is lost, and a route has one holder
 //	AMatchNarrows            a generated route takes no request that its source would not have had
 //	TextStaysText            no value is read as a regex, a variable or a pointer
+//	GuardsStay               a request that a policy applied to still has it, or the step is refused
 //	TheWayOutIsOpen          no wait, clock or error keeps an abort or a diversion from being made
 //
 // The routers get a Clock, so Run never sleeps.
@@ -105,6 +109,7 @@ func promises() []promise {
 		{"OthersWriteToo", []scenario{{"Conflict", losesNoWrite}, {"Owners", ownersShare}}},
 		{"AMatchNarrows", []scenario{{"Header", headerNarrows}, {"Path", pathNarrows}}},
 		{"TextStaysText", []scenario{{"Matches", matchesAreText}, {"Edits", editsAreText}}},
+		{"GuardsStay", []scenario{{"Policy", policyStays}}},
 		{"TheWayOutIsOpen", []scenario{{"Wait", noWaitHoldsTheWayOut}, {"Clock", noClockHoldsTheWayOut}, {"Error", noErrorHoldsTheWayOut}}},
 	}
 }

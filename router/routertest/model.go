@@ -49,6 +49,8 @@ type Reply struct {
 	Shares, Mirrors []Share
 	// Timeout is that of the route which takes them.
 	Timeout time.Duration
+	// HasPolicy is set if the policy of Mesh.AttachPolicy applies to them.
+	HasPolicy bool
 }
 
 // Share is the part of a Reply's requests that one destination gets.

@@ -12,7 +12,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	cp, err := testbed.Start(t.Context())
+	cp, err := testbed.Start(t.Context(), testbed.WithCRDs("../scenarios/testdata/loginpolicy.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,7 +22,7 @@ func TestConformance(t *testing.T) {
 		}
 	})
 	cluster := func() kubeharness.Cluster {
-		return kubeharness.Cluster{Config: cp.Config, SetPods: cp.SetPods, AwaitEndpoints: cp.AwaitEndpoints}
+		return kubeharness.Cluster{Config: cp.Config, SetPods: cp.SetPods, AwaitEndpoints: cp.AwaitEndpoints, Apply: cp.Apply}
 	}
 	for name, harness := range map[string]routertest.Harness{
 		"Istio": kubeharness.Istio(cluster),

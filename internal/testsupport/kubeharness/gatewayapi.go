@@ -17,7 +17,7 @@ import (
 func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routertest.Harness {
 	d := dialect{
 		kinds: gatewayapi.Kinds()[:1], spec: tree{"parentRefs": []any{tree{"name": "edge"}}, "hostnames": []any{"shop.example.com"}},
-		section: "rules", timeout: []string{"timeouts", "request"}, route: gatewayRule,
+		section: "rules", timeout: []string{"timeouts", "request"}, route: gatewayRule, policy: loginPolicy,
 		send: func(_ *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error) {
 			return meshsim.Gateway(object, request), nil
 		},
@@ -33,6 +33,10 @@ func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routerte
 		Lacks: router.Subsets | router.SourceLabelMatch | router.PathRegex,
 	}
 }
+
+// loginPolicy stands for a vendor's. A real cluster needs its CRD.
+const loginPolicy = `{apiVersion: acme.io/v1, kind: LoginPolicy, metadata: {name: login, namespace: $NS},
+  spec: {targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: web, sectionName: $ROUTE}]}}`
 
 func gatewayRule(route routertest.Route) tree {
 	var targets []any

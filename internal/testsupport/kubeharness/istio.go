@@ -18,7 +18,7 @@ import (
 func Istio(cluster func() Cluster) routertest.Harness {
 	d := dialect{
 		kinds: istio.Kinds(), spec: tree{"hosts": []any{"shop.example.com"}}, section: "http", timeout: []string{"timeout"},
-		route: istioRoute, send: istioSend,
+		route: istioRoute, policy: envoyFilter, send: istioSend,
 		router: func(cluster *kube.Cluster, namespace string, c routertest.Config) (router.Router, error) {
 			return istio.New(cluster, istio.Config{
 				Owner: c.Owner, Namespace: namespace, Settings: c.Settings,
@@ -43,6 +43,9 @@ func istioRoute(route routertest.Route) tree {
 		"retries": tree{"attempts": int64(2), "perTryTimeout": "1500ms"},
 	}
 }
+
+const envoyFilter = `{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: login, namespace: $NS},
+  spec: {configPatches: [{applyTo: HTTP_ROUTE, match: {routeConfiguration: {vhost: {route: {name: $ROUTE}}}}, patch: {operation: MERGE}}]}}`
 
 // istioSend also fails on an object that istiod would not have let in.
 func istioSend(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error) {

@@ -46,6 +46,7 @@ func (m *mesh) reply(r routertest.Request) (reply routertest.Reply, _ error) {
 		return reply, err
 	}
 	reply.Shares, reply.Mirrors = shares(outcome.Destinations), shares(outcome.Mirrors)
+	reply.HasPolicy = m.guarded != "" && outcome.Name == m.guarded
 	if timeout := jsontree.String(outcome.Route, m.timeout...); timeout != "" {
 		reply.Timeout, err = time.ParseDuration(timeout)
 	}

@@ -31,6 +31,8 @@ type Cluster struct {
 	SetPods func(ctx context.Context, namespace, group string, labels map[string]string, n int) error
 	// AwaitEndpoints returns once the EndpointSlices of a namespace have caught up.
 	AwaitEndpoints func(ctx context.Context, namespace string) error
+	// Apply creates objects. On the in-memory server, that also installs their kinds.
+	Apply func(ctx context.Context, manifests string) error
 }
 
 // InMemory returns a Cluster over server.
@@ -41,6 +43,7 @@ func InMemory(server *kubetest.Server) Cluster {
 			return server.SetPods(namespace, group, labels, n)
 		},
 		AwaitEndpoints: func(context.Context, string) error { return nil },
+		Apply:          func(_ context.Context, manifests string) error { return server.Apply(manifests) },
 	}
 }
 
@@ -54,8 +57,10 @@ type dialect struct {
 	// timeout is the path of a route's timeout.
 	timeout []string
 	route   func(routertest.Route) tree
-	router  func(cluster *kube.Cluster, namespace string, config routertest.Config) (router.Router, error)
-	send    func(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error)
+	// policy is the manifest of an object that attaches to the route $ROUTE, in the namespace $NS.
+	policy string
+	router func(cluster *kube.Cluster, namespace string, config routertest.Config) (router.Router, error)
+	send   func(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error)
 }
 
 const routeObject = "web"
@@ -72,6 +77,8 @@ type mesh struct {
 	namespace string
 	// listed holds what was read since the last write. The suite looks far more often than anyone writes.
 	listed map[kube.Kind]*unstructured.UnstructuredList
+	// guarded is the name of the route that has a policy.
+	guarded string
 }
 
 func (d dialect) newMesh(t testing.TB, cluster Cluster) routertest.Mesh {
@@ -87,7 +94,7 @@ func (d dialect) newMesh(t testing.TB, cluster Cluster) routertest.Mesh {
 	}
 	return routertest.Mesh{
 		Router: m.newRouter, AddRoute: m.addRoute, SetTimeout: m.setTimeout, SetReady: m.setReady, EditRecords: m.editRecords,
-		Send: m.reply, Destinations: m.destinations, Objects: m.objects,
+		AttachPolicy: m.attachPolicy, Send: m.reply, Destinations: m.destinations, Objects: m.objects,
 	}
 }
 

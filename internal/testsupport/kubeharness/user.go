@@ -92,6 +92,11 @@ func (m *mesh) setTimeout(route string, timeout time.Duration) error {
 	return m.update(m.kinds[0], object)
 }
 
+func (m *mesh) attachPolicy(route string) error {
+	m.guarded = route
+	return m.cluster.Apply(m.ctx, strings.NewReplacer("$NS", m.namespace, "$ROUTE", route).Replace(m.policy))
+}
+
 func (m *mesh) editRecords(edit func(string) string) error {
 	return m.each(append([]kube.Kind{services()}, m.kinds...), func(kind kube.Kind, object *unstructured.Unstructured) error {
 		annotations := object.GetAnnotations()

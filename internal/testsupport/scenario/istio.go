@@ -122,9 +122,10 @@ func newSubsetsGetStablesPolicy(w *World) {
 }
 
 func aMeshWideRuleStillApplies(w *World) {
-	rule := dr(`host: "*.local", trafficPolicy: {tls: {mode: ISTIO_MUTUAL}, outlierDetection: {consecutive5xxErrors: 3}}`)
+	// A wider host would apply to the Services of the other scenarios too.
+	rule := dr(`host: "*.$NS.svc.cluster.local", trafficPolicy: {tls: {mode: ISTIO_MUTUAL}, outlierDetection: {consecutive5xxErrors: 3}}`)
 	w.Create(strings.Replace(rule, "$NS", "$NS-root", 1))
-	w.meshWide = []kube.Tree{parse(w, strings.Replace(rule, "$NS", "istio-system", 1))}
+	w.meshWide = []kube.Tree{parse(w, strings.NewReplacer("namespace: $NS", "namespace: istio-system", "$NS", w.Namespace).Replace(rule))}
 	before := plain(w, Meshes()[0], "shared")
 	policy := policies(w)[0]
 	w.Shift(w.Istio(), Subsets("v1", "v2", 10))

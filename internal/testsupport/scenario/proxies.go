@@ -15,7 +15,8 @@ import (
 
 func proxyScenarios() []func(*World) {
 	return []func(*World){
-		aRootNamespacesPrivateRuleGetsTheSubsets, aCopyTakesNothingFromANeighbour, aDelegateIsNarrowedAgainstItsRoot, aDelegateKeepsItsRootsMirror,
+		aRootNamespacesPrivateRuleGetsTheSubsets, namesakesShareAClientNamespace,
+		aCopyTakesNothingFromANeighbour, aDelegateIsNarrowedAgainstItsRoot, aDelegateKeepsItsRootsMirror,
 		aRootIsNotTakenForItsDelegate, stablesPortIsWrittenOut, aRoutesHeaderEditsDoNotUndoOurs, theUsersOwnEditsKeepTheirOrder,
 	}
 }
@@ -55,6 +56,29 @@ func aRootNamespacesPrivateRuleGetsTheSubsets(w *World) {
 		subsets := jsontree.List(there.Get("DestinationRule", "web"), "spec", "subsets")
 		w.Check(len(subsets) == 2, "the rule in %s has the subsets %v", there.Namespace, subsets)
 	}
+}
+
+func namesakesShareAClientNamespace(w *World) {
+	twin := NewWorld(w.T, w.Platform, w.Namespace+"-twin")
+	clients := &World{T: w.T, Platform: w.Platform, Namespace: w.Namespace + "-client", client: w.client}
+	for _, app := range []*World{w, twin} {
+		rule := dr("host: '*." + app.Namespace + ".svc.cluster.local', exportTo: [.], trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}")
+		clients.Create(strings.Replace(rule, "name: web", "name: "+app.Namespace, 1))
+		app.Create(virtualService("web", "hosts: [shop.example], http: [{route: [{destination: {host: shared.$NS.svc.cluster.local}}]}]"))
+	}
+	before := clients.Snapshot()
+	for _, app := range []*World{w, twin} {
+		app.Shift(app.Istio(), Subsets("v1", "v2", 10))
+		mesh := meshsim.Mesh{VirtualServices: app.List("VirtualService"), DestinationRules: append(app.List("DestinationRule"), clients.List("DestinationRule")...)}
+		outcome := mesh.Route(meshsim.Proxy{Namespace: clients.Namespace, Gateway: "mesh"}, "shop.example", Get("/"))
+		w.Check(len(outcome.Destinations) == 2, "clients of %s get %+v", app.Namespace, outcome)
+		for _, d := range outcome.Destinations {
+			w.Check(!d.MissingSubset && d.TrafficPolicy["tls"] != nil, "clients of %s get %+v", app.Namespace, d)
+		}
+	}
+	w.Finalize(w.Istio())
+	twin.Finalize(twin.Istio())
+	w.Check(clients.Snapshot() == before, "got\n%s", clients.Snapshot())
 }
 
 func aCopyTakesNothingFromANeighbour(w *World) {

@@ -68,7 +68,7 @@ func finalizeWaitsForADeletedSubset(w *World) {
 }
 
 func gatewaysSeeOurSubsets(w *World) {
-	for _, host := range []string{"shared", "'*.local'"} {
+	for _, host := range []string{"shared", "'*.$NS.svc.cluster.local'"} {
 		w.Create(dr("host: "+host+", exportTo: [.]") + vs("gateways: [$NS-ingress/public], http: [{route: [{destination: {host: shared.$NS.svc.cluster.local}}]}]"))
 		before := w.Snapshot()
 		w.Shift(w.Istio(), Subsets("v1", "v2", 10))

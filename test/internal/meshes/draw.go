@@ -25,7 +25,8 @@ const Gateways = `
 {apiVersion: networking.istio.io/v1, kind: Gateway, metadata: {name: gw, namespace: edge},
   spec: {selector: {gateway: edge}, servers: [{port: {number: 8081, name: http, protocol: HTTP}, hosts: ["*"]}]}}`
 
-// Mesh is one application. Its names begin with its ID, which is also its namespace.
+// Mesh is one application. Its ID is its namespace, and begins the names of its Istio objects. The
+// Services of all meshes have the same names, so that generated objects would collide if they could.
 type Mesh struct {
 	ID string
 	// Manifests creates its objects, oldest first.
@@ -42,12 +43,15 @@ func (m *Mesh) pick(options ...string) string { return options[m.random.IntN(len
 
 func (m *Mesh) chance(oneIn int) bool { return m.random.IntN(oneIn) == 0 }
 
-func (m *Mesh) host(service string) string { return m.ID + service + "." + m.ID + ".svc.cluster.local" }
+func (m *Mesh) host(service string) string { return service + "." + m.ID + ".svc.cluster.local" }
 
 // add must be called in the order of the names, which decides between objects of the same second.
 func (m *Mesh) add(kind, namespace, name, spec string) {
-	version := map[bool]string{true: "v1", false: "networking.istio.io/v1"}[kind == "Service"]
-	m.Manifests += fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s%s, namespace: %s}, spec: {%s}}\n", version, kind, m.ID, name, namespace, spec)
+	version := "v1"
+	if kind != "Service" {
+		version, name = "networking.istio.io/v1", m.ID+name
+	}
+	m.Manifests += fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s, namespace: %s}, spec: {%s}}\n", version, kind, name, namespace, spec)
 }
 
 // Shifted is the name of the VirtualService that leads to stable.
@@ -124,7 +128,7 @@ func (m *Mesh) drawNeighbour(name string) {
 }
 
 func (m *Mesh) drawTraffic() {
-	web, version := m.ID+"web", func(v string) map[string]string { return map[string]string{"version": v} }
+	web, version := "web", func(v string) map[string]string { return map[string]string{"version": v} }
 	m.Want.Stable = router.Backend{Service: web, Revision: version("v1")}
 	canary := router.Canary{Service: web, Revision: version("v2"), Percent: float64(10 * m.random.IntN(4))}
 	switch m.pick("subsets", "subsets", "clone", "hosts") {
