@@ -13,8 +13,11 @@ import (
 
 // The namespaces that all meshes share, and the ports that proxies listen on.
 const (
-	Root, Client, Edge       = "istio-system", "client", "edge"
-	SidecarPort, GatewayPort = 80, 8081
+	Root        = "istio-system"
+	Client      = "client"
+	Edge        = "edge"
+	SidecarPort = 80
+	GatewayPort = 8081
 )
 
 // Gateways is the manifest of the two gateways that all meshes share.
