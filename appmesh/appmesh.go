@@ -3,6 +3,7 @@ package appmesh
 import (
 	"context"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/delta"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -76,6 +77,8 @@ func engineConfig(client Client, config Config) driver.Config[body] {
 		},
 		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},
 		Validate: checkTraffic, Template: p.template, InUse: p.inUse, Check: p.checkNode,
+		Freshness: driver.AlwaysLive, RefusesInUse: []string{kindNode},
+		Origin:      func(stable router.Backend) diff.Ref { return p.store.ref(kindNode, stable.Service) },
 		MissingHint: "Create the virtual node, or list it in Config.VirtualNodes.",
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"unicode"
@@ -17,6 +17,8 @@ const (
 	maxMatches  = 32 // in one list
 	maxEntries  = 16 // in one map of conditions, labels or header edits
 	maxText     = 1024
+	// maxPatternText bounds the time that parsing takes. No record has room for more.
+	maxPatternText = 256 << 10
 )
 
 // Validate checks what holds on every provider. Router.Validate calls it, and then checks
@@ -24,6 +26,9 @@ const (
 func (t Traffic) Validate() error {
 	if len(t.Canaries) > maxCanaries {
 		return tooMany(len(t.Canaries), maxCanaries).under("Canaries")
+	}
+	if size := t.patternText(); size > maxPatternText {
+		return &Error{Kind: ErrUnsupported, Field: "Canaries", Message: fmt.Sprintf("their regexes take %d bytes to store, and the limit is %d", size, maxPatternText)}
 	}
 	if err := t.Stable.validate(); err != nil {
 		return err.under("Stable")
@@ -54,6 +59,32 @@ func (t Traffic) Validate() error {
 		return invalid("Sticky.MaxAgeSeconds", "it is negative")
 	}
 	return nil
+}
+
+// patternText returns the least that the Traffic's regexes take in JSON.
+func (t Traffic) patternText() (size int) {
+	add := func(test StringMatch) {
+		if test.Regex != "" {
+			size += len(test.Regex) + len(`"":{"regex":""}`)
+		}
+	}
+	for _, c := range t.Canaries {
+		lists := [2][]Match{c.Match}
+		if c.Mirror != nil {
+			lists[1] = c.Mirror.Match
+		}
+		for _, m := range slices.Concat(lists[:]...) {
+			if m.Path != nil {
+				add(*m.Path)
+			}
+			for _, tests := range [...]map[string]StringMatch{m.Headers, m.Cookies, m.Query} {
+				for _, test := range tests {
+					add(test)
+				}
+			}
+		}
+	}
+	return size
 }
 
 func (b Backend) validate() *Error {
@@ -168,7 +199,7 @@ func (s StringMatch) validate() *Error {
 	}
 	// Providers wrap it in a group, which an open \Q would swallow.
 	for _, pattern := range []string{s.Regex, "(?:" + s.Regex + ")"} {
-		if _, err := regexp.Compile(pattern); err != nil {
+		if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
 			return &Error{Kind: ErrInvalid, Field: "Regex", Cause: err}
 		}
 	}

@@ -53,6 +53,10 @@ type Record struct {
 	// object was generated and has been deleted, the router has none, or it is about to route here again.
 	IdleSince int64 `json:"idle,omitempty"`
 
+	// InUse says that this destination is no longer wanted, and was kept because something else uses it.
+	// It only saves requests, so a release that drops it loses nothing.
+	InUse bool `json:"inUse,omitempty"`
+
 	// ServerChanges is a digest of what the server changes whenever we write the object, as a mutating
 	// webhook does. Those differences are not worth another write. A release that does not know the
 	// field drops it and loses nothing else, so it needs no new format.

@@ -33,6 +33,18 @@ func (g Guard) Destinations(targets []pool.Target) (indexes []int) {
 	return indexes
 }
 
+// ReliedOn returns the backends whose readiness decides a rewrite: those that it gives their first
+// traffic, and those with traffic that do not serve.
+func (g Guard) ReliedOn(rewrite Rewrite) (backends []router.Backend) {
+	for i, s := range g.States {
+		had := slices.Contains(rewrite.Before, i)
+		if had && !s.Serves() || !had && slices.Contains(rewrite.After, i) {
+			backends = append(backends, s.Backend)
+		}
+	}
+	return backends
+}
+
 // Stranded reports whether any of these destinations has emptied.
 func (g Guard) Stranded(destinations []int) bool {
 	return slices.ContainsFunc(destinations, func(i int) bool { return g.States[i].emptied() })

@@ -54,7 +54,7 @@ func (u Usage) Remove(ctx context.Context, lookups Lookups, claims record.Claims
 	if removal, waits := u.removeAmongPeers(ctx, lookups, part); removal != RemoveNow {
 		return removal, waits, nil
 	}
-	references, err := lookups.References(ctx)
+	references, err := lookups.References(ctx, part.Backend.Service)
 	if slices.ContainsFunc(references, func(r Reference) bool { return part.NamedBy(r.Target.Backend.Service, r.Target.Subset) }) {
 		return UsedByOtherRoute, nil, err
 	}

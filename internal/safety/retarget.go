@@ -25,6 +25,12 @@ func (u Usage) Retarget(ctx context.Context, lookups Lookups, part record.Part) 
 	}
 	index := slices.IndexFunc(u.Wanted.Backends, func(b router.Backend) bool { return b.Service == part.Backend.Service })
 	r.next = u.wantedProbe(index)
+	// A call that only goes on waiting for pods has no need to look at other people's routes again.
+	if !u.FullRead && part.IsPin() && u.ownSubsetLeftOut(r) == nil {
+		if blocked, err := r.waitForPods(ctx, part); blocked != nil {
+			return blocked, err
+		}
+	}
 	if u.Wanted.Limits.HasSubsets {
 		if blocked, err := u.subsetLeftOut(ctx, r); blocked != nil || err != nil {
 			return blocked, err
@@ -37,8 +43,8 @@ func (u Usage) Retarget(ctx context.Context, lookups Lookups, part record.Part) 
 	}
 	// The user's own Service may have clients that we know nothing of, so it waits for pods even if it has none.
 	if part.IsPin() {
-		if health, err := lookups.Health(ctx, r.next); err != nil || !Serves(health) {
-			return new(wait.Pods(part.Backend, health)), err
+		if blocked, err := r.waitForPods(ctx, part); blocked != nil {
+			return blocked, err
 		}
 	}
 	return u.emptiesARoute(ctx, r)
@@ -61,6 +67,14 @@ type retargeting struct {
 	// now stands for the pods that it selects, and next for those that it would.
 	now  router.Backend
 	next router.Probe
+}
+
+// waitForPods returns nil if the new selector has pods that serve.
+func (r retargeting) waitForPods(ctx context.Context, part record.Part) (*wait.Wait, error) {
+	if health, err := r.lookups.Health(ctx, r.next); err != nil || !Serves(health) {
+		return new(wait.Pods(part.Backend, health)), err
+	}
+	return nil, nil
 }
 
 // leavesOut reports whether no pod of a subset could have the new selector's labels.
@@ -98,7 +112,7 @@ func (u Usage) emptiesARoute(ctx context.Context, r retargeting) (*wait.Wait, er
 		}
 	}
 	if u.Wanted.Limits.HasSubsets {
-		references, err := r.lookups.References(ctx)
+		references, err := r.lookups.References(ctx, r.now.Service)
 		if err != nil {
 			return nil, err
 		}
@@ -163,7 +177,7 @@ func (u Usage) subsetLeftOut(ctx context.Context, r retargeting) (*wait.Wait, er
 	blocked := u.ownSubsetLeftOut(r)
 	var refusal error
 	if blocked == nil {
-		references, err := r.lookups.References(ctx)
+		references, err := r.lookups.References(ctx, r.now.Service)
 		if err != nil {
 			return nil, err
 		}

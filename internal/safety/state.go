@@ -19,8 +19,8 @@ import (
 type Lookups interface {
 	// Health says whether a backend can serve. It fills in the probe's Namespace.
 	Health(ctx context.Context, probe router.Probe) (router.Health, error)
-	// References lists where everyone's routes lead.
-	References(ctx context.Context) ([]Reference, error)
+	// References lists where anyone's routes lead to a Service.
+	References(ctx context.Context, service string) ([]Reference, error)
 	// Peers returns what the other members of a combination route to, if there are any.
 	Peers(ctx context.Context) ([]router.Observation, error)
 }

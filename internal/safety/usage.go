@@ -18,6 +18,8 @@ type Usage struct {
 	Unaccepted bool
 	Timer      wait.Timer
 	Force      bool
+	// FullRead is set in a call that has more to write than weights.
+	FullRead bool
 }
 
 // ObjectUsage is one object's part of a Usage.

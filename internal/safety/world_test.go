@@ -44,7 +44,9 @@ func (c cluster) Health(_ context.Context, probe router.Probe) (router.Health, e
 	return router.Ready, nil
 }
 
-func (c cluster) References(context.Context) ([]safety.Reference, error) { return c.references, nil }
+func (c cluster) References(context.Context, string) ([]safety.Reference, error) {
+	return c.references, nil
+}
 
 func (c cluster) Peers(context.Context) ([]router.Observation, error) { return c.peers, c.peersErr }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/router"
 )
 
 // phase orders writes, so that a destination exists before a route names it.
@@ -44,6 +45,8 @@ type desired[B any] struct {
 	drift string
 	// onlyWeights is set if at most the weights among backends that already have traffic change.
 	onlyWeights bool
+	// reliesOn lists the backends whose readiness makes the write safe, or calls for it.
+	reliesOn []router.Backend
 	// fromTemplate is set if the caller's template and hooks have had a say in body.
 	fromTemplate bool
 }
@@ -63,7 +66,7 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 	var copied []CopiedRoute[B]
 	objects := make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
 	for _, needed := range decided.destinations.needed {
-		objects = append(objects, buildDestination(snap, needed, slices.Contains(decided.revived, needed.support.Ref)))
+		objects = append(objects, buildDestination(snap, decided, needed))
 	}
 	var diverted []int
 	for i, o := range snap.routeObjects {
@@ -111,7 +114,7 @@ func settlingWaits(guard safety.Guard, targets []pool.Target) (waits []wait.Wait
 	return waits
 }
 
-func buildDestination[B any](snap *snapshot[B], needed neededObject[B], revived bool) desired[B] {
+func buildDestination[B any](snap *snapshot[B], decided decisions[B], needed neededObject[B]) desired[B] {
 	ref := needed.support.Ref
 	r := newRecord(snap, ref, needed.claim)
 	r.Parts = needed.parts
@@ -122,8 +125,16 @@ func buildDestination[B any](snap *snapshot[B], needed neededObject[B], revived 
 	if mine != nil && (hasUnwantedParts || len(snap.config.Objects) > 0) {
 		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
+	if origin := snap.config.Origin; origin != nil && snap.routesPending() && ref == origin(snap.goal.traffic.Stable) {
+		r.Related = relatedObjects(snap, decided, ref) // There is no route object to name them yet.
+	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}
-	if revived {
+	for _, i := range needed.support.Changed {
+		if part := recordPart(needed.support.Parts[i]); part.SetsSelector() && snap.view.loaded(ref) != nil {
+			object.reliesOn = append(object.reliesOn, part.Backend)
+		}
+	}
+	if slices.Contains(decided.revived, ref) {
 		object.trimmed = new(*r) // A write that is made anyway serves as the renewal.
 		object.trimmed.IdleSince = snap.timer.Start()
 	}

@@ -30,6 +30,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	if drift == "" && seemsReplaced(snap, o) {
 		object.drift = "its destinations bear our claim and it does not: it was replaced, or our first call was cut short"
 	}
+	object.reliesOn = decided.guard.ReliedOn(rewrite)
 	handedBack := !o.configured() && len(next.Routes) == 0 && len(waits) == 0 && !slices.Contains(decided.status.unaccepted, o.ref)
 	if handedBack {
 		object.reason = o.claims.Release(false).Reason

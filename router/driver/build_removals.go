@@ -109,7 +109,12 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	if err != nil || mustDrain || snap.timer.IsAhead(claims.Mine.IdleSince) {
 		return removal[B]{objects: []desired[B]{idleFromNow(snap, object)}, pending: true}, err
 	}
-	parts, err := sortParts(ctx, snap, decided, look, claims, unwanted)
+	var users safety.Lookups = look
+	storeChecks := storeChecksForUsers(snap, look, object)
+	if storeChecks {
+		users = unreferenced{look}
+	}
+	parts, err := sortParts(ctx, snap, decided, users, claims, unwanted)
 	if err != nil {
 		return removal[B]{}, err
 	}
@@ -120,17 +125,17 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	next := desired[B]{ref: object.Ref, body: object.Body}
 	switch {
 	case len(parts.kept) == 0 && !needed:
-		inUse, err := stillInUse(ctx, snap, object, parts.leftInUse)
+		inUse, err := stillInUse(ctx, snap, object, parts.leftInUse, storeChecks)
 		if err != nil {
 			return removal[B]{}, err
 		}
 		if inUse && snap.goal.mode == modeApply {
-			return result, nil // Keep our claim, so that a later Apply can delete it.
+			return keptInUse(snap, object, result), nil // Keep our claim, so that a later Apply can delete it.
 		}
 		decision := claims.Release(inUse)
 		next.delete, next.reason = decision.Delete, decision.Reason
 	case len(parts.kept) == len(claims.Mine.Parts):
-		return result, nil
+		return keptInUse(snap, object, result), nil
 	default:
 		next.record = new(*claims.Mine)
 		next.record.Parts = parts.kept
@@ -142,6 +147,29 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	}
 	result.objects = []desired[B]{next}
 	return result, nil
+}
+
+// storeChecksForUsers reports whether an object's deletion can simply be tried, since the Store would
+// refuse it if anything used the object.
+func storeChecksForUsers[B any](snap *snapshot[B], look *lookups[B], object *Object[B]) bool {
+	claims := snap.view.claims(object.Ref)
+	mayBeRefused := look.metConflict || claims.Mine.InUse
+	return slices.Contains(snap.config.RefusesInUse, object.Ref.Kind) && claims.Deletable() && !mayBeRefused && !snap.goal.dryRun
+}
+
+// unreferenced answers that no route leads anywhere.
+type unreferenced struct{ safety.Lookups }
+
+func (unreferenced) References(context.Context, string) ([]safety.Reference, error) { return nil, nil }
+
+// keptInUse records that others use an object, so that later calls do not try to delete it unasked.
+func keptInUse[B any](snap *snapshot[B], object *Object[B], result removal[B]) removal[B] {
+	if !result.pending && slices.Contains(snap.config.RefusesInUse, object.Ref.Kind) {
+		r := *snap.view.claims(object.Ref).Mine
+		r.InUse = true
+		result.objects = []desired[B]{{ref: object.Ref, body: object.Body, record: &r}}
+	}
+	return result
 }
 
 // routedElsewhereUntilNow reports whether a router without routes is about to delete a Service that
@@ -167,7 +195,7 @@ type sortedParts struct {
 	leftInUse bool
 }
 
-func sortParts[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], claims record.Claims, unwanted []record.Part) (sortedParts, error) {
+func sortParts[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look safety.Lookups, claims record.Claims, unwanted []record.Part) (sortedParts, error) {
 	parts := sortedParts{kept: slices.Clone(claims.Mine.Parts)}
 	for _, part := range unwanted {
 		removal, waits, err := decided.usage.Remove(ctx, look, claims, part)
@@ -193,8 +221,8 @@ func sortParts[B any](ctx context.Context, snap *snapshot[B], decided decisions[
 }
 
 // stillInUse asks the provider only about an object that would otherwise be deleted.
-func stillInUse[B any](ctx context.Context, snap *snapshot[B], object *Object[B], namedByRoute bool) (bool, error) {
-	if namedByRoute || snap.config.InUse == nil || !snap.view.claims(object.Ref).Deletable() {
+func stillInUse[B any](ctx context.Context, snap *snapshot[B], object *Object[B], namedByRoute, storeChecks bool) (bool, error) {
+	if namedByRoute || storeChecks || snap.config.InUse == nil || !snap.view.claims(object.Ref).Deletable() {
 		return namedByRoute, nil
 	}
 	return snap.config.InUse(ctx, snap.view, object)

@@ -70,7 +70,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 	var copies []plannedCopy
 	for i, route := range o.managed {
 		edited, err := editor.edit(route, routing.Routes[i], dropIdle)
-		if err != nil {
+		if err = cmp.Or(err, checkContext(ctx)); err != nil {
 			return out, err
 		}
 		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.publicCopies()})
@@ -89,6 +89,10 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		return cmp.Or(cmp.Compare(a.Route.Section, b.Route.Section), a.Route.Index-b.Route.Index)
 	})
 	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err != nil || len(copies) == 0 {
+		return out, err
+	}
+	// What cannot be stored is not worth reading back or comparing.
+	if err := snap.config.Store.Admit(&Object[B]{Ref: o.ref, Body: out.body}); err != nil && snap.goal.wayOut == nil {
 		return out, err
 	}
 	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body})

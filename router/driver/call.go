@@ -23,21 +23,6 @@ const (
 	maxEvaluations = 32
 )
 
-// errNeedsFullRead means that the fast path found work which must not rest on a cache, or which
-// needs a search for our other objects.
-var errNeedsFullRead = errors.New("a full read is needed")
-
-// readMode says how much a call reads. The zero value is the fast path: it trusts caches and follows
-// the records, which is enough for a no-op or a change of weights.
-type readMode struct {
-	// live bypasses caches.
-	live bool
-	// full also searches by label for all that is ours, and looks the owner up again.
-	full bool
-}
-
-func fullRead() readMode { return readMode{live: true, full: true} }
-
 // call is one Apply, Finalize or Plan. It evaluates, writes the batch that is due, and evaluates
 // again, until nothing more is due. The stages cannot reach it, so it is the only place that writes.
 type call[B any] struct {
@@ -83,17 +68,19 @@ func (c *call[B]) converge(ctx context.Context) (result router.Result, err error
 	return result, err
 }
 
-// attemptUntilFresh starts again, with more careful reads, whenever an attempt may have rested on stale ones.
+// attemptUntilFresh tries again, with more careful reads, whenever an attempt may have rested on too few or on stale ones.
 func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) {
 	var mode readMode
 	if c.goal.mode != modeApply || c.goal.dryRun {
-		mode = fullRead()
+		mode = c.engine.carefulRead()
 	}
+	view := newView(c.engine, c.goal.traffic, mode)
 	for {
-		result, err := c.attempt(ctx, newView(c.engine, c.goal.traffic, mode))
+		result, err := c.attempt(ctx, view)
+		next, mayHelp := c.engine.nextMode(view.mode, err)
 		switch {
 		case err == nil && c.wroteUnannounced && !c.searchedAgain:
-			c.searchedAgain, mode = true, fullRead()
+			c.searchedAgain, view = true, newView(c.engine, c.goal.traffic, c.engine.carefulRead())
 		case err == nil:
 			return result, nil
 		case errors.Is(err, ErrConflict):
@@ -101,19 +88,16 @@ func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) 
 			if c.conflicts >= maxConflicts {
 				return router.Result{}, &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("others got in first %d times", c.conflicts), Cause: err}
 			}
-			mode.live = true
-		case !mode.full && (errors.Is(err, errNeedsFullRead) || couldBeStale(err)):
-			mode = fullRead()
-		default:
+			next.live, c.lookups.metConflict = true, true
+			view = newView(c.engine, c.goal.traffic, next)
+		case !mayHelp:
 			return router.Result{}, err
+		case next.live == view.mode.live:
+			view.widen(next)
+		default:
+			view = newView(c.engine, c.goal.traffic, next)
 		}
 	}
-}
-
-// couldBeStale reports whether a refusal may be about an object that has since been mended.
-func couldBeStale(err error) bool {
-	return slices.ContainsFunc([]error{router.ErrNoRoute, router.ErrOwned, router.ErrRecord, router.ErrInvalid, router.ErrUnsupported},
-		func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // attempt goes as far as it can on one View.
@@ -134,8 +118,8 @@ func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, er
 
 // step evaluates once, and writes the batch that is due if the gate lets it through.
 func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapshot[B], next evaluation[B], err error) {
-	if err := ctx.Err(); err != nil {
-		return nil, next, &router.Error{Kind: router.ErrRetry, Cause: err}
+	if err := checkContext(ctx); err != nil {
+		return nil, next, err
 	}
 	timer := c.engine.timer(g, c.skipped)
 	evaluateOnce := func() (*snapshot[B], evaluation[B], error) {
@@ -151,6 +135,11 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 	}
 	if !view.mode.full && !onlyWeights(next.batch) {
 		return nil, next, errNeedsFullRead
+	}
+	for _, w := range next.batch {
+		if err := c.lookups.confirmHealth(ctx, w.reliesOn); err != nil {
+			return nil, next, err
+		}
 	}
 	if err := checkAdditions(ctx, snap, next); err != nil {
 		return nil, next, err
@@ -168,6 +157,13 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 		c.wroteUnannounced = true
 	}
 	return snap, next, c.write(ctx, view, next.batch)
+}
+
+func checkContext(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return &router.Error{Kind: router.ErrRetry, Cause: err}
+	}
+	return nil
 }
 
 // changedContent reports whether the call has written more than records.

@@ -109,12 +109,13 @@ func (r *resolver[B]) affectedBy(ctx context.Context, w write[B]) (refs []diff.R
 		refs = append(refs, o.ref)
 	}
 	// Other people's routes are known if the write has called for a look at them.
-	for _, reference := range r.look.references {
-		if r.isOurs(reference.Target.Backend.Service) {
-			refs = pool.AppendNew(refs, reference.Object)
+	for _, references := range r.look.references {
+		for _, reference := range references {
+			refs = append(refs, reference.Object)
 		}
 	}
-	return refs, nil
+	slices.SortFunc(refs, compareRefs)
+	return slices.Compact(refs), nil
 }
 
 // routes resolves the routes of objects, as the View shows them now.

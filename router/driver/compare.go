@@ -21,6 +21,7 @@ type write[B any] struct {
 	phase                     phase
 	drift                     string
 	onlyWeights, fromTemplate bool
+	reliesOn                  []router.Backend
 }
 
 // compare returns the writes that turn the live objects into the desired ones. Nothing else in the
@@ -32,7 +33,7 @@ func compare[B any](snap *snapshot[B], objects []desired[B]) (writes []write[B],
 			return nil, err
 		}
 		for i, w := range more {
-			w.phase, w.onlyWeights, w.fromTemplate = object.phase, object.onlyWeights, object.fromTemplate
+			w.phase, w.onlyWeights, w.fromTemplate, w.reliesOn = object.phase, object.onlyWeights, object.fromTemplate, object.reliesOn
 			if i == 0 {
 				w.drift = object.drift
 			}

@@ -93,7 +93,7 @@ func (o *routeObject[B]) toBeDeleted() bool { return !o.configured() && o.claims
 func usageOf[B any](snap *snapshot[B], status gatewayStatus) safety.Usage {
 	usage := safety.Usage{
 		Wanted: snap.backends.Wanted, Objects: make([]safety.ObjectUsage, len(snap.routeObjects)),
-		Unaccepted: len(status.unaccepted) > 0 && !snap.goal.force, Timer: snap.timer, Force: snap.goal.force,
+		Unaccepted: len(status.unaccepted) > 0 && !snap.goal.force, Timer: snap.timer, Force: snap.goal.force, FullRead: snap.view.mode.full,
 	}
 	for i, o := range snap.routeObjects {
 		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining(), Routes: o.managed}

@@ -106,6 +106,13 @@ func withLookups[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]
 		facts.Proof = mine.Proof
 		return facts, nil
 	}
+	// An object that is yet to be created takes a full read for that. While it waits, another's proof will do.
+	for _, d := range snap.destinations {
+		if other := snap.view.claims(d.Ref).Mine; !full && mine == nil && other != nil && other.Proof != "" {
+			facts.Proof = other.Proof
+			return facts, nil
+		}
+	}
 	facts.Proof, err = look.proof(ctx, request.ref.Kind)
 	return facts, err
 }
@@ -121,9 +128,14 @@ func outlived[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], r
 	if !snap.view.mode.full {
 		return false, nil
 	}
-	references, err := look.References(ctx)
-	return slices.ContainsFunc(references, func(r safety.Reference) bool {
-		inOurs := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == r.Object })
-		return !inOurs && slices.ContainsFunc(parts, func(part Part) bool { return recordPart(part).NamedBy(r.Target.Backend.Service, r.Target.Subset) })
-	}), err
+	for _, part := range parts {
+		references, err := look.References(ctx, part.Backend.Service)
+		if err != nil || slices.ContainsFunc(references, func(r safety.Reference) bool {
+			inOurs := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == r.Object })
+			return !inOurs && recordPart(part).NamedBy(r.Target.Backend.Service, r.Target.Subset)
+		}) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }

@@ -78,9 +78,41 @@ type Config[B any] struct {
 	// Lock keeps the other routers of this process from writing the objects, which are sorted. The
 	// engine calls unlock when the call ends, and before it calls Lock for a longer list.
 	Lock func(ctx context.Context, refs []diff.Ref) (unlock func(), err error)
+	// Freshness says how far the Store's reads can be trusted when live is not set.
+	Freshness Freshness
+	// Scan reads all objects of a kind for View.Find, where that can be done at less cost than by Store.List.
+	// If complete is set, the result must not lack an object that Store.List would find with live set,
+	// unless it was written after this process's last write of the kind. It may return ErrPartialList.
+	Scan func(ctx context.Context, kind string, complete bool) (Listing[B], error)
+	// MayLeadTo spares Dialect.Routes the objects of strangers. It may be false only of a route
+	// object that has no target and no mirror whose Backend has this Service.
+	MayLeadTo func(body B, service string) bool
+	// Origin is for a Store that cannot list by label without reading everything. It names the
+	// destination of a stable backend, which exists before any route to it does. The engine then makes no
+	// search while that object is absent, or says that the routes have yet to be generated.
+	Origin func(stable router.Backend) diff.Ref
+	// RefusesInUse lists the kinds of which the Store will not delete an object that anything uses, and
+	// returns ErrConflict instead. The engine then looks for users only after such a refusal.
+	RefusesInUse []string
 	// Forget is called once Finalize is Done, so that the Store can drop what it remembers.
 	Forget func()
 }
+
+// Freshness says what the engine has to read again before it does more than change weights.
+type Freshness int
+
+const (
+	// MayBeStale has everything read again, with live set.
+	MayBeStale Freshness = iota
+	// NoticesLag is for a cache that is bypassed while it lacks one of our own writes. Only the readiness
+	// of a backend that gains its first traffic, or that seems to have emptied, is read again.
+	NoticesLag
+	// AlwaysLive is for a Store without a cache. Nothing is read again.
+	AlwaysLive
+)
+
+// Listing is the objects of one kind. It returns those for whose content keep is true, oldest first.
+type Listing[B any] func(keep func(body B) bool) []*Object[B]
 
 // Service is what Config.Resolve says of a Service.
 type Service struct {

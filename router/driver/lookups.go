@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -25,8 +27,12 @@ type lookups[B any] struct {
 	// tolerant takes a canary whose readiness cannot be read for one that may keep what it has.
 	tolerant bool
 
-	health     []knownHealth
-	references []safety.Reference
+	// metConflict is set once a write has been refused as a conflict.
+	metConflict bool
+
+	health []knownHealth
+	// references is keyed by Service.
+	references map[string][]safety.Reference
 	proofs     map[string]ownership.Proof
 	peers      *[]router.Observation
 }
@@ -35,9 +41,15 @@ type knownHealth struct {
 	backend router.Backend
 	port    int32
 	health  router.Health
+	// confirmed is set once the answer has been read live.
+	confirmed bool
 }
 
-func (l *lookups[B]) readThrough(view *View[B]) { l.view, l.health, l.references = view, nil, nil }
+func (l *lookups[B]) readThrough(view *View[B]) {
+	if l.references = nil; view != l.view {
+		l.view, l.health = view, nil
+	}
+}
 
 func (l *lookups[B]) forgetHealth() { l.health = nil }
 
@@ -63,10 +75,33 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 	}
 	switch health {
 	case router.Ready, router.Limited, router.Empty, router.Missing, router.Unknown:
-		l.health = append(l.health, knownHealth{backend, probe.Port, health})
+		l.health = append(l.health, knownHealth{backend: backend, port: probe.Port, health: health})
 		return health, nil
 	}
 	return "", &router.Error{Kind: router.ErrInvalid, Field: "Settings.Readiness", Message: fmt.Sprintf("%q is not a Health", health)}
+}
+
+// confirmHealth reads live what a cache has said of some backends. If that differs, the error is errStaleCache.
+func (l *lookups[B]) confirmHealth(ctx context.Context, backends []router.Backend) error {
+	cameFromCache := l.config.Freshness == NoticesLag && !l.view.mode.live && l.config.Check != nil && l.config.Settings.Readiness == nil
+	if !cameFromCache || l.goal.force {
+		return nil
+	}
+	for _, b := range backends {
+		at := slices.IndexFunc(l.health, func(known knownHealth) bool {
+			return known.backend.Service == b.Service && maps.Equal(known.backend.Revision, b.Revision)
+		})
+		if at < 0 || l.health[at].confirmed {
+			continue
+		}
+		known := &l.health[at]
+		// A failure is met again, and reported, by the live read that follows.
+		health, err := l.config.Check(ctx, router.Probe{Namespace: l.config.Namespace, Backend: known.backend, Port: known.port}, true)
+		if known.confirmed = err == nil && health == known.health; !known.confirmed {
+			return errStaleCache
+		}
+	}
+	return nil
 }
 
 func (l *lookups[B]) isStable(backend router.Backend) bool {
@@ -102,11 +137,19 @@ func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Heal
 	return router.Unknown, nil
 }
 
-func (l *lookups[B]) References(ctx context.Context) (_ []safety.Reference, err error) {
-	if l.references == nil {
-		l.references, err = l.view.references(ctx)
+func (l *lookups[B]) References(ctx context.Context, service string) ([]safety.Reference, error) {
+	if known, ok := l.references[service]; ok {
+		return known, nil
 	}
-	return l.references, err
+	found, err := l.view.references(ctx, service)
+	if err != nil {
+		return nil, err
+	}
+	if l.references == nil {
+		l.references = map[string][]safety.Reference{}
+	}
+	l.references[service] = found
+	return found, nil
 }
 
 func (l *lookups[B]) Peers(ctx context.Context) ([]router.Observation, error) {

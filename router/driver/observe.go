@@ -37,6 +37,7 @@ func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
 }
 
 // observedRefs reads the configured objects, and the route objects that their records name.
+// Beside an error, it returns those that it knew of by then.
 func observedRefs[B any](ctx context.Context, view *View[B]) ([]diff.Ref, error) {
 	refs, err := startingRefs(ctx, view)
 	if err != nil {
@@ -45,7 +46,7 @@ func observedRefs[B any](ctx context.Context, view *View[B]) ([]diff.Ref, error)
 	for i := 0; i < len(refs); i++ { // refs grows as records name more
 		_, claims, err := getClaimed(ctx, view, goal{mode: modeApply}, refs[i])
 		if err != nil {
-			return nil, err
+			return refs, err
 		}
 		if mine := claims.Original(); mine != nil {
 			for _, related := range mine.Related {

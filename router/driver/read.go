@@ -59,6 +59,9 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 		if !o.configured() && untouched {
 			continue // Finalize has nothing to undo here.
 		}
+		if err := checkWork(o, g); err != nil {
+			return nil, err
+		}
 		snap.routeObjects = append(snap.routeObjects, o)
 		snap.backends.AddRoutes(o.managed)
 		if o.generated() {
@@ -138,8 +141,7 @@ type foundObject struct {
 	recordedOnly bool
 }
 
-// findObjects starts from the config and follows the records, which name each other. A full read
-// also searches by label.
+// findObjects starts from the config and follows the records, which name each other.
 func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], err error) {
 	if g.wayOut != nil {
 		routeObjects, destinations = findOneObject(ctx, view, g)
@@ -157,11 +159,14 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 			found.inConfig, found.shift = &e.config.Objects[i], g.mode == modeApply
 		}
 		object, claims, err := getClaimed(ctx, view, g, found.ref)
+		if err == nil && inConfig && !view.mode.search && !namesAllOurObjects(view, found.ref) {
+			var origin diff.Ref
+			origin, err = originOfPending(ctx, view, g, *found.inConfig)
+			refs = pool.AppendNew(refs, origin)
+		}
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case inConfig && claims.Mine == nil && !view.mode.full:
-			return nil, nil, errNeedsFullRead
 		case !inConfig && (claims.ID == "" || claims.Copied), object == nil && g.mode != modeApply:
 			continue
 		}
@@ -192,7 +197,7 @@ func startingRefs[B any](ctx context.Context, view *View[B]) (refs []diff.Ref, _
 	for _, selection := range e.config.Objects {
 		refs = append(refs, selection.Ref)
 	}
-	if !view.mode.full && len(refs) > 0 {
+	if !view.mode.search && len(refs) > 0 {
 		return refs, nil
 	}
 	for _, kind := range e.config.Kinds {

@@ -22,6 +22,8 @@ type Route struct {
 	// Requests is optional. It is a digest like Match without the conditions that are there only for
 	// precedence, and that add no request. It tells the engine that a Copy still takes what it took.
 	Requests uint64
+	// Alternatives counts its matches, if it can have several. A Copy repeats each, so this bounds the work.
+	Alternatives int
 	// Opaque is set for a route that carries bytes and not requests: only weights apply.
 	Opaque  bool
 	Targets []Target

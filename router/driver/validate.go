@@ -3,6 +3,7 @@ package driver
 import (
 	"fmt"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -51,6 +52,9 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 				return err
 			}
 		}
+	}
+	if err := checkCopySize(diff.Ref{}, want, 1, 1); err != nil {
+		return err
 	}
 	// Conditions can fail to combine whatever the routes are.
 	if _, err := match.Classes(want.Canaries, want.Sticky, record.Backends(&want), e.config.Limits.forPool().Paths); err != nil {

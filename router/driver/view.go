@@ -2,14 +2,12 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
-	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -27,6 +25,8 @@ type View[B any] struct {
 	want            *router.Traffic
 	entries         map[diff.Ref]*viewEntry[B]
 	lists           map[Query][]diff.Ref
+	scans           map[string]scan[B]
+	found           map[findKey][]diff.Ref
 	// forbidden has the lists that were refused, which are not asked for again.
 	forbidden map[Query]error
 
@@ -55,12 +55,21 @@ func newView[B any](e *engine[B], want *router.Traffic, mode readMode) *View[B] 
 	return &View[B]{engine: e, mode: mode, want: want, entries: map[diff.Ref]*viewEntry[B]{}}
 }
 
+// widen changes the mode. It keeps the objects that have been read, and drops the lists that a cache may have answered.
+func (v *View[B]) widen(mode readMode) {
+	if mode.full != v.mode.full && v.engine.config.Freshness != AlwaysLive {
+		v.scans, v.found = nil, nil
+		maps.DeleteFunc(v.lists, func(query Query, _ []diff.Ref) bool { return query.Label == "" })
+	}
+	v.mode = mode
+}
+
 // Get returns nil if there is no such object.
 func (v *View[B]) Get(ctx context.Context, ref diff.Ref) (*Object[B], error) {
 	if entry, ok := v.entries[ref]; ok {
 		return entry.object, nil
 	}
-	object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live)
+	object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live || v.mode.full && !v.engine.writesKind(ref.Kind))
 	if err != nil {
 		return nil, err
 	}
@@ -127,68 +136,6 @@ func (v *View[B]) service(ctx context.Context, name string) (Service, error) {
 		return Service{}, nil
 	}
 	return service, err
-}
-
-// List returns the objects of a kind, oldest first. An empty namespace means all.
-func (v *View[B]) List(ctx context.Context, kind, namespace string) ([]*Object[B], error) {
-	return v.list(ctx, Query{Kind: kind, Namespace: namespace})
-}
-
-func (v *View[B]) list(ctx context.Context, query Query) ([]*Object[B], error) {
-	refs, err := v.listed(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	var created []diff.Ref
-	for ref, entry := range v.entries {
-		inScope := ref.Kind == query.Kind && (query.Namespace == "" || query.Namespace == ref.Namespace)
-		if entry.created && inScope && !slices.Contains(refs, ref) {
-			created = append(created, ref)
-		}
-	}
-	slices.SortFunc(created, compareRefs)
-	objects := make([]*Object[B], 0, len(refs)+len(created))
-	for _, ref := range append(slices.Clip(refs), created...) {
-		if object := v.loaded(ref); object != nil {
-			objects = append(objects, object)
-		}
-	}
-	return objects, nil
-}
-
-// listed asks the Store once for each query. An object that has been read already keeps that version.
-func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
-	if refs, ok := v.lists[query]; ok {
-		return refs, nil
-	}
-	if err := v.forbidden[query]; err != nil {
-		return nil, err
-	}
-	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live)
-	if partial, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, ErrPartialList) {
-		v.Warn(router.Warning{Kind: router.WarningCannotRead, Message: partial.Message})
-	} else if err != nil {
-		if errors.Is(err, router.ErrForbidden) {
-			v.forbidden = maps.Collect(maps.All(v.forbidden))
-			v.forbidden[query] = err
-		}
-		return nil, err
-	}
-	refs := make([]diff.Ref, len(objects))
-	for i, object := range objects {
-		refs[i] = object.Ref
-		if v.entries[object.Ref] != nil {
-			continue
-		}
-		if err := v.remember(object.Ref, object, false); err != nil {
-			return nil, err
-		}
-	}
-	if v.lists == nil {
-		v.lists = map[Query][]diff.Ref{}
-	}
-	v.lists[query] = refs
-	return refs, nil
 }
 
 // readClaims returns the claims on an object that has been read. One that is absent has none.
@@ -272,49 +219,4 @@ func (v *View[B]) Backends() []router.Backend {
 		}
 	}
 	return all
-}
-
-// Targets returns every target and mirror of everyone's routes, whatever its weight.
-func (v *View[B]) Targets(ctx context.Context) ([]Target, error) {
-	references, err := v.references(ctx)
-	targets := make([]Target, len(references))
-	for i, r := range references {
-		targets[i] = Target{Backend: r.Target.Backend, Subset: r.Target.Subset, Weight: r.Target.Weight, Undefined: r.Target.Undefined}
-	}
-	return targets, err
-}
-
-// references reads every route object that can be listed. Its result is never nil without an error.
-func (v *View[B]) references(ctx context.Context) ([]safety.Reference, error) {
-	config, all := &v.engine.config, []safety.Reference{}
-	for _, kind := range config.Kinds {
-		if kind.Layer != 0 {
-			continue
-		}
-		objects, err := v.List(ctx, kind.Name, "")
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range objects {
-			routes, err := config.Dialect.Routes(ctx, v, object)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, referencesIn(object.Ref, routes, config.Limits)...)
-		}
-	}
-	return all, nil
-}
-
-func referencesIn(ref diff.Ref, routes []Route, limits Limits) (references []safety.Reference) {
-	for _, route := range routes {
-		for _, target := range route.Targets {
-			hasTraffic := limits.forPool().Effective(target.Weight, len(route.Targets)) > 0
-			references = append(references, safety.Reference{Target: poolTarget(target), Object: ref, Route: route.String(), HasTraffic: hasTraffic})
-		}
-		for _, mirror := range route.Mirrors {
-			references = append(references, safety.Reference{Target: poolTarget(mirror.Target), Object: ref, Route: route.String(), HasTraffic: mirror.Percent > 0})
-		}
-	}
-	return references
 }

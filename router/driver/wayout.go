@@ -30,7 +30,7 @@ const maxWayOutSteps = 3
 // call. Any other is the obstacle that the call has met already, or one that the next will report.
 func (c *call[B]) takeWayOut(ctx context.Context) (retry error) {
 	view := c.lookups.view
-	if view == nil || !view.mode.full || c.writeFailed {
+	if view == nil || !view.mode.covers(c.engine.carefulRead()) || c.writeFailed {
 		c.readAfresh()
 	}
 	c.lookups.tolerant, c.lookups.view.tolerant = true, true
@@ -53,7 +53,7 @@ func (c *call[B]) takeWayOut(ctx context.Context) (retry error) {
 }
 
 func (c *call[B]) readAfresh() {
-	view := newView(c.engine, c.goal.traffic, fullRead())
+	view := newView(c.engine, c.goal.traffic, c.engine.carefulRead())
 	view.tolerant = c.lookups.tolerant
 	c.lookups.readThrough(view)
 }
@@ -61,7 +61,7 @@ func (c *call[B]) readAfresh() {
 // wayOutObjects returns the configured route objects, and any others that bear our label.
 func wayOutObjects[B any](ctx context.Context, view *View[B]) []Selection {
 	selections := slices.Clone(view.engine.config.Objects)
-	refs, _ := startingRefs(ctx, view) // If the search fails, the config is all that is known.
+	refs, _ := observedRefs(ctx, view) // If the search fails, the config is all that is known.
 	for _, ref := range refs[min(len(selections), len(refs)):] {
 		if view.engine.holdsRoutes(ref.Kind) {
 			selections = append(selections, Selection{Ref: ref})

@@ -44,7 +44,7 @@ func (f *Fake) Router(config Config) (router.Router, error) {
 			{Name: kindTable}, {Name: kindSubset, Layer: -1}, {Name: kindClone, Layer: -2}, {Name: kindSelector, Layer: -2},
 		},
 		Store: store{f, config.BeforeWrite}, Dialect: dialect{}, Destinations: []driver.Destinations[content]{destinations{}},
-		Derive: derive, Check: f.check,
+		Derive: derive, Check: f.check, Freshness: driver.AlwaysLive,
 	})
 }
 

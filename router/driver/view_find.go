@@ -1,0 +1,125 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/safety"
+)
+
+// scan is all objects of one kind, as the call first saw them.
+type scan[B any] struct {
+	listing Listing[B]
+	partial bool
+}
+
+type findKey struct{ kind, topic string }
+
+// Find returns the objects of a kind, in all namespaces, for whose content keep is true, oldest first.
+// A call reads each kind once, and passes over the rest of its objects at the cost of keep alone.
+// topic names what is looked for: one topic must always come with the same test.
+func (v *View[B]) Find(ctx context.Context, kind, topic string, keep func(body B) bool) ([]*Object[B], error) {
+	key := findKey{kind, topic}
+	refs, known := v.found[key]
+	if !known {
+		s, err := v.scan(ctx, kind)
+		if err == nil {
+			refs, err = v.rememberNew(s.listing(keep))
+		}
+		if err != nil {
+			return nil, err
+		}
+		v.found = withEntry(v.found, key, refs)
+	}
+	// The call may have written an object since, or read a newer version of one.
+	objects, listed := make([]*Object[B], 0, len(refs)), make(map[diff.Ref]bool, len(refs))
+	for _, ref := range refs {
+		if listed[ref] = true; v.loaded(ref) != nil && keep(v.loaded(ref).Body) {
+			objects = append(objects, v.loaded(ref))
+		}
+	}
+	older := len(objects)
+	for ref, entry := range v.entries {
+		if ref.Kind == kind && !listed[ref] && entry.object != nil && keep(entry.object.Body) {
+			objects = append(objects, entry.object)
+		}
+	}
+	slices.SortFunc(objects[older:], func(a, b *Object[B]) int { return compareRefs(a.Ref, b.Ref) })
+	return objects, nil
+}
+
+// FoundOnlySome reports whether Find was not allowed to look in every namespace for a kind. List may still be allowed in some.
+func (v *View[B]) FoundOnlySome(kind string) bool { return v.scans[kind].partial }
+
+func (v *View[B]) scan(ctx context.Context, kind string) (s scan[B], err error) {
+	if s, known := v.scans[kind]; known {
+		return s, nil
+	}
+	if config := &v.engine.config; config.Scan != nil {
+		s.listing, err = config.Scan(ctx, kind, v.mode.full)
+	} else {
+		var objects []*Object[B]
+		objects, err = config.Store.List(ctx, Query{Kind: kind}, v.mode.live)
+		s.listing = func(keep func(B) bool) []*Object[B] {
+			return slices.DeleteFunc(slices.Clone(objects), func(object *Object[B]) bool { return !keep(object.Body) })
+		}
+	}
+	s.partial = errors.Is(err, ErrPartialList)
+	if err = v.warnIfPartial(err); err == nil {
+		v.scans = withEntry(v.scans, kind, s)
+	}
+	return s, err
+}
+
+// Targets returns every target and mirror of everyone's routes, whatever its weight. Its cost follows
+// the size of the cluster, so prefer TargetsOf.
+func (v *View[B]) Targets(ctx context.Context) ([]Target, error) { return v.TargetsOf(ctx, "") }
+
+// TargetsOf is Targets for those that lead to one Service, or to any for "".
+func (v *View[B]) TargetsOf(ctx context.Context, service string) ([]Target, error) {
+	references, err := v.references(ctx, service)
+	targets := make([]Target, len(references))
+	for i, r := range references {
+		targets[i] = Target{Backend: r.Target.Backend, Subset: r.Target.Subset, Weight: r.Target.Weight, Undefined: r.Target.Undefined}
+	}
+	return targets, err
+}
+
+// references finds where anyone's routes lead to a Service, or to any for "".
+func (v *View[B]) references(ctx context.Context, service string) (all []safety.Reference, _ error) {
+	config := &v.engine.config
+	mayLeadThere := func(body B) bool { return service == "" || config.MayLeadTo == nil || config.MayLeadTo(body, service) }
+	for _, kind := range config.Kinds {
+		if kind.Layer != 0 {
+			continue
+		}
+		objects, err := v.Find(ctx, kind.Name, "routes to "+service, mayLeadThere)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			routes, err := config.Dialect.Routes(ctx, v, object)
+			if err = cmp.Or(err, checkContext(ctx)); err != nil {
+				return nil, err
+			}
+			all = append(all, referencesIn(object.Ref, routes, config.Limits)...)
+		}
+	}
+	return slices.DeleteFunc(all, func(r safety.Reference) bool { return service != "" && r.Target.Backend.Service != service }), nil
+}
+
+func referencesIn(ref diff.Ref, routes []Route, limits Limits) (references []safety.Reference) {
+	for _, route := range routes {
+		for _, target := range route.Targets {
+			hasTraffic := limits.forPool().Effective(target.Weight, len(route.Targets)) > 0
+			references = append(references, safety.Reference{Target: poolTarget(target), Object: ref, Route: route.String(), HasTraffic: hasTraffic})
+		}
+		for _, mirror := range route.Mirrors {
+			references = append(references, safety.Reference{Target: poolTarget(mirror.Target), Object: ref, Route: route.String(), HasTraffic: mirror.Percent > 0})
+		}
+	}
+	return references
+}

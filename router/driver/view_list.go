@@ -1,0 +1,91 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// List returns the objects of a kind, oldest first. An empty namespace means all. Among many
+// objects of strangers, Find costs less.
+func (v *View[B]) List(ctx context.Context, kind, namespace string) ([]*Object[B], error) {
+	return v.list(ctx, Query{Kind: kind, Namespace: namespace})
+}
+
+func (v *View[B]) list(ctx context.Context, query Query) ([]*Object[B], error) {
+	refs, err := v.listed(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	var created []diff.Ref
+	for ref, entry := range v.entries {
+		inScope := ref.Kind == query.Kind && (query.Namespace == "" || query.Namespace == ref.Namespace)
+		if entry.created && inScope && !slices.Contains(refs, ref) {
+			created = append(created, ref)
+		}
+	}
+	slices.SortFunc(created, compareRefs)
+	objects := make([]*Object[B], 0, len(refs)+len(created))
+	for _, ref := range append(slices.Clip(refs), created...) {
+		if object := v.loaded(ref); object != nil {
+			objects = append(objects, object)
+		}
+	}
+	return objects, nil
+}
+
+// listed asks the Store once for each query. An object that has been read already keeps that version.
+func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
+	if refs, ok := v.lists[query]; ok {
+		return refs, nil
+	}
+	if err := v.forbidden[query]; err != nil {
+		return nil, err
+	}
+	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live || v.mode.full && query.Label == "")
+	if err = v.warnIfPartial(err); err != nil {
+		if errors.Is(err, router.ErrForbidden) {
+			v.forbidden = withEntry(v.forbidden, query, err)
+		}
+		return nil, err
+	}
+	refs, err := v.rememberNew(objects)
+	if err == nil {
+		v.lists = withEntry(v.lists, query, refs)
+	}
+	return refs, err
+}
+
+// warnIfPartial turns ErrPartialList into a warning, and returns any other error.
+func (v *View[B]) warnIfPartial(err error) error {
+	if partial, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, ErrPartialList) {
+		v.Warn(router.Warning{Kind: router.WarningCannotRead, Message: partial.Message})
+		return nil
+	}
+	return err
+}
+
+func (v *View[B]) rememberNew(objects []*Object[B]) ([]diff.Ref, error) {
+	refs := make([]diff.Ref, len(objects))
+	for i, object := range objects {
+		if refs[i] = object.Ref; v.entries[object.Ref] != nil {
+			continue
+		}
+		if err := v.remember(object.Ref, object, false); err != nil {
+			return nil, err
+		}
+	}
+	return refs, nil
+}
+
+// withEntry makes a map only once it is needed, since most calls list nothing.
+func withEntry[K comparable, V any](entries map[K]V, key K, value V) map[K]V {
+	if entries == nil {
+		entries = map[K]V{}
+	}
+	entries[key] = value
+	return entries
+}
