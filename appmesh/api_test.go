@@ -194,6 +194,7 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 	_, err = r.Observe(t.Context())
 	wantError(t, err, router.ErrRetry, "describes no resource")
 
+	client.EXPECT().DescribeVirtualRouter(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
 	client.EXPECT().DescribeMesh(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
 	client.EXPECT().ListVirtualNodes(gomock.Any(), gomock.Any()).Return(&sdk.ListVirtualNodesOutput{NextToken: new("again")}, nil).Times(2)
 	_, err = r.Finalize(t.Context())

@@ -19,7 +19,7 @@ func TestGraphIsCreatedAndDeletedInDependencyOrder(t *testing.T) {
 	config := generating("web", "v1", "unused")
 	config.OwnMesh = true
 	equal(t, writes(w.during(func() { w.apply(config, only("v1")) })), []string{
-		"CreateMesh shop", "CreateVirtualNode v1", "CreateVirtualRouter web", "CreateRoute all", "CreateVirtualService web.local",
+		"CreateMesh shop", "CreateVirtualNode v1", "CreateVirtualRouter web", "CreateRoute all", "TagResource v1", "CreateVirtualService web.local",
 	})
 	for _, name := range w.named("") {
 		if len(w.tags(name)) == 0 {

@@ -142,7 +142,7 @@ func (d *dialect) provider() kube.Provider {
 				Lacks:     d.Gateway.Lacks | router.Subsets | router.SourceLabelMatch | router.PathRegex,
 				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
-			Dialect: d, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
+			Dialect: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
 		},
 	}
 }

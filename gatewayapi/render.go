@@ -62,8 +62,22 @@ func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([
 		name := driver.Route{Name: jsontree.String(rule, "name"), Section: section, Index: i}.String()
 		groups[i] = &ruleGroup{name: name, rules: []*rankedRule{{rule: rule, matches: readMatches(ref.Kind, rule, d.Gateway.MethodIsHeader)}}}
 	}
+	added := 0
 	groups, err := driver.Splice(groups, section, edits, func(g *ruleGroup, edit driver.Edit) ([]*ruleGroup, error) {
-		return []*ruleGroup{g}, d.addCopies(ref, g, edit)
+		if err := d.addCopies(ref, g, edit); err != nil {
+			return nil, err
+		}
+		// Precedence compares every match with every other, so there must not be more than a route can hold.
+		for _, c := range g.copies() {
+			added += len(c.matches)
+		}
+		if added > maxRouteMatches+maxRules { // A copy for all requests may need none written.
+			return nil, tooMany("matches", added, maxRouteMatches)
+		}
+		if d.Gateway.FirstRuleWins {
+			return []*ruleGroup{g}, nil
+		}
+		return []*ruleGroup{g}, g.addOverlapMatches()
 	})
 	if err != nil {
 		return nil, err
@@ -105,10 +119,7 @@ func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) error 
 	}
 	source.rule = d.withBackends(ref, source.rule, edit.Targets)
 	g.rules = append(g.rules, source)
-	if d.Gateway.FirstRuleWins {
-		return nil
-	}
-	return g.addOverlapMatches()
+	return nil
 }
 
 // narrow ANDs each of a rule's matches with each condition. Pairs that no request can meet are left

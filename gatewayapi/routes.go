@@ -3,6 +3,8 @@ package gatewayapi
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -18,7 +20,7 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 	for i, rule := range rules {
 		route := driver.Route{
 			Name: jsontree.String(rule, "name"), Section: section, Index: i, Opaque: object.Ref.Kind == kindTCP || object.Ref.Kind == kindTLS,
-			Match: uint64(jsontree.Seed.Value(jsontree.Get(rule, "matches"))),
+			Match: uint64(jsontree.Seed.Value(jsontree.Get(rule, "matches"))), Alternatives: len(jsontree.List(rule, "matches")),
 		}
 		if route.Generated() {
 			route.Requests = uint64(jsontree.Seed.Value(jsontree.OrNil(withoutOverlapMatches(object.Ref.Kind, jsontree.List(rule, "matches")))))
@@ -36,6 +38,18 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 		routes[i] = route
 	}
 	return routes, nil
+}
+
+// mayLeadTo is driver.Config.MayLeadTo.
+func (d *dialect) mayLeadTo(body kube.Tree, service string) bool {
+	namesIt := func(ref any) bool {
+		name := jsontree.String(ref, "name")
+		return strings.Contains(service, name) && d.target(jsontree.Map(ref), jsontree.String(body, "metadata", "namespace")).Backend.Service == service
+	}
+	mirrorsToIt := func(filter any) bool { return namesIt(jsontree.Get(filter, "requestMirror", "backendRef")) }
+	return slices.ContainsFunc(jsontree.List(body, "spec", section), func(rule any) bool {
+		return slices.ContainsFunc(jsontree.List(rule, "backendRefs"), namesIt) || slices.ContainsFunc(jsontree.List(rule, "filters"), mirrorsToIt)
+	})
 }
 
 // target reads a backendRef. Anything but a Service in the backends' namespace gets a name with a

@@ -27,7 +27,9 @@ func rootsOf(ctx context.Context, view *kube.View, delegate *kube.Object) (roots
 	if len(jsontree.List(delegate.Body, "spec", "hosts")) > 0 {
 		return nil, nil
 	}
-	all, err := view.List(ctx, kindVirtualService, "")
+	all, err := view.Find(ctx, kindVirtualService, "roots of "+delegate.Ref.Name, func(body kube.Tree) bool {
+		return slices.ContainsFunc(jsontree.List(body, "spec", "http"), func(route any) bool { return jsontree.String(route, "delegate", "name") == delegate.Ref.Name })
+	})
 	for _, object := range all {
 		for _, route := range jsontree.List(object.Body, "spec", "http") {
 			if delegatesTo(object, route, delegate) {
@@ -128,6 +130,7 @@ func narrowUnder(roots []rootRoute, matches []any, conditions []router.Match) (n
 	if len(matches) == 0 {
 		matches = []any{nil}
 	}
+	seen := map[jsontree.Hash]kube.Tree{}
 	for _, match := range matches {
 		for _, condition := range conditions {
 			leaves, err := narrowLeaf(rootMatches, jsontree.Map(match), condition)
@@ -135,8 +138,8 @@ func narrowUnder(roots []rootRoute, matches []any, conditions []router.Match) (n
 				return nil, err
 			}
 			for _, leaf := range leaves {
-				if !slices.ContainsFunc(narrowed, func(other any) bool { return reflect.DeepEqual(other, leaf) }) {
-					narrowed = append(narrowed, leaf)
+				if digest := jsontree.Seed.Value(leaf); !reflect.DeepEqual(seen[digest], leaf) {
+					narrowed, seen[digest] = append(narrowed, leaf), leaf
 				}
 			}
 		}

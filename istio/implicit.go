@@ -123,9 +123,8 @@ func (e *ruleEditor) ruleFor(ctx context.Context, service string, need, public g
 		return now[0], false, nil
 	}
 	// A rule in the proxies' own namespace ends the search before it reaches the Service's.
-	local := e.namespaces[need.clientNamespace]
-	endsLocally := need.clientNamespace != e.Namespace && slices.ContainsFunc(local, func(r *rule) bool {
-		return e.specificity(r, service) > 0 && r.visibleTo(need.clientNamespace) && (need.clientNamespace != e.RootNamespace || r.isPrivate())
+	endsLocally := need.clientNamespace != e.Namespace && slices.ContainsFunc(e.rules, func(r *rule) bool {
+		return r.ref.Namespace == need.clientNamespace && e.specificity(r, service) > 0 && r.visibleTo(need.clientNamespace) && (need.clientNamespace != e.RootNamespace || r.isPrivate())
 	})
 	hasOwnSelector := len(now) > 0 && now[0].hasSelector()
 	isPublic := need.clientNamespace == anyNamespace || need.settings.equal(public.settings) && !endsLocally && !hasOwnSelector
@@ -146,13 +145,15 @@ func (e *ruleEditor) ruleFor(ctx context.Context, service string, need, public g
 // implicitRule finds or makes our public rule for a Service, or the one for just a group.
 func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGroup, isPublic bool) (_ *rule, isNew bool, _ error) {
 	ref, spec, suffix := diff.Ref{Kind: kindDestinationRule, Namespace: g.clientNamespace}, kube.Tree{}, ""
-	selectsPods := func(r *rule) bool { return r.hasSelector() && e.specificity(r, service) > 0 }
+	selectsPods := func(r *rule) bool {
+		return r.ref.Namespace == g.clientNamespace && r.hasSelector() && e.specificity(r, service) > 0
+	}
 	switch {
 	case isPublic:
 		ref.Namespace = e.Namespace
 	case len(g.labels) > 0:
 		spec["workloadSelector"], suffix = kube.Tree{"matchLabels": jsontree.FromStrings(g.labels)}, "-for-"+jsontree.Seed.Labels(g.labels).Short(6)
-	case g.clientNamespace == e.Namespace, slices.ContainsFunc(e.namespaces[g.clientNamespace], selectsPods):
+	case g.clientNamespace == e.Namespace, slices.ContainsFunc(e.rules, selectsPods):
 		// A plain private rule would lose to a newer public one, and be absorbed by one that has a selector.
 		// One that selects every pod does neither.
 		spec["workloadSelector"], suffix = kube.Tree{}, "-local"
@@ -160,7 +161,7 @@ func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGr
 		spec["exportTo"] = []any{"."}
 	}
 	ref.Name = e.implicitName(service, ref.Namespace) + suffix
-	rules, err := e.in(ctx, ref.Namespace)
+	rules, err := e.in(ctx, ref.Namespace, service)
 	if err != nil {
 		return nil, false, err
 	}
@@ -170,13 +171,17 @@ func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGr
 			return r, false, nil
 		}
 	}
-	if slices.ContainsFunc(rules, func(r *rule) bool { return r.ref == ref }) {
+	namesake, err := e.view.Get(ctx, ref)
+	if err != nil {
+		return nil, false, err
+	}
+	if namesake != nil || slices.ContainsFunc(rules, func(r *rule) bool { return r.ref == ref }) {
 		return nil, false, &router.Error{Kind: router.ErrOwned, Object: ref,
 			Message: "we need that name for a rule for " + service + ", and Settings.Adopt cannot apply because this one is not in effect for it"}
 	}
 	spec["host"] = e.host(service, ref.Namespace)
 	made := &rule{ref: ref, body: manifest.Generate(apiVersion, ref, nil, kube.Tree{"spec": spec})}
-	e.namespaces[ref.Namespace] = append(rules, made)
+	e.rules = append(e.rules, made)
 	return made, true, nil
 }
 

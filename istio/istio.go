@@ -154,7 +154,7 @@ func (m *mesh) provider() kube.Provider {
 
 			Limits:  driver.Limits{LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1},
 			Dialect: m, Destinations: []driver.Destinations[kube.Tree]{m},
-			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, CheckAdditions: m.checkAdditions,
+			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, MayLeadTo: m.mayLeadTo, CheckAdditions: m.checkAdditions,
 		},
 	}
 }

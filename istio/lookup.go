@@ -62,7 +62,7 @@ func (b *ruleIndex) lookUp(ctx context.Context, g proxyGroup, service string, sk
 		if namespace == anyNamespace {
 			continue
 		}
-		rules, err := b.in(ctx, namespace)
+		rules, err := b.in(ctx, namespace, service)
 		if err != nil {
 			return nil, err
 		}
@@ -150,9 +150,11 @@ func (b *ruleIndex) proxyGroups(ctx context.Context, services ...string) (groups
 	if err != nil {
 		return nil, err
 	}
-	all, err := b.in(ctx, "")
-	if err != nil {
-		return nil, err
+	var all []*rule
+	for _, service := range services {
+		if all, err = b.about(ctx, service); err != nil {
+			return nil, err
+		}
 	}
 	candidates := []proxyGroup{{clientNamespace: b.Namespace}, {clientNamespace: anyNamespace}, {clientNamespace: b.RootNamespace}}
 	add := func(namespace any, labels map[string]string) {

@@ -72,7 +72,11 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 	if !slices.ContainsFunc(gateways, func(gateway string) bool { return gateway != "mesh" }) {
 		return nil, nil
 	}
-	all, err := view.List(ctx, kindVirtualService, "")
+	all, err := view.Find(ctx, kindVirtualService, "serving "+strings.Join(hosts, " "), func(body kube.Tree) bool {
+		return slices.ContainsFunc(jsontree.List(body, "spec", "hosts"), func(host any) bool {
+			return slices.Contains(hosts, m.fullHost(m.service(jsontree.String(host), namespaceOf(body))))
+		})
+	})
 	isOlder := true
 	for _, other := range all {
 		if other.Ref == ours.Ref {
@@ -97,7 +101,11 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 			}
 			// One that is ahead of ours is ahead of the copies too, but for its catch-all. One that is behind wins all but that.
 			isAhead := theirRank < ourRank || theirRank == ourRank && isOlder
-			for _, c.match = range effectiveMatches(other, all) {
+			delegates, err := delegatesOf(ctx, view, other)
+			if err != nil {
+				return nil, err
+			}
+			for _, c.match = range effectiveMatches(other, delegates) {
 				if isCatchAll(c.match) == isAhead {
 					claims = append(claims, c)
 				}
@@ -105,6 +113,22 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 		}
 	}
 	return claims, err
+}
+
+// delegatesOf returns the VirtualServices that one delegates to, and perhaps others of the same names.
+func delegatesOf(ctx context.Context, view *kube.View, root *kube.Object) ([]*kube.Object, error) {
+	var names []string
+	for _, route := range jsontree.List(root.Body, "spec", "http") {
+		if name := jsontree.String(route, "delegate", "name"); name != "" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, nil
+	}
+	return view.Find(ctx, kindVirtualService, "named "+strings.Join(names, " "), func(body kube.Tree) bool {
+		return slices.Contains(names, jsontree.String(body, "metadata", "name"))
+	})
 }
 
 // effectiveMatches returns the matches of the HTTP routes up to the first catch-all, with delegates merged in.

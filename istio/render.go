@@ -68,6 +68,9 @@ func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, 
 	}
 	for _, c := range edit.Copies {
 		match, err := m.narrowAmongNeighbours(ctx, at, source, c.When)
+		if ctx.Err() != nil {
+			err = &router.Error{Kind: router.ErrRetry, Cause: ctx.Err()}
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package istio
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -24,7 +25,7 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 	for _, section := range sections() {
 		for i, item := range jsontree.List(spec, section) {
 			route := driver.Route{
-				Name: jsontree.String(item, "name"), Section: section, Index: i, Opaque: section != "http",
+				Name: jsontree.String(item, "name"), Section: section, Index: i, Opaque: section != "http", Alternatives: len(jsontree.List(item, "match")),
 				Match: uint64(jsontree.Seed.Value(jsontree.Get(item, "match"))),
 			}
 			first := len(targets)
@@ -47,6 +48,24 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 		}
 	}
 	return routes, r.err
+}
+
+// mayLeadTo is driver.Config.MayLeadTo.
+func (m *mesh) mayLeadTo(body kube.Tree, service string) bool {
+	name, _, _ := strings.Cut(service, ".")
+	leadsThere := func(entry any) bool {
+		host := jsontree.String(entry, "destination", "host")
+		return strings.HasPrefix(host, name) && m.service(host, namespaceOf(body)) == service
+	}
+	spec := jsontree.Map(body, "spec")
+	for _, section := range sections() {
+		for _, item := range jsontree.List(spec, section) {
+			if route := jsontree.Map(item); slices.ContainsFunc(jsontree.List(route, "route"), leadsThere) || slices.ContainsFunc(mirrorsOf(route), leadsThere) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // mirrorsOf returns a route's mirrors in the form of the field "mirrors", even if it uses the older
@@ -115,7 +134,7 @@ func (r *resolver) subset(ctx context.Context, service, name string) (labels map
 // undefinedEverywhere reports whether no DestinationRule defines a subset. All namespaces are
 // searched, because a client in any of them may have a rule of its own.
 func (r *resolver) undefinedEverywhere(ctx context.Context, service, name string) (bool, error) {
-	all, err := r.rules.in(ctx, "")
+	all, err := r.rules.about(ctx, service)
 	return !slices.ContainsFunc(all, func(rule *rule) bool {
 		return r.rules.specificity(rule, service) > 0 && subsetOf(rule.body, name) != nil
 	}), err

@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -56,44 +57,99 @@ func (g mergedRules) policy() any {
 
 func (g mergedRules) isWildcard() bool { return len(g) > 0 && strings.HasPrefix(g[0].host(), "*") }
 
-// ruleIndex finds DestinationRules by namespace and host, with the templates already applied.
+// ruleIndex finds the DestinationRules that could apply to a Service, with the templates already applied.
 type ruleIndex struct {
 	*mesh
-	view       *kube.View
-	namespaces map[string][]*rule
+	view *kube.View
+	// rules are those read so far, oldest first, and then those that are yet to be created.
+	rules []*rule
+	// read has the Services, and the namespaces that had to be listed one by one, whose rules are among them.
+	read []string
 }
 
-func (m *mesh) newRuleIndex(view *kube.View) *ruleIndex {
-	return &ruleIndex{mesh: m, view: view, namespaces: map[string][]*rule{}}
-}
+func (m *mesh) newRuleIndex(view *kube.View) *ruleIndex { return &ruleIndex{mesh: m, view: view} }
 
-// in returns the rules in a namespace, or in all namespaces for "". Each is listed only once.
-func (b *ruleIndex) in(ctx context.Context, namespace string) ([]*rule, error) {
-	rules, known := b.namespaces[namespace]
-	if known {
-		return rules, nil
+// about returns the rules that have been read, after reading those of all namespaces whose host includes a Service.
+func (b *ruleIndex) about(ctx context.Context, service string) ([]*rule, error) {
+	if slices.Contains(b.read, service) {
+		return b.rules, nil
 	}
-	objects, err := b.view.List(ctx, kindDestinationRule, namespace)
-	if err != nil {
+	if err := b.readTemplated(ctx); err != nil {
 		return nil, err
 	}
-	for _, object := range objects {
-		rules = append(rules, &rule{ref: object.Ref, live: object.Body, body: object.Body})
+	name, _, _ := strings.Cut(service, ".")
+	objects, err := b.view.Find(ctx, kindDestinationRule, service, func(body kube.Tree) bool {
+		host := jsontree.String(body, "spec", "host")
+		if !strings.HasPrefix(host, name) && !strings.HasPrefix(host, "*") {
+			return false
+		}
+		return b.specificity(&rule{ref: diff.Ref{Namespace: namespaceOf(body)}, body: body}, service) > 0
+	})
+	b.add(objects, service)
+	return b.rules, err
+}
+
+func namespaceOf(object kube.Tree) string { return jsontree.String(object, "metadata", "namespace") }
+
+// in is about for the rules of one namespace. It fails if those may not be read.
+func (b *ruleIndex) in(ctx context.Context, namespace, service string) (rules []*rule, _ error) {
+	if _, err := b.about(ctx, service); err != nil {
+		return nil, err
 	}
+	if b.view.FoundOnlySome(kindDestinationRule) && !slices.Contains(b.read, namespace+"/") {
+		objects, err := b.view.List(ctx, kindDestinationRule, namespace)
+		if err != nil {
+			return nil, err
+		}
+		b.add(objects, namespace+"/")
+	}
+	for _, r := range b.rules {
+		if r.ref.Namespace == namespace {
+			rules = append(rules, r)
+		}
+	}
+	return rules, nil
+}
+
+func (b *ruleIndex) add(objects []*kube.Object, read string) {
+	known := b.rules
+	for _, object := range objects {
+		if !slices.ContainsFunc(known, func(r *rule) bool { return r.ref == object.Ref }) {
+			b.rules = append(b.rules, &rule{ref: object.Ref, live: object.Body, body: object.Body})
+		}
+	}
+	b.rules, b.read = slices.SortedStableFunc(slices.Values(b.rules), compareAge), append(b.read, read)
+}
+
+// compareAge orders rules as istiod does. Those that have yet to be created come last, in the order that they have.
+func compareAge(a, b *rule) int {
+	createdA, createdB := jsontree.String(a.live, "metadata", "creationTimestamp"), jsontree.String(b.live, "metadata", "creationTimestamp")
+	if createdA == "" || createdB == "" {
+		return cmp.Compare(len(createdB), len(createdA))
+	}
+	return cmp.Or(cmp.Compare(createdA, createdB), cmp.Compare(a.ref.Name, b.ref.Name))
+}
+
+// readTemplated makes sure that the rules which have templates are among those read.
+func (b *ruleIndex) readTemplated(ctx context.Context) error {
 	for _, ref := range b.ruleTemplates {
-		if ref.Namespace != namespace || b.view.Want() == nil {
+		if b.view.Want() == nil || slices.ContainsFunc(b.rules, func(r *rule) bool { return r.ref == ref }) {
 			continue
 		}
-		at := slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref })
-		if at < 0 {
-			at, rules = len(rules), append(rules, &rule{ref: ref})
+		object, err := b.view.Get(ctx, ref)
+		if err != nil {
+			return err
 		}
-		if rules[at].templated = true; b.view.Generates(ref) {
-			rules[at].body = b.ruleFromTemplate(b.view, ref, rules[at].live)
+		r := &rule{ref: ref, templated: true}
+		if object != nil {
+			r.live, r.body = object.Body, object.Body
 		}
+		if b.view.Generates(ref) {
+			r.body = b.ruleFromTemplate(b.view, ref, r.live)
+		}
+		b.rules = append(b.rules, r)
 	}
-	b.namespaces[namespace] = rules
-	return rules, nil
+	return nil
 }
 
 // inEffect returns the rules that the proxies of a namespace apply to a Service, if no workloadSelector

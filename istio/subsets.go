@@ -29,12 +29,11 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 		return nil, nil
 	}
 	e := &ruleEditor{ruleIndex: m.newRuleIndex(view), parts: map[*rule][]driver.Part{}}
-	for _, ref := range m.ruleTemplates {
-		rules, err := e.in(ctx, ref.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		e.touch(rules[slices.IndexFunc(rules, func(r *rule) bool { return r.ref == ref })])
+	if err := e.readTemplated(ctx); err != nil {
+		return nil, err
+	}
+	for _, r := range e.rules {
+		e.touch(r)
 	}
 	for _, b := range need.Backends {
 		if isSubset(b) {
@@ -311,9 +310,9 @@ func (m *mesh) inUse(ctx context.Context, view *kube.View, object *kube.Object) 
 	if err != nil {
 		return false, err
 	}
-	targets, err := view.Targets(ctx)
+	targets, err := view.TargetsOf(ctx, service)
 	return slices.ContainsFunc(targets, func(target driver.Target) bool {
 		elsewhere, _ := others.subset(target.Subset)
-		return target.Backend.Service == service && subsetOf(object.Body, target.Subset) != nil && elsewhere == nil
+		return subsetOf(object.Body, target.Subset) != nil && elsewhere == nil
 	}), err
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
 )
 
 // Cache is the embedder's own cache. Routers never change what it returns, so it need not copy.
@@ -52,15 +53,19 @@ func (f Listers) List(_ context.Context, kind schema.GroupVersionKind, namespace
 	return nil, errNotCached
 }
 
-// get reads an object that we may write, and returns nil if there is none. The cache is used only
-// once it is known to be up to date, so the first read of each object goes to the API server.
+// get reads an object that we may write, and returns nil if there is none. The cache is used only once
+// it is known not to hide an earlier process's write, so the first read of a claimed object is live.
 func (c *Cluster) get(ctx context.Context, a address, live bool, claim string) (jsontree.Tree, error) {
+	writesBefore := c.versions.writeCount()
 	if !live {
-		if object, ok := c.cached(ctx, a); ok && c.versions.confirm(a, object) {
+		object, ok := c.cached(ctx, a)
+		if ok && !c.versions.has(a) && c.versions.has(searchAddress(a.kind, claim)) && jsontree.Get(object, "metadata", "labels", ownership.ClaimedLabel) == nil {
+			c.versions.recordRead(a, object, writesBefore, claim) // A live search has not found it either.
+		}
+		if ok && c.versions.confirm(a, object) {
 			return object, nil
 		}
 	}
-	writesBefore := c.versions.writeCount()
 	object, err := c.fetch(ctx, a)
 	if err == nil {
 		c.versions.recordRead(a, object, writesBefore, claim)
@@ -68,14 +73,12 @@ func (c *Cluster) get(ctx context.Context, a address, live bool, claim string) (
 	return object, err
 }
 
-// getReadOnly is get for an object that we will not write. It trusts the cache unless that is
-// behind a version we have seen, and it does not start tracking the object.
+// getReadOnly is get for an object that we will not write, and does not start tracking it. It trusts the
+// cache unless that is behind a version we have seen. With live set, it trusts it only for a tracked object.
 func (c *Cluster) getReadOnly(ctx context.Context, a address, live bool) (jsontree.Tree, error) {
-	if !live {
-		object, ok := c.cached(ctx, a)
-		if ok && (!c.versions.has(a) || c.versions.confirm(a, object)) {
-			return object, nil
-		}
+	object, ok := c.cached(ctx, a)
+	if ok && (c.versions.confirm(a, object) || !live && !c.versions.has(a)) {
+		return object, nil
 	}
 	return c.fetch(ctx, a)
 }
@@ -99,29 +102,40 @@ func (c *Cluster) list(ctx context.Context, a address, selector labels.Selector,
 	if live || c.cache == nil || !c.cacheHasCaughtUp(ctx, a) {
 		return c.fetchAll(ctx, a, selector)
 	}
+	if objects, ok := c.cachedList(ctx, a, selector); ok {
+		return objects, nil
+	}
+	return c.fetchAll(ctx, a, selector)
+}
+
+// cachedList is cached for a collection.
+func (c *Cluster) cachedList(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, ok bool) {
 	found, err := c.cache.List(ctx, a.kind.GroupVersionKind, a.namespace, selector)
 	if err != nil {
-		return c.fetchAll(ctx, a, selector)
+		return nil, false
 	}
-	objects := make([]jsontree.Tree, len(found))
+	objects = make([]jsontree.Tree, len(found))
 	for i, item := range found {
-		object, ok := treeOf(a.kind, item)
-		if !ok {
-			return c.fetchAll(ctx, a, selector)
+		if objects[i], ok = treeOf(a.kind, item); !ok {
+			return nil, false
 		}
-		objects[i] = object
 	}
-	return objects, nil
+	return objects, true
 }
 
 // cacheHasCaughtUp reports whether the cache has all our writes to a collection.
 func (c *Cluster) cacheHasCaughtUp(ctx context.Context, collection address) bool {
-	for _, a := range c.versions.unconfirmed(collection) {
+	return len(c.stillAwaited(ctx, c.versions.unconfirmed(collection))) == 0
+}
+
+// stillAwaited returns those objects of which the cache lacks the latest version that we know of.
+func (c *Cluster) stillAwaited(ctx context.Context, objects []address) (awaited []address) {
+	for _, a := range objects {
 		if object, ok := c.cached(ctx, a); !ok || !c.versions.confirm(a, object) {
-			return false
+			awaited = append(awaited, a)
 		}
 	}
-	return true
+	return awaited
 }
 
 // treeOf converts a cached object to raw JSON. It refuses typed objects other than Services, Pods

@@ -21,6 +21,8 @@ type Cluster struct {
 	cache    Cache
 	versions versionTracker
 	locks    locks
+	coverage coverage
+	index    ownerIndex
 }
 
 // Option adjusts Connect.

@@ -36,42 +36,63 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 	}
 	// A new process cannot know whether its cache has what the previous process wrote, so its
 	// first list of a claim's objects is live.
-	if byClaimLabel && !cluster.versions.has(labelQueryAddress(query.Label)) {
-		live = true
-	}
+	searched := searchAddress(a.kind, claimID(query.Label))
+	live = live || byClaimLabel && !cluster.versions.has(searched) && !cluster.hasNone(ctx, a)
 	writesBefore := cluster.versions.writeCount()
-	bodies, err := cluster.list(ctx, a, selector, live)
-	var partial error
-	if errors.Is(err, router.ErrForbidden) && a.namespace == "" && s.namespace != "" {
-		partial = &router.Error{Kind: router.ErrForbidden, Object: collection, Cause: driver.ErrPartialList, Message: fmt.Sprintf(
-			"%ss in other namespaces have not been checked. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
-			a.kind.Kind, a.kind.Resource, a.kind.Group)}
-		bodies, err = s.listWhereAllowed(ctx, cluster, a, selector)
-	}
-	if err != nil {
+	bodies, err := s.listAsFarAsAllowed(ctx, cluster, a, selector, live)
+	if err != nil && !errors.Is(err, driver.ErrPartialList) {
 		return nil, err
 	}
-	// Some objects are only ever read by listing, so a live list must refresh their tracked
-	// versions. The list of everything that anyone has claimed is not used for that.
-	refreshVersions := live && query.Label != ownership.ClaimedLabel
-	objects := make([]*Object, len(bodies))
-	for i, body := range bodies {
-		objects[i] = objectOf(query.Kind, body)
-		found := address{a.kind, objects[i].Ref.Namespace, objects[i].Ref.Name}
-		if refreshVersions && (byClaimLabel || cluster.versions.has(found)) {
-			cluster.versions.recordRead(found, body, writesBefore, s.claim)
-		}
+	// The list of everything that anyone has claimed is not worth tracking.
+	if live && query.Label != ownership.ClaimedLabel {
+		s.refreshVersions(cluster, a.kind, bodies, writesBefore, byClaimLabel)
 	}
 	if byClaimLabel && live && cluster.cache != nil {
-		cluster.versions.recordRead(labelQueryAddress(query.Label), nil, writesBefore, s.claim)
+		cluster.versions.recordRead(searched, nil, writesBefore, s.claim)
 	}
-	// Oldest first, because age decides precedence among objects that overlap.
+	return oldestFirst(query.Kind, bodies), err
+}
+
+// refreshVersions records what a live list says of the tracked objects, or of all. Some are only ever read by listing.
+func (s *store) refreshVersions(cluster *Cluster, kind Kind, bodies []Tree, writesBefore uint64, all bool) {
+	for _, body := range bodies {
+		if a := addressOf(kind, body); all || cluster.versions.has(a) {
+			cluster.versions.recordRead(a, body, writesBefore, s.claim)
+		}
+	}
+}
+
+func addressOf(kind Kind, body Tree) address {
+	metadata := jsontree.Map(body, "metadata")
+	return address{kind, jsontree.String(metadata, "namespace"), jsontree.String(metadata, "name")}
+}
+
+// oldestFirst sorts by age, which decides precedence among objects that overlap.
+func oldestFirst(kind string, bodies []Tree) []*Object {
+	objects := make([]*Object, len(bodies))
+	for i, body := range bodies {
+		objects[i] = objectOf(kind, body)
+	}
 	slices.SortFunc(objects, func(a, b *Object) int {
 		return cmp.Or(
 			cmp.Compare(jsontree.String(a.Body, "metadata", "creationTimestamp"), jsontree.String(b.Body, "metadata", "creationTimestamp")),
 			cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
 	})
-	return objects, partial
+	return objects
+}
+
+// listAsFarAsAllowed falls back on the router's own namespaces, and then returns driver.ErrPartialList too.
+func (s *store) listAsFarAsAllowed(ctx context.Context, cluster *Cluster, a address, selector labels.Selector, live bool) ([]Tree, error) {
+	bodies, err := cluster.list(ctx, a, selector, live)
+	if !errors.Is(err, router.ErrForbidden) || a.namespace != "" || s.namespace == "" {
+		return bodies, err
+	}
+	if bodies, err = s.listWhereAllowed(ctx, cluster, a, selector); err != nil {
+		return nil, err
+	}
+	return bodies, &router.Error{Kind: router.ErrForbidden, Object: a.ref(), Cause: driver.ErrPartialList, Message: fmt.Sprintf(
+		"%ss in other namespaces have not been checked. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
+		a.kind.Kind, a.kind.Resource, a.kind.Group)}
 }
 
 // listWhereAllowed lists each namespace that the router uses, for a controller that has Roles and

@@ -23,7 +23,7 @@ type View = driver.View[Tree]
 // Provider describes a router whose routes are Kubernetes objects. Only the authors of
 // providers need it.
 type Provider struct {
-	// Config needs no Store, Kinds, Check, Resolve, Prove, Lock or Forget. The pinning and cloning of
+	// Config needs no Store, Kinds, Check, Resolve, Scan, Freshness, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
 	// Its CheckAdditions is called once no policy with a targetRef has been found in the way.
 	Config driver.Config[Tree]
@@ -74,8 +74,11 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		mesh: cluster, workloads: cmp.Or(p.Workloads, cluster), kinds: slices.Concat(p.RouteKinds, p.DestinationKinds, p.ReadKinds),
 		namespace: c.Namespace, objects: c.Objects,
 	}
-	s.claim = c.Owner.ClaimID(c.Provider)
-	c.Resolve = s.resolve
+	s.claim = c.Owner.ClaimID(cmp.Or(c.Settings.Name, c.Provider))
+	c.Resolve, c.Scan, c.Freshness = s.resolve, s.scan, driver.NoticesLag
+	if s.mesh.cache == nil && s.workloads.cache == nil {
+		c.Freshness = driver.AlwaysLive
+	}
 	c.Store, c.Check, c.Prove, c.Lock, c.Forget = s, s.workloads.check, s.prove, s.lock, s.forget
 	written := len(s.kinds) - len(p.ReadKinds)
 	c.Kinds = make([]driver.Kind, written, written+1)

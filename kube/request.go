@@ -68,23 +68,32 @@ func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
 	return object, nil
 }
 
+// pageSize bounds what the API server has to hold and encode for one reply.
+const pageSize = "500"
+
 // fetchAll lists from the API server. A kind that is not installed has no objects.
-func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selector) ([]jsontree.Tree, error) {
-	request := c.request(http.MethodGet, a)
-	if !selector.Empty() {
-		request = request.Param("labelSelector", selector.String())
-	}
-	list, err := send(ctx, request)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, requestError("list", a, err)
-	}
-	var objects []jsontree.Tree
-	for _, item := range jsontree.List(list, "items") {
-		if object := jsontree.Map(item); object != nil {
-			objects = append(objects, object)
+func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, _ error) {
+	for next := ""; ; {
+		request := c.request(http.MethodGet, a).Param("limit", pageSize)
+		if !selector.Empty() {
+			request = request.Param("labelSelector", selector.String())
+		}
+		if next != "" {
+			request = request.Param("continue", next)
+		}
+		page, err := send(ctx, request)
+		if err != nil && (!apierrors.IsNotFound(err) || next != "") {
+			return nil, requestError("list", a, err)
+		}
+		for _, item := range jsontree.List(page, "items") {
+			if object := jsontree.Map(item); object != nil {
+				objects = append(objects, object)
+			}
+		}
+		if next = jsontree.String(page, "metadata", "continue"); next == "" {
+			return objects, nil
 		}
 	}
-	return objects, nil
 }
 
 // isKindNotServed reports whether a 404 is about the kind, as when its CRD is not installed. A 404

@@ -70,7 +70,10 @@ func (s *store) Get(ctx context.Context, ref diff.Ref, live bool) (*Object, erro
 	return objectOf(ref.Kind, body), err
 }
 
-// Admit refuses, before anything is written, an object whose metadata the API server would reject.
+// maxObjectBytes is etcd's default limit on a request.
+const maxObjectBytes = 3 << 19
+
+// Admit refuses, before anything is written, an object whose size or metadata the API server would reject.
 func (s *store) Admit(object *Object) error {
 	metadata := jsontree.Map(object.Body, "metadata")
 	size := 0
@@ -85,6 +88,10 @@ func (s *store) Admit(object *Object) error {
 	if size > apivalidation.TotalAnnotationSizeLimitB {
 		return &router.Error{Kind: router.ErrUnsupported, Object: object.Ref, Field: "metadata.annotations",
 			Message: fmt.Sprintf("with our record they would take %d bytes, and the limit is %d", size, apivalidation.TotalAnnotationSizeLimitB)}
+	}
+	if !jsontree.Fits(object.Body, maxObjectBytes) {
+		return &router.Error{Kind: router.ErrUnsupported, Object: object.Ref,
+			Message: fmt.Sprintf("it would take more than %d bytes, which is all that etcd stores; use fewer matches, or name the routes to shift", maxObjectBytes)}
 	}
 	if object.Version == "" {
 		if problems := metavalidation.ValidateLabels(jsontree.Strings(metadata, "labels"), field.NewPath("metadata", "labels")); len(problems) > 0 {
@@ -163,6 +170,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		return nil, requestError(verb, a, err)
 	case after == nil:
 		cluster.versions.recordWrite(a, before.Version, true, s.claim)
+		cluster.index.note(a, nil)
 		return nil, nil
 	case reply["kind"] != a.kind.Kind:
 		// The reply has only metadata, as we asked. The rest is what we sent.
@@ -170,6 +178,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		reply = body
 	}
 	cluster.versions.recordWrite(a, versionOf(reply), false, s.claim)
+	cluster.index.note(a, reply)
 	return objectOf(a.kind.Kind, reply), nil
 }
 

@@ -175,9 +175,19 @@ func (t *versionTracker) unconfirmed(collection address) (objects []address) {
 	return objects
 }
 
-// labelQueryAddress is a made-up address, under which the tracker remembers that this process has
-// listed a claim's objects live. Later lists by that label may then use the cache.
-func labelQueryAddress(label string) address { return address{name: label} }
+// searchAddress is a made-up address, under which the tracker remembers that this process has listed
+// a claim's objects of a kind live. Later lists by its label may then use the cache.
+func searchAddress(kind Kind, claim string) address {
+	return address{namespace: kind.Kind, name: claim}
+}
+
+// isUnknown reports whether our last write of an object failed, so that its version has to be read.
+func (t *versionTracker) isUnknown(a address) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	seen, ok := t.known[a]
+	return ok && seen.version == "" && !seen.absent
+}
 
 func (t *versionTracker) has(a address) bool {
 	t.mu.Lock()

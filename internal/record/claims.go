@@ -103,11 +103,25 @@ func (c Claims) Deletable() bool { return c.Release(false).Delete }
 // Owners returns the owners whose records are among marks. It passes over unreadable records.
 func Owners(marks ownership.Marks) []ownership.Owner { return ownersOf(readable(marks, "")) }
 
-// OwnersOfBackend is Owners, for the records that name a Service as a backend or as a clone's source.
+// OwnersOfBackend is OwnersByService for one Service.
 func OwnersOfBackend(marks ownership.Marks, namespace, service string) []ownership.Owner {
-	return ownersOf(slices.DeleteFunc(readable(marks, `"`+service+`"`), func(r *Record) bool {
-		return r.Namespace != namespace || !slices.Contains(r.Services(), service)
-	}))
+	return OwnersByService(marks)[ServiceName{namespace, service}]
+}
+
+// ServiceName is a Service, with its namespace.
+type ServiceName struct{ Namespace, Name string }
+
+// OwnersByService returns the owners whose records name each Service, as a backend or as a clone's source.
+func OwnersByService(marks ownership.Marks) map[ServiceName][]ownership.Owner {
+	owners := map[ServiceName][]ownership.Owner{}
+	for _, r := range readable(marks, "") {
+		for _, name := range r.Services() {
+			if service := (ServiceName{r.Namespace, name}); !slices.Contains(owners[service], r.Owner) {
+				owners[service] = append(owners[service], r.Owner)
+			}
+		}
+	}
+	return owners
 }
 
 // Services lists the Services whose readiness matters to the record's router. Names may repeat.

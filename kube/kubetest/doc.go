@@ -22,7 +22,7 @@
 //
 // # Differences from a real cluster
 //
-//   - There is no watch, patch, subresource or paging. Each kind is served at one
+//   - There is no watch, patch or subresource, and a list's pages are no snapshot. Each kind is served at one
 //     version, in JSON.
 //   - Namespaces need not exist, and deleting one does not empty it.
 //   - No schema is checked and no unknown field is pruned. Only metadata, the

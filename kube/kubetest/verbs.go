@@ -109,10 +109,18 @@ func (s *Server) serveList(c *call) (any, error) {
 			items = append(items, object)
 		}
 	}
-	return tree{
-		"apiVersion": c.version.String(), "kind": c.kind.Kind + "List",
-		"metadata": tree{"resourceVersion": strconv.FormatUint(s.version, 10)}, "items": items,
-	}, nil
+	metadata := tree{"resourceVersion": strconv.FormatUint(s.version, 10)}
+	if namespace, name, resumes := strings.Cut(c.query.Get("continue"), "/"); resumes {
+		items = slices.DeleteFunc(items, func(item any) bool { return compareKeys(keyOf(jsontree.Map(item)), key{namespace, name}) <= 0 })
+	}
+	if limit, _ := strconv.Atoi(c.query.Get("limit")); limit > 0 && limit < len(items) {
+		last := keyOf(jsontree.Map(items[limit-1]))
+		if metadata["continue"] = last.namespace + "/" + last.name; byLabels.Empty() && byFields.Empty() {
+			metadata["remainingItemCount"] = len(items) - limit
+		}
+		items = items[:limit]
+	}
+	return tree{"apiVersion": c.version.String(), "kind": c.kind.Kind + "List", "metadata": metadata, "items": items}, nil
 }
 
 func (s *Server) serveWrite(c *call) (any, error) {

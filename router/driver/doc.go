@@ -17,7 +17,7 @@
 // Apply first calls Config.Validate. Apply, Finalize and Plan then evaluate, write the batch that
 // is due, and evaluate again, until nothing more is due. One evaluation calls, in this order:
 //
-//  1. Store.Get for the configured objects and for those that their records name. A full read
+//  1. Store.Get for the configured objects and for those that their records name. A search
 //     first calls Store.List for each of Config.Kinds, to find the objects that bear our label.
 //  2. Dialect.Routes for each live route object. For one that is generated, Config.Template
 //     follows, and Dialect.Routes for its result.
@@ -32,7 +32,7 @@
 //     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
 //     asked, so that it is refused now or never, and for what is safe now.
 //  7. Store.Admit for every object that differs from the live one.
-//  8. If none does: Config.InUse and Destinations.Remove, for what is no longer wanted.
+//  8. If none does: Config.Scan, Config.MayLeadTo, Config.InUse and Destinations.Remove, for what is no longer wanted.
 //  9. Config.CheckAdditions, and then the gate: Dialect.Routes and Config.Resolve, on a View that shows each write as if it were
 //     made, and Config.Check for where the routes would then lead.
 //  10. Config.Lock, and then Store.Write for each object of the batch.
@@ -41,10 +41,11 @@
 // objects. A batch is all the destinations (layers below 0), or else all the route objects, or
 // else what points at them (layers above 0), or else one layer of removals, from the top down.
 //
-// Apply starts on a fast path, which passes live as false and makes no search. If that finds more
-// to do than a change of weights among backends that have traffic, or is refused, Apply starts
-// again with a full read, which passes live as true. So does an Apply that has just generated a
-// route object. Finalize and Plan always make a full read.
+// Apply starts on a fast path, which passes live as false and follows the records. It searches only if
+// a configured object has no record that names the others, and Config.Origin cannot stand in for one.
+// If it has more to do than change weights among backends that have traffic, it goes on with a full
+// read. Config.Freshness says how much of that is live. After a conflict, and before a refusal is
+// believed, all of it is. Finalize and Plan always read live, and search unless there is a Config.Origin.
 // Plan calls neither Config.Status, Config.Lock nor Store.Write. Observe calls only Store.Get,
 // Store.List and Dialect.Routes.
 //

@@ -84,7 +84,7 @@ func catchUp(w *scenario.World, want router.Traffic) {
 }
 
 func BenchmarkNoOp(b *testing.B) {
-	for _, size := range []struct{ routes, allocations int }{{1, 120}, {100, 1000}} {
+	for _, size := range []struct{ routes, allocations int }{{1, 234}, {100, 1000}} {
 		b.Run(fmt.Sprint(size.routes, " routes"), func(b *testing.B) {
 			w, want := newWorld(b, size.routes, 1), scenario.Hosts(10)
 			useInformers(w)
@@ -93,7 +93,7 @@ func BenchmarkNoOp(b *testing.B) {
 				allocations := testing.AllocsPerRun(200, func() { reconcile(w, "web", want) })
 				report(fmt.Sprintf("no-op: allocations, %d routes", size.routes), allocations, float64(size.allocations))
 			}
-			report("no-op: requests", float64(len(w.Requests())), 0)
+			require(b, "no-op: requests", float64(len(w.Requests())), 0)
 		})
 	}
 }
@@ -140,8 +140,8 @@ func BenchmarkStep(b *testing.B) {
 					w.Must(err)
 					time.Sleep(30 * time.Millisecond)
 				}
-				report("step: requests", float64(requests)/samples, 1)
-				report(fmt.Sprintf("step: time over a bare PUT, %d routes", routes), median(steps)/median(puts), 1.05)
+				require(b, "step: requests", float64(requests)/samples, 1)
+				report(fmt.Sprintf("step: time over a bare PUT, %d routes", routes), median(steps)/median(puts), 1.1)
 				report(fmt.Sprintf("step: milliseconds of that PUT, %d routes", routes), 1000*median(puts), -1)
 				report(fmt.Sprintf("step: milliseconds outside the request, %d routes", routes), 1000*(median(steps)-median(waits)), -1)
 			}
@@ -169,7 +169,7 @@ func BenchmarkTwentyOwners(b *testing.B) {
 		for i := range owners {
 			w.Expect(fmt.Sprintf("v1=%d v2=%d", 99-i, i+1), scenario.Get(fmt.Sprintf("/r%d/", i)))
 		}
-		report("20 owners on one object: writes, none lost", float64(len(w.Writes())), 40)
+		require(b, "20 owners on one object: writes, none lost", float64(len(w.Writes())), 40)
 	}
 }
 

@@ -10,8 +10,10 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"text/tabwriter"
+	"time"
 
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
 )
@@ -33,8 +35,17 @@ type row struct {
 	figure, target float64
 }
 
+// report adds a figure that depends on the machine, so a miss is only marked.
 func report(what string, figure, target float64) {
 	rows = append(slices.DeleteFunc(rows, func(r row) bool { return r.what == what }), row{what, figure, target})
+}
+
+// require adds a count of requests or bytes, which is the same on any machine, so a miss fails.
+func require(b *testing.B, what string, figure, target float64) {
+	b.Helper()
+	if report(what, figure, target); figure > target {
+		b.Errorf("%s: %.4g, and the target is %g", what, figure, target)
+	}
 }
 
 func TestMain(m *testing.M) {
@@ -64,4 +75,18 @@ func TestMain(m *testing.M) {
 func median(values []float64) float64 {
 	slices.Sort(values)
 	return values[len(values)/2]
+}
+
+// cpuSeconds returns the processor time that this process spends while work runs. The control plane's is not in it.
+func cpuSeconds(work func()) float64 {
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			log.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := used()
+	work()
+	return (used() - before).Seconds()
 }

@@ -1,11 +1,14 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
@@ -98,5 +101,73 @@ func BenchmarkRollouts(b *testing.B) {
 		report("1,000 to 10,000 rollouts: time grows", largeTime/smallTime, 12)
 		report("1,000 to 10,000 rollouts: memory grows", largeBytes/smallBytes, 12)
 		report("bytes retained per rollout after Finalize", max(retained, 0)/10000, 1)
+	}
+}
+
+// BenchmarkOwners times the event of a pod, where each rollout has a Service and a VirtualService of its own.
+func BenchmarkOwners(b *testing.B) {
+	cost := func(rollouts int) float64 {
+		w := inMemory(b)
+		var manifests strings.Builder
+		for i := range rollouts {
+			name, m := fmt.Sprint("app-", i), scenario.Meshes()[0]
+			fmt.Fprintf(&manifests, "---\n{apiVersion: v1, kind: Service, metadata: {name: %[1]s, namespace: $NS}, spec: {selector: {app: %[1]s}, ports: [{port: 80}]}}\n%s",
+				name, m.Object(name, m.Rule("", "", name)))
+		}
+		w.Create(manifests.String())
+		for i := range rollouts {
+			name := fmt.Sprint("app-", i)
+			w.Owner.UID = name
+			_, err := w.Istio(func(c *istio.Config) { c.VirtualServices[0].Name = name }).Apply(b.Context(), router.Traffic{Stable: router.Backend{Service: name}}, router.Force())
+			w.Must(err)
+		}
+		watch, pod := kube.Watch{Cluster: w.Cluster, Kinds: istio.Kinds()}, &metav1.ObjectMeta{Namespace: w.Namespace, Name: "a", Labels: map[string]string{"app": "app-7"}}
+		var times []float64
+		for range 21 {
+			seconds, _ := measure(func() {
+				for range 1000 {
+					if owners, err := watch.Owners(b.Context(), "Pod", pod); err != nil || len(owners) != 1 {
+						b.Fatalf("got %v, %v", owners, err)
+					}
+				}
+			})
+			times = append(times, seconds/1000)
+		}
+		return median(times)
+	}
+	for b.Loop() {
+		few, many := cost(10), cost(10000)
+		report("Watch.Owners: microseconds for a pod, among 10,000 rollouts", 1e6*many, -1)
+		report("Watch.Owners: that, over 10 rollouts", many/few, 3)
+	}
+}
+
+// BenchmarkLargestInputs gives the worst of inputs at and past the limits. Bytes are all that is allocated,
+// which is more than is ever held, and the in-memory API server's work is counted too.
+func BenchmarkLargestInputs(b *testing.B) {
+	for b.Loop() {
+		var worstSeconds, worstBytes float64
+		for _, m := range scenario.Meshes() {
+			for _, c := range []struct{ routes, canaries, matches, mirrored int }{
+				{100, 16, 32, 32}, {100, 16, 32, 0}, {1, 16, 32, 32}, {10, 16, 32, 0}, {1000, 16, 0, 0}, {1000, 1, 1, 0}, {5000, 1, 0, 0}, {1, 1000, 1000, 0},
+			} {
+				w := inMemory(b)
+				if m.Kind == "HTTPRoute" {
+					c.routes = min(c.routes, 16)
+				}
+				w.Create(m.ManyRoutes(c.routes))
+				want := scenario.LargestTraffic(c.canaries, c.matches, c.mirrored)
+				var seconds float64
+				var err error
+				_, bytes := measure(func() { seconds = cpuSeconds(func() { _, err = w.Router(m).Apply(b.Context(), want, router.Force()) }) })
+				if writes := w.Writes(); err != nil && (len(writes) > 0 || !errors.Is(err, router.ErrUnsupported)) {
+					b.Errorf("%s, %+v: %v, after %v", m.Name, c, err, writes)
+				}
+				b.Logf("%s, %+v: %.2f s, %.0f MB, refused: %t", m.Name, c, seconds, bytes/1e6, err != nil)
+				worstSeconds, worstBytes = max(worstSeconds, seconds), max(worstBytes, bytes)
+			}
+		}
+		report("the largest inputs: seconds of CPU, at worst", worstSeconds, 1)
+		report("the largest inputs: MB allocated, at worst", worstBytes/1e6, 200)
 	}
 }

@@ -1,0 +1,261 @@
+package bench
+
+import (
+	"fmt"
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"sigs.k8s.io/yaml"
+
+	"github.com/trafficshift/trafficshift/gatewayapi"
+	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
+	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/test/internal/testbed"
+)
+
+// rest stands for the seconds between two calls of a controller, in which its informers catch up.
+const rest = 30 * time.Millisecond
+
+// crowd is a namespace that fills up with other applications, and informers for the whole cluster.
+type crowd struct {
+	*scenario.World
+	client    dynamic.Interface
+	informers dynamicinformer.DynamicSharedInformerFactory
+	kinds     []kube.Kind
+	others    int
+}
+
+func newCrowd(b *testing.B) *crowd {
+	cp, err := testbed.Start(b.Context()) // of its own, so that no other benchmark meets the crowd
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() {
+		if err := cp.Stop(); err != nil {
+			b.Error(err)
+		}
+	})
+	c := &crowd{World: scenario.NewWorld(b, cp.Platform(), "crowd"), client: dynamic.NewForConfigOrDie(cp.Config)}
+	c.Unwatch()
+	c.kinds = slices.Concat(istio.Kinds(), gatewayapi.Kinds(), kube.WorkloadKinds())
+	c.informers = dynamicinformer.NewDynamicSharedInformerFactory(c.client, 0)
+	for _, kind := range c.kinds {
+		c.informers.ForResource(kind.GroupVersionResource())
+	}
+	c.informers.Start(b.Context().Done())
+	c.informers.WaitForCacheSync(b.Context().Done())
+	return c
+}
+
+func (c *crowd) kind(matches func(kube.Kind) bool) schema.GroupVersionResource {
+	return c.kinds[slices.IndexFunc(c.kinds, matches)].GroupVersionResource()
+}
+
+func (c *crowd) cache() kube.Option {
+	return kube.WithCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
+		i := slices.IndexFunc(c.kinds, func(k kube.Kind) bool { return k.GroupVersionKind == kind })
+		if i < 0 {
+			return nil
+		}
+		return c.informers.ForResource(c.kinds[i].GroupVersionResource()).Lister().ByNamespace(namespace)
+	}))
+}
+
+// each calls do for the objects of some manifests.
+func (c *crowd) each(manifests string, do func(dynamic.ResourceInterface, *unstructured.Unstructured) error) {
+	for _, document := range strings.Split(strings.ReplaceAll(manifests, "$NS", c.Namespace), "---\n")[1:] {
+		object := &unstructured.Unstructured{}
+		c.Must(yaml.Unmarshal([]byte(document), &object.Object))
+		resource := c.kind(func(k kube.Kind) bool { return k.Kind == object.GetKind() })
+		if err := do(c.client.Resource(resource).Namespace(c.Namespace), object); err != nil {
+			c.Errorf("%v", err)
+		}
+	}
+}
+
+func (c *crowd) create(manifests string) {
+	c.each(manifests, func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+		_, err := client.Create(c.Context(), object, metav1.CreateOptions{})
+		return err
+	})
+}
+
+func (c *crowd) growTo(others int) {
+	const writers = 8
+	var group sync.WaitGroup
+	for writer := range writers {
+		group.Go(func() {
+			for i := c.others + writer; i < others; i += writers {
+				c.create(scenario.Stranger(i))
+			}
+		})
+	}
+	group.Wait()
+	c.others = others
+	time.Sleep(2 * time.Second)
+}
+
+// during gives work the rollout's objects, in a new process, and takes them away again.
+func (c *crowd) during(rollout scenario.Rollout, cache kube.Option, work func()) {
+	c.create(rollout.Manifests)
+	time.Sleep(rest)
+	c.Restart(cache)
+	work()
+	c.Fault = nil
+	c.Restart(c.cache())
+	c.Finalize(c.Router(rollout.Mesh), router.Force())
+	c.each(rollout.Manifests, func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+		return client.Delete(c.Context(), object.GetName(), metav1.DeleteOptions{})
+	})
+	c.Must(c.AwaitEndpoints(c.Context(), c.Namespace))
+}
+
+// roll takes a rollout to its end, and returns the processor time of its calls.
+func (c *crowd) roll(rollout scenario.Rollout, between func()) (seconds float64) {
+	for _, want := range rollout.Steps {
+		result := c.Run(func() (result router.Result, err error) {
+			seconds += cpuSeconds(func() { result, err = c.Router(rollout.Mesh).Apply(c.Context(), want) })
+			between()
+			c.Must(c.AwaitEndpoints(c.Context(), c.Namespace))
+			time.Sleep(rest)
+			return result, err
+		})
+		c.Check(result.Done, "%s is not done: %s", rollout.Name, result.Message)
+	}
+	return seconds
+}
+
+// replay makes recorded writes through the dynamic client, and returns their processor time.
+func (c *crowd) replay(writes []recordedWrite) (seconds float64) {
+	for _, write := range writes {
+		resource, name, _ := strings.Cut(write.path[strings.Index(write.path, c.Namespace)+len(c.Namespace)+1:], "/")
+		client := c.client.Resource(c.kind(func(k kube.Kind) bool { return k.Resource == resource })).Namespace(c.Namespace)
+		object := &unstructured.Unstructured{}
+		err := json.Unmarshal(write.body, &object.Object)
+		c.Must(err)
+		if write.method == http.MethodPut {
+			live, err := client.Get(c.Context(), name, metav1.GetOptions{})
+			c.Must(err)
+			object.SetUID(live.GetUID())
+			object.SetResourceVersion(live.GetResourceVersion())
+			unstructured.RemoveNestedField(object.Object, "spec", "clusterIP") // The server keeps the ones that it has.
+			unstructured.RemoveNestedField(object.Object, "spec", "clusterIPs")
+		}
+		time.Sleep(rest)
+		seconds += cpuSeconds(func() {
+			switch write.method {
+			case http.MethodPut:
+				_, err = client.Update(c.Context(), object, metav1.UpdateOptions{})
+			case http.MethodPost:
+				_, err = client.Create(c.Context(), object, metav1.CreateOptions{})
+			default:
+				err = client.Delete(c.Context(), name, metav1.DeleteOptions{})
+			}
+		})
+		c.Must(err)
+	}
+	return seconds
+}
+
+// rolloutCost is the medians of several whole rollouts, and of their writes made bare.
+type rolloutCost struct{ requests, bytes, seconds, bareSeconds float64 }
+
+func (c *crowd) cost(rollout scenario.Rollout) rolloutCost {
+	var requests, bytes, seconds, bareSeconds []float64
+	for range 5 {
+		var m *meter
+		runtime.GC() // The informers' heap is the host's, and collecting it would land on one sample at random.
+		c.during(rollout, c.cache(), func() {
+			m = newMeter(c.World)
+			seconds = append(seconds, c.roll(rollout, func() {}))
+		})
+		requests, bytes = append(requests, float64(m.requests)), append(bytes, float64(m.bytesRead))
+		c.during(rollout, c.cache(), func() { bareSeconds = append(bareSeconds, c.replay(m.writes)) })
+	}
+	return rolloutCost{median(requests), median(bytes), median(seconds), median(bareSeconds)}
+}
+
+// mostListsInACall returns how often one call lists one kind whole, at most, and how many such lists there are.
+func (c *crowd) mostListsInACall(rollout scenario.Rollout) (most, total int) {
+	c.during(rollout, nil, func() {
+		m := newMeter(c.World)
+		c.roll(rollout, func() {
+			for _, count := range m.wholeLists {
+				most, total = max(most, count), total+count
+			}
+			clear(m.wholeLists)
+		})
+	})
+	return most, total
+}
+
+func BenchmarkWholeRollouts(b *testing.B) {
+	for b.Loop() {
+		c, costs := newCrowd(b), map[string]map[int]rolloutCost{}
+		for _, others := range []int{0, 1000, 5000, 10000} {
+			c.growTo(others)
+			for _, rollout := range scenario.Rollouts() {
+				if others == 0 {
+					costs[rollout.Name] = map[int]rolloutCost{}
+				}
+				costs[rollout.Name][others] = c.cost(rollout)
+				if others == 1000 {
+					most, total := c.mostListsInACall(rollout)
+					require(b, rollout.Name+", no cache: most whole lists of a kind in a call", float64(most), 1)
+					report(rollout.Name+", no cache: whole lists in the rollout", float64(total), -1)
+				}
+			}
+		}
+		for _, rollout := range scenario.Rollouts() {
+			name, among := rollout.Name+": ", costs[rollout.Name]
+			requests := max(among[0].requests, among[1000].requests, among[5000].requests)
+			if report(name+"requests, in a new process", requests, 16); requests > float64(rollout.Requests) {
+				b.Errorf("%s%v requests", name, requests)
+			}
+			report(name+"KB read, alone", among[0].bytes/1000, -1)
+			require(b, name+"bytes read among 1,000, over alone", among[1000].bytes/among[0].bytes, 1.2)
+			require(b, name+"bytes read among 5,000, over alone", among[5000].bytes/among[0].bytes, 1.2)
+			report(name+"milliseconds of CPU, alone", 1000*among[0].seconds, -1)
+			report(name+"milliseconds of CPU among 1,000", 1000*among[1000].seconds, -1)
+			report(name+"that, over its writes made bare", among[1000].seconds/among[1000].bareSeconds, 3)
+			report(name+"CPU among 10,000, over 1,000", among[10000].seconds/among[1000].seconds, 10)
+		}
+	}
+}
+
+// BenchmarkWaiting compares a call that waits for pods to pin to with a no-op, among 500 others.
+func BenchmarkWaiting(b *testing.B) {
+	c := newCrowd(b)
+	c.growTo(500)
+	rollout := scenario.Rollouts()[2]
+	for b.Loop() {
+		cost := func(want router.Traffic, reason router.Reason) (allocations float64) {
+			c.during(rollout, c.cache(), func() {
+				c.Try(c.Router(rollout.Mesh), want, reason)
+				time.Sleep(10 * rest)
+				m := newMeter(c.World)
+				allocations = testing.AllocsPerRun(50, func() {
+					result, err := c.Router(rollout.Mesh).Apply(b.Context(), want)
+					c.Check(err == nil && result.Reason == reason, "got %+v, %v", result, err)
+				})
+				require(b, fmt.Sprintf("a repeated call that is %s: requests", reason), float64(m.requests), 0)
+			})
+			return allocations
+		}
+		waiting, noOp := cost(scenario.Clones("v3", "", 0), router.ReasonNotReady), cost(scenario.Clones("v1", "", 0), router.ReasonDone)
+		report("a call that only waits: allocations, over a no-op's", waiting/noOp, 1.2)
+	}
+}
