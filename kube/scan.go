@@ -102,10 +102,11 @@ func (c *Cluster) cacheCovers(ctx context.Context, a address, cached int) bool {
 
 // hasNone reports whether the cache and the API server agree that a cluster has no object of a kind.
 func (c *Cluster) hasNone(ctx context.Context, a address) bool {
-	if c.cache == nil || a.namespace != "" {
+	if c.cache == nil || a.namespace != "" || c.coverage.of(a.kind).hasHadObjects {
 		return false
 	}
 	found, err := c.cache.List(ctx, a.kind.GroupVersionKind, "", labels.Everything())
+	c.coverage.update(a.kind, func(k *kindCoverage) { k.hasHadObjects = len(found) > 0 })
 	return err == nil && len(found) == 0 && c.cacheCovers(ctx, a, 0)
 }
 
@@ -120,6 +121,8 @@ type kindCoverage struct {
 	confirmedAt time.Time
 	// lags is set if it has failed to deliver a write in time.
 	lags bool
+	// hasHadObjects spares each new rollout a list of them all, only to learn that there are some.
+	hasHadObjects bool
 }
 
 func (c *coverage) of(kind Kind) kindCoverage {

@@ -126,13 +126,17 @@ func (c *crowd) during(rollout scenario.Rollout, cache kube.Option, work func())
 // roll takes a rollout to its end, and returns the processor time of its calls.
 func (c *crowd) roll(rollout scenario.Rollout, between func()) (seconds float64) {
 	for _, want := range rollout.Steps {
-		result := c.Run(func() (result router.Result, err error) {
+		call := func() (result router.Result, err error) {
 			seconds += cpuSeconds(func() { result, err = c.Router(rollout.Mesh).Apply(c.Context(), want) })
 			between()
 			c.Must(c.AwaitEndpoints(c.Context(), c.Namespace))
 			time.Sleep(rest)
 			return result, err
-		})
+		}
+		result := c.Run(call)
+		for tries := 0; result.Reason == router.ReasonNotReady && tries < 3; tries++ { // A new clone has no EndpointSlice yet.
+			result = c.Run(call)
+		}
 		c.Check(result.Done, "%s is not done: %s", rollout.Name, result.Message)
 	}
 	return seconds
