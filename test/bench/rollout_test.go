@@ -225,10 +225,7 @@ func BenchmarkWholeRollouts(b *testing.B) {
 		}
 		for _, rollout := range scenario.Rollouts() {
 			name, among := rollout.Name+": ", costs[rollout.Name]
-			requests := max(among[0].requests, among[1000].requests, among[5000].requests)
-			if report(name+"requests, in a new process", requests, 16); requests > float64(rollout.Requests) {
-				b.Errorf("%s%v requests", name, requests)
-			}
+			require(b, name+"requests, in a new process", max(among[0].requests, among[1000].requests, among[5000].requests), 16)
 			report(name+"KB read, alone", among[0].bytes/1000, -1)
 			require(b, name+"bytes read among 1,000, over alone", among[1000].bytes/among[0].bytes, 1.2)
 			require(b, name+"bytes read among 5,000, over alone", among[5000].bytes/among[0].bytes, 1.2)
