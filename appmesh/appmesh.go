@@ -73,6 +73,7 @@ func engineConfig(client Client, config Config) driver.Config[body] {
 		Limits: driver.Limits{
 			Lacks: router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets |
 				router.ServiceEditing | router.SourceLabelMatch | router.QueryPattern,
+			Offers:      driver.EngineFeatures,
 			PercentStep: 1, MaxWeight: maxWeight, MaxTotal: maxWeight, DistinctTargets: true, Unversioned: true,
 		},
 		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},

@@ -22,6 +22,7 @@ import (
 	"github.com/trafficshift/trafficshift/appmesh"
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
@@ -30,6 +31,7 @@ func TestConformance(t *testing.T) {
 		New: newEmulated,
 		Lacks: router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets |
 			router.ServiceEditing | router.SourceLabelMatch | router.QueryPattern,
+		Offers:      driver.EngineFeatures,
 		Unversioned: true,
 		Generated:   "made",
 	})
@@ -51,6 +53,9 @@ func newEmulated(t testing.TB) routertest.Mesh {
 	m.tagWeb("team", "shop")
 	return routertest.Mesh{
 		Router: m.newRouter, EditRecords: m.editRecords, Send: m.send, Destinations: m.destinations,
+		Sweep: func(sweep router.Sweep) ([]router.Swept, error) {
+			return appmesh.Sweep(m.Context(), m.client, appmesh.Scope{Mesh: mesh}, sweep)
+		},
 		AddRoute: func(route routertest.Route) error {
 			var targets []types.WeightedTarget
 			for _, node := range slices.Sorted(maps.Keys(route.To)) {

@@ -38,6 +38,9 @@ func (d *dialect) checkBackendFilters(want router.Traffic) error {
 // withFilters adds a copy's header edits and mirrors to a rule whose backendRefs are already the
 // copy's targets.
 func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Copy) (_ kube.Tree, err error) {
+	if rule, err = d.withHosts(ref.Kind, rule, c); err != nil {
+		return nil, err
+	}
 	// Every gateway supports edits on a rule, and only some on a backend. But a rule's edits
 	// would reach its mirrors too.
 	if len(c.Targets) == 1 && len(c.Mirrors) == 0 {
@@ -55,7 +58,11 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 	}
 	filters := slices.Clone(jsontree.List(rule, "filters"))
 	for _, mirror := range c.Mirrors {
-		backend := jsontree.With(jsontree.With(d.backendRef(ref, source, mirror.Target), nil, "weight"), nil, "filters")
+		backend, err := d.backendRef(ref, source, mirror.Target)
+		if err != nil {
+			return nil, err
+		}
+		backend = jsontree.With(jsontree.With(backend, nil, "weight"), nil, "filters")
 		spec := kube.Tree{"backendRef": backend, "percent": int64(mirror.Percent)}
 		if mirror.Percent != math.Trunc(mirror.Percent) {
 			spec = kube.Tree{"backendRef": backend, "fraction": kube.Tree{"numerator": int64(math.Round(mirror.Percent * 100)), "denominator": int64(10000)}}
@@ -73,7 +80,7 @@ func (d *dialect) withHeaderEdits(parent kube.Tree, target driver.Target) (kube.
 		kind, field string
 		edits       router.HeaderEdits
 	}{
-		{"RequestHeaderModifier", "requestHeaderModifier", target.RequestHeaders},
+		{"RequestHeaderModifier", "requestHeaderModifier", withoutHost(target.RequestHeaders)},
 		{"ResponseHeaderModifier", "responseHeaderModifier", target.ResponseHeaders},
 	} {
 		if direction.edits.IsZero() {

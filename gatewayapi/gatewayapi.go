@@ -1,4 +1,4 @@
-// Package gatewayapi shifts traffic with the standard v1 routes of Gateway API: HTTPRoute,
+// Package gatewayapi shifts traffic with the routes of Gateway API: HTTPRoute,
 // GRPCRoute, TCPRoute and TLSRoute, attached to a Gateway or to a Service.
 //
 // There are no subsets, so every backend needs a Service of its own. Backend.CloneOf makes one.
@@ -38,6 +38,9 @@ type Config struct {
 	Namespace string
 	Routes    []Route
 	Hook      Hook
+	// BackendGroups gives the API group of a Backend.Kind. It is needed for a kind other than InferencePool
+	// and ServiceImport, unless each rule has a backend of that kind already.
+	BackendGroups map[string]string
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
 	Workloads *kube.Cluster
@@ -113,7 +116,7 @@ func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router
 }
 
 // Kinds returns the kinds of route, HTTPRoute first. Watch and cache those that you configure.
-// Routers list all four, to learn whether a route still needs a clone.
+// Routers list all four, to learn whether a route still needs a clone. For older CRDs, pass them to Cluster.Served.
 func Kinds() []kube.Kind {
 	return []kube.Kind{kind(kindHTTP, "httproutes"), kind(kindGRPC, "grpcroutes"), kind(kindTCP, "tcproutes"), kind(kindTLS, "tlsroutes")}
 }
@@ -140,9 +143,10 @@ func (d *dialect) provider() kube.Provider {
 			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
 			Limits: driver.Limits{
 				Lacks:     d.Gateway.Lacks | router.Subsets | router.SourceLabelMatch | router.PathRegex,
+				Offers:    (driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations) &^ d.Gateway.Lacks,
 				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
-			Dialect: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
+			Dialect: d, Naming: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
 		},
 	}
 }

@@ -19,6 +19,8 @@ type Gateway struct {
 	MaxCookies int
 	// PercentIsSpecial means that a % in an edited header starts a variable, as in Envoy. It is then written as %%.
 	PercentIsSpecial bool
+	// HostIsAHeader means that a backend's Host is set by a header edit, and not by the filter URLRewrite.
+	HostIsAHeader bool
 	// MethodIsHeader means that a method counts as a header in precedence, and that exact tests win a tie.
 	MethodIsHeader bool
 	// NoObservedGeneration means that a route's status does not say which generation it is about.
@@ -30,19 +32,24 @@ type Gateway struct {
 func Full() Gateway { return Gateway{MaxRules: maxRules} }
 
 // Istio declares Istio's gateways, waypoints and sidecars.
-func Istio() Gateway { return Gateway{PercentIsSpecial: true} }
+func Istio() Gateway { return Gateway{PercentIsSpecial: true, HostIsAHeader: true} }
 
 // EnvoyGateway declares Envoy Gateway 1.9. It has not been tried.
 func EnvoyGateway() Gateway { return Gateway{PercentIsSpecial: true, MethodIsHeader: true} }
 
-// Cilium declares Cilium 1.20, whose Envoy refuses a regex as large as that for two cookies. It has not been tried.
-func Cilium() Gateway { return Gateway{PercentIsSpecial: true, MaxCookies: 1} }
+// Cilium declares Cilium 1.20, whose Envoy refuses a regex as large as that for two cookies. It has not been tried,
+// and is not known to give one backend a Host.
+func Cilium() Gateway {
+	return Gateway{Lacks: router.HostRewrite, PercentIsSpecial: true, MaxCookies: 1}
+}
 
 // NGINXGatewayFabric declares NGINX Gateway Fabric 2.6, for which a backendRef with a filter is invalid. It has not been tried.
 func NGINXGatewayFabric() Gateway { return Gateway{NoBackendFilters: true} }
 
-// Linkerd declares Linkerd, which has no mirrors. It has not been tried.
-func Linkerd() Gateway { return Gateway{Lacks: router.Mirroring, NoObservedGeneration: true} }
+// Linkerd declares Linkerd, which has no mirrors, and is not known to rewrite a Host. It has not been tried.
+func Linkerd() Gateway {
+	return Gateway{Lacks: router.Mirroring | router.HostRewrite, NoObservedGeneration: true}
+}
 
 // Traefik declares Traefik 3.7.1, which has no mirrors, and loses the filters of a backendRef
 // when another rule has the same backend.

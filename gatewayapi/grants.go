@@ -1,6 +1,7 @@
 package gatewayapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,70 +10,85 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// checkGrants refuses to add a backend in another namespace that no ReferenceGrant allows, since
-// the gateway would answer 500. It does so only if a grant allows one of the present backends. If
-// none does, or grants cannot be read, it is left to the gateway to decide.
-func (d *dialect) checkGrants(ctx context.Context, view *kube.View, before, after *kube.Object) error {
-	if before.Ref.Namespace == d.Namespace {
-		return nil
+// checkGrants refuses to add a backend in another namespace than the route's that no ReferenceGrant
+// allows, since the gateway would answer 500. It is left to the gateway if grants cannot be read.
+func checkGrants(ctx context.Context, view *kube.View, before, after *kube.Object) error {
+	known := backendsElsewhere(before)
+	var refused []diff.Ref
+	for _, backend := range backendsElsewhere(after) {
+		if slices.Contains(known, backend) {
+			continue
+		}
+		grants, err := view.List(ctx, kindGrant, backend.Namespace)
+		if errors.Is(err, router.ErrForbidden) {
+			view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
+				"No ReferenceGrant has been checked. That takes the verb \"list\" on \"referencegrants\" in API group %q, in namespace %q.", group, backend.Namespace)})
+			continue
+		} else if err != nil {
+			return err
+		}
+		granted := func(b diff.Ref) bool {
+			return slices.ContainsFunc(grants, func(grant *kube.Object) bool { return grantAllows(grant, before.Ref, b) })
+		}
+		if !granted(backend) && needsGrant(before, backend.Namespace, known, granted) {
+			refused = append(refused, backend)
+		}
 	}
-	known := d.services(before)
-	added := slices.DeleteFunc(d.services(after), func(name string) bool { return slices.Contains(known, name) })
-	if len(added) == 0 {
-		return nil
-	}
-	grants, err := view.List(ctx, kindGrant, d.Namespace)
-	if errors.Is(err, router.ErrForbidden) {
-		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
-			"No ReferenceGrant has been checked. That takes the verb \"list\" on \"referencegrants\" in API group %q, in namespace %q.", group, d.Namespace)})
-	} else if err != nil {
-		return err
-	}
-	granted := func(service string) bool {
-		return slices.ContainsFunc(grants, func(grant *kube.Object) bool { return grantAllows(grant, before.Ref, service) })
-	}
-	added = slices.DeleteFunc(added, granted)
-	if len(added) > 0 && slices.ContainsFunc(known, granted) {
-		return &router.Error{Kind: router.ErrRejected, Object: before.Ref, Message: d.missingGrant(before.Ref, added...)}
+	if len(refused) > 0 {
+		return &router.Error{Kind: router.ErrRejected, Object: before.Ref, Message: missingGrants(before.Ref, refused)}
 	}
 	return nil
 }
 
-// grantAllows reports whether a ReferenceGrant lets a route refer to a Service.
-func grantAllows(grant *kube.Object, route diff.Ref, service string) bool {
+// needsGrant reports whether a route's gateway asks for grants in a namespace. The route's present backends
+// there show that, if it has any. Otherwise a Gateway does, and a mesh, whose parents are Services, does not.
+func needsGrant(route *kube.Object, namespace string, present []diff.Ref, granted func(diff.Ref) bool) bool {
+	if slices.ContainsFunc(present, func(b diff.Ref) bool { return b.Namespace == namespace }) {
+		return slices.ContainsFunc(present, granted)
+	}
+	parents := jsontree.List(route.Body, "spec", "parentRefs")
+	return len(parents) == 0 || slices.ContainsFunc(parents, func(parent any) bool { return jsontree.String(parent, "kind") != kindService })
+}
+
+// grantAllows reports whether a ReferenceGrant lets a route refer to a backend.
+func grantAllows(grant *kube.Object, route, backend diff.Ref) bool {
 	fromRoute := func(from any) bool {
 		return jsontree.String(from, "kind") == route.Kind && jsontree.String(from, "namespace") == route.Namespace
 	}
-	toService := func(to any) bool {
-		name := jsontree.String(to, "name")
-		return jsontree.String(to, "kind") == "Service" && (name == "" || name == service)
+	toBackend := func(to any) bool {
+		return jsontree.String(to, "kind") == backend.Kind && cmp.Or(jsontree.String(to, "name"), backend.Name) == backend.Name
 	}
-	return slices.ContainsFunc(jsontree.List(grant.Body, "spec", "from"), fromRoute) &&
-		slices.ContainsFunc(jsontree.List(grant.Body, "spec", "to"), toService)
+	return grant.Ref.Namespace == backend.Namespace && slices.ContainsFunc(jsontree.List(grant.Body, "spec", "from"), fromRoute) &&
+		slices.ContainsFunc(jsontree.List(grant.Body, "spec", "to"), toBackend)
 }
 
-func (d *dialect) missingGrant(route diff.Ref, services ...string) string {
-	return fmt.Sprintf("a ReferenceGrant in namespace %q must let %ss of namespace %q refer to Service %s",
-		d.Namespace, route.Kind, route.Namespace, strings.Join(services, ", "))
+func missingGrants(route diff.Ref, backends []diff.Ref) string {
+	sentences := make([]string, len(backends))
+	for i, b := range backends {
+		sentences[i] = fmt.Sprintf("a ReferenceGrant in namespace %q must let %ss of namespace %q refer to %s %s", b.Namespace, route.Kind, route.Namespace, b.Kind, b.Name)
+	}
+	return cmp.Or(strings.Join(sentences, "; "), "a ReferenceGrant is missing")
 }
 
-// services returns the Services in the backends' namespace that a route refers to.
-func (d *dialect) services(object *kube.Object) (names []string) {
+// backendsElsewhere returns what a route refers to outside its own namespace.
+func backendsElsewhere(object *kube.Object) (backends []diff.Ref) {
+	add := func(ref any) {
+		if namespace := jsontree.String(ref, "namespace"); namespace != "" && namespace != object.Ref.Namespace {
+			backends = pool.AppendNew(backends, diff.Ref{Kind: cmp.Or(jsontree.String(ref, "kind"), kindService), Namespace: namespace, Name: jsontree.String(ref, "name")})
+		}
+	}
 	for _, rule := range jsontree.List(object.Body, "spec", section) {
-		refs := slices.Clone(jsontree.List(rule, "backendRefs"))
-		for _, filter := range jsontree.List(rule, "filters") {
-			refs = append(refs, jsontree.Get(filter, "requestMirror", "backendRef"))
+		for _, ref := range jsontree.List(rule, "backendRefs") {
+			add(ref)
 		}
-		for _, ref := range refs {
-			name := d.target(jsontree.Map(ref), object.Ref.Namespace).Backend.Service
-			if name != "" && !strings.ContainsAny(name, "./") && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
+		for _, filter := range jsontree.List(rule, "filters") {
+			add(jsontree.Get(filter, "requestMirror", "backendRef"))
 		}
 	}
-	return names
+	return backends
 }

@@ -71,13 +71,16 @@ func (d *dialect) gatewayOf(route *kube.Object) Gateway {
 }
 
 func weakerOf(a, b Gateway) Gateway {
+	if a.HostIsAHeader != b.HostIsAHeader {
+		a.Lacks |= router.HostRewrite // No one way would work on both.
+	}
 	lower := func(x, y int) int { return min(cmp.Or(x, y), cmp.Or(y, x)) }
 	return Gateway{
 		Lacks: a.Lacks | b.Lacks, MaxWeight: lower(a.MaxWeight, b.MaxWeight), MaxBackends: lower(a.MaxBackends, b.MaxBackends),
 		MaxRules: lower(a.MaxRules, b.MaxRules), MaxMatches: lower(a.MaxMatches, b.MaxMatches), MaxHeaders: lower(a.MaxHeaders, b.MaxHeaders),
 		MaxCookies: lower(a.MaxCookies, b.MaxCookies), NoBackendFilters: a.NoBackendFilters || b.NoBackendFilters,
 		FirstRuleWins: a.FirstRuleWins && b.FirstRuleWins, PercentIsSpecial: a.PercentIsSpecial && b.PercentIsSpecial,
-		MethodIsHeader: a.MethodIsHeader && b.MethodIsHeader,
+		MethodIsHeader: a.MethodIsHeader && b.MethodIsHeader, HostIsAHeader: a.HostIsAHeader && b.HostIsAHeader,
 	}
 }
 

@@ -35,7 +35,7 @@ func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Obje
 	if view.Want() == nil {
 		return body, nil
 	}
-	if err := d.checkGrants(ctx, view, object, &kube.Object{Ref: object.Ref, Body: body}); err != nil {
+	if err := checkGrants(ctx, view, object, &kube.Object{Ref: object.Ref, Body: body}); err != nil {
 		return nil, err
 	}
 	if d.templates[object.Ref] != nil && view.Generates(object.Ref) {
@@ -53,7 +53,8 @@ func addsRulesOrBackends(edit driver.Edit) bool {
 func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([]any, error) {
 	if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 }) {
 		return driver.Splice(rules, section, edits, func(rule any, edit driver.Edit) ([]any, error) {
-			return []any{d.withBackends(ref, jsontree.Map(rule), edit.Targets)}, nil
+			edited, err := d.withBackends(ref, jsontree.Map(rule), edit.Targets)
+			return []any{edited}, err
 		})
 	}
 	groups := make([]*ruleGroup, len(rules))
@@ -98,12 +99,11 @@ func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([
 }
 
 // addCopies applies an edit to a group that so far holds only the user's rule.
-func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) error {
+func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) (err error) {
 	source := g.source()
 	g.rules = nil
 	for i := range edit.Copies {
 		c := &rankedRule{copy: &edit.Copies[i]}
-		var err error
 		c.matches, err = narrow(ref.Kind, source.matches, c.copy.When)
 		if err != nil {
 			return err
@@ -111,15 +111,17 @@ func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) error 
 		if len(c.matches) == 0 {
 			continue // no request of the source's can meet the condition
 		}
-		c.rule, err = d.withFilters(ref, d.withBackends(ref, source.rule, c.copy.Targets), source.rule, c.copy)
+		if c.rule, err = d.withBackends(ref, source.rule, c.copy.Targets); err == nil {
+			c.rule, err = d.withFilters(ref, c.rule, source.rule, c.copy)
+		}
 		if err != nil {
 			return err
 		}
 		g.rules = append(g.rules, c)
 	}
-	source.rule = d.withBackends(ref, source.rule, edit.Targets)
+	source.rule, err = d.withBackends(ref, source.rule, edit.Targets)
 	g.rules = append(g.rules, source)
-	return nil
+	return err
 }
 
 // narrow ANDs each of a rule's matches with each condition. Pairs that no request can meet are left
@@ -192,30 +194,25 @@ func replacesPrefix(parent any) bool {
 	}) || slices.ContainsFunc(jsontree.List(parent, "backendRefs"), replacesPrefix)
 }
 
-func (d *dialect) withBackends(ref diff.Ref, rule kube.Tree, targets []driver.Target) kube.Tree {
+func (d *dialect) withBackends(ref diff.Ref, rule kube.Tree, targets []driver.Target) (kube.Tree, error) {
 	refs := make([]any, len(targets))
 	for i, target := range targets {
-		backend := d.backendRef(ref, rule, target)
-		if target.Weight != d.target(backend, ref.Namespace).Weight {
+		backend, err := d.backendRef(ref, rule, target)
+		if err != nil {
+			return nil, err
+		}
+		if target.Weight != weightOf(backend) {
 			backend = jsontree.With(backend, target.Weight, "weight")
 		}
 		refs[i] = backend
 	}
-	return jsontree.With(rule, refs, "backendRefs")
+	return jsontree.With(rule, refs, "backendRefs"), nil
 }
 
-func (d *dialect) backendRef(ref diff.Ref, rule kube.Tree, target driver.Target) kube.Tree {
-	backend := jsontree.Map(jsontree.List(rule, "backendRefs")[target.From])
+func (d *dialect) backendRef(ref diff.Ref, rule kube.Tree, target driver.Target) (kube.Tree, error) {
+	refs := jsontree.List(rule, "backendRefs")
 	if !target.New {
-		return backend
+		return jsontree.Map(refs[target.From]), nil
 	}
-	backend = jsontree.With(backend, target.Backend.Service, "name")
-	backend["group"], backend["kind"] = "", "Service"
-	if ref.Namespace != d.Namespace {
-		backend["namespace"] = d.Namespace
-	}
-	if target.Backend.Port != 0 {
-		backend["port"] = int64(target.Backend.Port)
-	}
-	return backend
+	return d.leadingTo(jsontree.Map(refs[target.From]), target.Backend, ref.Namespace, refs)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -26,7 +27,9 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 			route.Requests = uint64(jsontree.Seed.Value(jsontree.OrNil(withoutOverlapMatches(object.Ref.Kind, jsontree.List(rule, "matches")))))
 		}
 		for _, ref := range jsontree.List(rule, "backendRefs") {
-			route.Targets = append(route.Targets, d.target(jsontree.Map(ref), object.Ref.Namespace))
+			target := d.target(jsontree.Map(ref), object.Ref.Namespace)
+			target.Host = cmp.Or(hostSetBy(ref), hostSetBy(rule))
+			route.Targets = append(route.Targets, target)
 		}
 		for _, filter := range jsontree.List(rule, "filters") {
 			if mirror := jsontree.Map(filter, "requestMirror"); mirror != nil {
@@ -52,21 +55,16 @@ func (d *dialect) mayLeadTo(body kube.Tree, service string) bool {
 	})
 }
 
-// target reads a backendRef. Anything but a Service in the backends' namespace gets a name with a
-// dot or a slash, so that it is never mistaken for a backend.
+// target reads a backendRef.
 func (d *dialect) target(ref kube.Tree, routeNamespace string) driver.Target {
-	target := driver.Target{Weight: 1}
+	return driver.Target{Weight: weightOf(ref), Backend: router.Backend{Service: d.nameOf(ref, routeNamespace), Port: int32(jsontree.Int(ref, "port"))}}
+}
+
+func weightOf(ref kube.Tree) int64 {
 	if weight, written := jsontree.Number(ref, "weight"); written {
-		target.Weight = int64(weight)
+		return int64(weight)
 	}
-	target.Backend.Service, target.Backend.Port = jsontree.String(ref, "name"), int32(jsontree.Int(ref, "port"))
-	if namespace := cmp.Or(jsontree.String(ref, "namespace"), routeNamespace); namespace != d.Namespace {
-		target.Backend.Service += "." + namespace
-	}
-	if kind := cmp.Or(jsontree.String(ref, "kind"), "Service"); kind != "Service" || jsontree.String(ref, "group") != "" {
-		target.Backend.Service = kind + "/" + target.Backend.Service
-	}
-	return target
+	return 1
 }
 
 func mirrorPercent(mirror kube.Tree) float64 {

@@ -133,7 +133,7 @@ func (d *dialect) readConditions(object *kube.Object, parent string, report any)
 			reason := jsontree.String(condition, "reason")
 			message := fmt.Sprintf("%s says %s=%s (%s): %s", parent, kind, status, reason, jsontree.String(condition, "message"))
 			if reason == "RefNotPermitted" {
-				message += "; " + d.missingGrant(object.Ref, d.services(object)...)
+				message += "; " + missingGrants(object.Ref, backendsElsewhere(object))
 			}
 			return "", &router.Error{Kind: router.ErrRejected, Object: object.Ref, Message: message}
 		case required && status != "True":

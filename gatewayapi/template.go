@@ -74,7 +74,7 @@ func (d *dialect) checkTraffic(want router.Traffic) error {
 		return err
 	}
 	for _, object := range d.objects {
-		if want.Stable.Port == 0 && slices.ContainsFunc(jsontree.List(d.templates[object.Ref], "spec", section), needsDefaultBackend) {
+		if want.Stable.Port == 0 && cmp.Or(want.Stable.Kind, kindService) == kindService && slices.ContainsFunc(jsontree.List(d.templates[object.Ref], "spec", section), needsDefaultBackend) {
 			return &router.Error{Kind: router.ErrInvalid, Object: object.Ref, Field: "Stable.Port", Message: "it is needed for the template's rule that has no backendRefs"}
 		}
 	}
@@ -82,9 +82,12 @@ func (d *dialect) checkTraffic(want router.Traffic) error {
 }
 
 func (d *dialect) template(ref diff.Ref, live *kube.Object, want router.Traffic) (kube.Tree, error) {
-	stable := kube.Tree{"name": want.Stable.Service, "port": int64(want.Stable.Port)}
-	if ref.Namespace != d.Namespace {
-		stable["namespace"] = d.Namespace
+	var stable kube.Tree
+	if slices.ContainsFunc(jsontree.List(d.templates[ref], "spec", section), needsDefaultBackend) {
+		var err error
+		if stable, err = d.leadingTo(nil, want.Stable, ref.Namespace, nil); err != nil {
+			return nil, err
+		}
 	}
 	template := editEach(d.templates[ref], func(rule kube.Tree) kube.Tree {
 		if needsDefaultBackend(rule) {

@@ -22,10 +22,11 @@ const ruleSuffix = "-trafficshift"
 // implicitName begins the name of an implicit rule in a namespace. One with a workloadSelector has a further
 // suffix. Outside the Service's own namespace, Services of the same name must not get the same.
 func (m *mesh) implicitName(service, namespace string) string {
-	if namespace == m.Namespace {
-		return service + ruleSuffix
+	name, home := m.Parse(service).Service, m.home(service)
+	if namespace == home {
+		return name + ruleSuffix
 	}
-	return service + "." + m.Namespace + ruleSuffix
+	return name + "." + home + ruleSuffix
 }
 
 // isImplicitRule reports whether a router created a rule without a template.
@@ -44,7 +45,9 @@ func (b *ruleIndex) isImplicitRule(r *rule) bool {
 
 // isPublic reports whether an implicit rule is the one for most proxies. A hook may have limited its
 // exportTo, so that says nothing.
-func (b *ruleIndex) isPublic(r *rule) bool { return r.ref.Namespace == b.Namespace && !r.hasSelector() }
+func (b *ruleIndex) isPublic(r *rule) bool {
+	return r.ref.Namespace == b.home(b.service(r.host(), r.ref.Namespace)) && !r.hasSelector()
+}
 
 // ruleSettings is what a group of proxies is to go on having.
 type ruleSettings struct {
@@ -123,7 +126,7 @@ func (e *ruleEditor) ruleFor(ctx context.Context, service string, need, public g
 		return now[0], false, nil
 	}
 	// A rule in the proxies' own namespace ends the search before it reaches the Service's.
-	endsLocally := need.clientNamespace != e.Namespace && slices.ContainsFunc(e.rules, func(r *rule) bool {
+	endsLocally := need.clientNamespace != e.home(service) && slices.ContainsFunc(e.rules, func(r *rule) bool {
 		return r.ref.Namespace == need.clientNamespace && e.specificity(r, service) > 0 && r.visibleTo(need.clientNamespace) && (need.clientNamespace != e.RootNamespace || r.isPrivate())
 	})
 	hasOwnSelector := len(now) > 0 && now[0].hasSelector()
@@ -150,10 +153,10 @@ func (e *ruleEditor) implicitRule(ctx context.Context, service string, g proxyGr
 	}
 	switch {
 	case isPublic:
-		ref.Namespace = e.Namespace
+		ref.Namespace = e.home(service)
 	case len(g.labels) > 0:
 		spec["workloadSelector"], suffix = kube.Tree{"matchLabels": jsontree.FromStrings(g.labels)}, "-for-"+jsontree.Seed.Labels(g.labels).Short(6)
-	case g.clientNamespace == e.Namespace, slices.ContainsFunc(e.rules, selectsPods):
+	case g.clientNamespace == e.home(service), slices.ContainsFunc(e.rules, selectsPods):
 		// A plain private rule would lose to a newer public one, and be absorbed by one that has a selector.
 		// One that selects every pod does neither.
 		spec["workloadSelector"], suffix = kube.Tree{}, "-local"

@@ -101,7 +101,7 @@ func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router
 	}, sweep)
 }
 
-// Kinds returns the kinds to watch and cache in the mesh's cluster.
+// Kinds returns the kinds to watch and cache in the mesh's cluster. For older CRDs, pass them to Cluster.Served.
 func Kinds() []kube.Kind {
 	return []kube.Kind{
 		{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindVirtualService}, Resource: "virtualservices"},
@@ -152,9 +152,12 @@ func (m *mesh) provider() kube.Provider {
 		Config: driver.Config[kube.Tree]{
 			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 
-			Limits:  driver.Limits{LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1},
-			Dialect: m, Destinations: []driver.Destinations[kube.Tree]{m},
-			Validate: checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, MayLeadTo: m.mayLeadTo, CheckAdditions: m.checkAdditions,
+			Limits: driver.Limits{
+				Offers:       driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations,
+				LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1,
+			},
+			Dialect: m, Naming: m, Destinations: []driver.Destinations[kube.Tree]{m},
+			Validate: m.checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, MayLeadTo: m.mayLeadTo, CheckAdditions: m.checkAdditions,
 		},
 	}
 }

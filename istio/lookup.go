@@ -58,7 +58,7 @@ func (r *rule) isPrivate() bool {
 // any for them decides alone: theirs, the Service's, or the root. In theirs, a rule for other pods
 // is enough to end the search.
 func (b *ruleIndex) lookUp(ctx context.Context, g proxyGroup, service string, skip func(*rule) bool) (mergedRules, error) {
-	for step, namespace := range []string{g.clientNamespace, b.Namespace, b.RootNamespace} {
+	for step, namespace := range []string{g.clientNamespace, b.home(service), b.RootNamespace} {
 		if namespace == anyNamespace {
 			continue
 		}
@@ -156,7 +156,8 @@ func (b *ruleIndex) proxyGroups(ctx context.Context, services ...string) (groups
 			return nil, err
 		}
 	}
-	candidates := []proxyGroup{{clientNamespace: b.Namespace}, {clientNamespace: anyNamespace}, {clientNamespace: b.RootNamespace}}
+	home := b.home(services[0])
+	candidates := []proxyGroup{{clientNamespace: home}, {clientNamespace: anyNamespace}, {clientNamespace: b.RootNamespace}}
 	add := func(namespace any, labels map[string]string) {
 		g := proxyGroup{clientNamespace: jsontree.String(namespace), labels: labels}
 		known := slices.ContainsFunc(candidates, func(other proxyGroup) bool { return other.isFor(g.clientNamespace, labels) })
@@ -179,9 +180,9 @@ func (b *ruleIndex) proxyGroups(ctx context.Context, services ...string) (groups
 		}
 	}
 	for _, g := range candidates {
-		g.seesRoutes = g.clientNamespace == b.Namespace || slices.ContainsFunc(routes, g.sees)
+		g.seesRoutes = g.clientNamespace == home || slices.ContainsFunc(routes, g.sees)
 		g.rules, err = b.lookUp(ctx, g, services[0], nil)
-		if errors.Is(err, router.ErrForbidden) && g.clientNamespace != b.Namespace {
+		if errors.Is(err, router.ErrForbidden) && g.clientNamespace != home {
 			b.view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
 				"Proxies in namespace %q are taken to have no DestinationRule of their own. Checking takes the verb \"list\" on \"destinationrules\" in API group %q.",
 				g.clientNamespace, group)})

@@ -80,6 +80,9 @@ func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, 
 		route := jsontree.With(source, jsontree.OrNil(match), "match")
 		route["name"], route["route"] = c.Name, m.weightedDestinations(namespace, source, c.Targets)
 		if route, err = withInheritedHeaders(route, c.Targets, roots); err == nil {
+			route, err = withHostOnDestinations(route, c.Targets, roots)
+		}
+		if err == nil {
 			route, err = withHeaderEdits(route, c.Targets)
 		}
 		if err == nil {

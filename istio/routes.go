@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 				if weight, written := jsontree.Number(entry, "weight"); written {
 					target.Weight = int64(weight)
 				}
+				target.Host = cmp.Or(hostSetBy(item), hostSetBy(entry))
 				targets = append(targets, target)
 			}
 			route.Targets = targets[first:len(targets):len(targets)]
@@ -95,18 +97,23 @@ func (r *resolver) target(ctx context.Context, destination kube.Tree) driver.Tar
 	target := driver.Target{Subset: jsontree.String(destination, "subset"), Weight: driver.NoWeight}
 	target.Backend.Service = r.service(jsontree.String(destination, "host"), r.clientNamespace)
 	target.Backend.Port = int32(jsontree.Int(destination, "port", "number"))
-	if target.Subset != "" && isBackend(target.Backend.Service) && r.err == nil {
+	if target.Subset != "" && r.err == nil && r.mayBeOurs(target.Backend.Service) {
 		target.Backend.Revision, target.Undefined, r.err = r.subset(ctx, target.Backend.Service, target.Subset)
 	}
 	return target
 }
 
-// subset returns the labels that a subset selects. If those are the pods of a known backend, that
-// backend's Revision is returned instead, so that the engine sees the two as equal.
-func (r *resolver) subset(ctx context.Context, service, name string) (labels map[string]string, undefined bool, _ error) {
+// mayBeOurs reports whether the subsets of a host are worth looking up.
+func (r *resolver) mayBeOurs(service string) bool {
 	if r.rules == nil {
 		r.rules, r.backends = r.newRuleIndex(r.view), r.view.Backends()
 	}
+	return isBackend(service) || slices.ContainsFunc(r.backends, func(b router.Backend) bool { return b.Service == service })
+}
+
+// subset returns the labels that a subset selects. If those are the pods of a known backend, that
+// backend's Revision is returned instead, so that the engine sees the two as equal.
+func (r *resolver) subset(ctx context.Context, service, name string) (labels map[string]string, undefined bool, _ error) {
 	rules, err := r.rules.inEffect(ctx, r.clientNamespace, service, nil)
 	if err != nil {
 		return nil, false, err

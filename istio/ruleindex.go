@@ -183,7 +183,11 @@ func (b *ruleIndex) selectsBackend(ctx context.Context, subset kube.Tree, backen
 	if len(labels) == len(backend.Revision) {
 		return true, nil
 	}
-	service, err := b.view.Get(ctx, diff.Ref{Kind: "Service", Namespace: b.Namespace, Name: backend.Service})
+	name := b.Parse(backend.Service)
+	if name.Kind != "" {
+		return false, nil
+	}
+	service, err := b.view.Get(ctx, diff.Ref{Kind: "Service", Namespace: b.home(backend.Service), Name: name.Service})
 	if service == nil {
 		return false, err
 	}

@@ -18,16 +18,13 @@ import (
 
 // The CRD schemas admit much that istiod refuses or ignores. These checks cover what we generate.
 
-func checkTraffic(want router.Traffic) error {
+func (m *mesh) checkTraffic(want router.Traffic) error {
+	if err := m.checkKinds(want); err != nil {
+		return err
+	}
 	for i, canary := range want.Canaries {
 		fail := func(field, message string) error {
 			return &router.Error{Kind: router.ErrUnsupported, Field: fmt.Sprintf("Canaries[%d].%s", i, field), Message: message}
-		}
-		if editsHost(canary.RequestHeaders) {
-			return fail("RequestHeaders", "Istio does not let a destination edit the host header")
-		}
-		if editsHost(canary.ResponseHeaders) {
-			return fail("ResponseHeaders", "Istio does not let a destination edit the host header")
 		}
 		matches := canary.Match
 		if canary.Mirror != nil {
@@ -42,10 +39,6 @@ func checkTraffic(want router.Traffic) error {
 		}
 	}
 	return nil
-}
-
-func editsHost(edits router.HeaderEdits) bool {
-	return setsOrRemoves(edits, "host") || setsOrAdds(edits, "host")
 }
 
 func checkDelegate(ref diff.Ref, spec kube.Tree) error {
@@ -202,9 +195,6 @@ func (v *validator) duration(parent kube.Tree, field string) {
 }
 
 func (v *validator) headerEdits(headers kube.Tree) {
-	isAuthority := func(name string) bool {
-		return strings.EqualFold(name, "host") || strings.EqualFold(name, ":authority")
-	}
 	editable := func(name string) bool { return name != "" && name[0] != ':' && !isAuthority(name) }
 	for _, direction := range []string{"request", "response"} {
 		for _, verb := range []string{"set", "add"} {

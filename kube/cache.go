@@ -89,7 +89,7 @@ func (c *Cluster) cached(ctx context.Context, a address) (object jsontree.Tree, 
 	if c.cache == nil {
 		return nil, false
 	}
-	found, err := c.cache.Get(ctx, a.kind.GroupVersionKind, a.namespace, a.name)
+	found, err := c.cache.Get(ctx, c.served.of(a.kind).GroupVersionKind, a.namespace, a.name)
 	if err == nil {
 		return treeOf(a.kind, found)
 	}
@@ -110,7 +110,7 @@ func (c *Cluster) list(ctx context.Context, a address, selector labels.Selector,
 
 // cachedList is cached for a collection.
 func (c *Cluster) cachedList(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, ok bool) {
-	found, err := c.cache.List(ctx, a.kind.GroupVersionKind, a.namespace, selector)
+	found, err := c.cache.List(ctx, c.served.of(a.kind).GroupVersionKind, a.namespace, selector)
 	if err != nil {
 		return nil, false
 	}

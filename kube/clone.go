@@ -10,8 +10,8 @@ import (
 )
 
 // clone returns a Service like b.CloneOf that selects b.Revision, or nil if neither Service exists.
-// It copies only what describes the backend. Addresses, load balancers and annotations, which can
-// claim DNS names, stay with the source.
+// It copies only what describes the backend. Addresses, load balancers and most annotations
+// stay with the source.
 func (s selectors) clone(ctx context.Context, view *View, b router.Backend, live *Object) (Tree, error) {
 	source, err := view.Get(ctx, serviceRef(s.namespace, b.CloneOf))
 	if err != nil || source == nil && live == nil {
@@ -51,12 +51,8 @@ func (s selectors) clone(ctx context.Context, view *View, b router.Backend, live
 	for _, field := range copied {
 		spec = jsontree.With(spec, from[field], field)
 	}
-	metadata := Tree{"labels": jsontree.Get(source.Body, "metadata", "labels")}
-	if exportTo := jsontree.Get(source.Body, "metadata", "annotations", istioExportTo); exportTo != nil {
-		metadata["annotations"] = Tree{istioExportTo: exportTo}
-	}
+	annotations := maps.Clone(jsontree.Map(source.Body, "metadata", "annotations"))
+	maps.DeleteFunc(annotations, func(key string, _ any) bool { return !s.copiesAnnotation(key) })
+	metadata := Tree{"labels": jsontree.Get(source.Body, "metadata", "labels"), "annotations": annotations}
 	return manifest.Generate("v1", serviceRef(s.namespace, b.Service), current, Tree{"metadata": metadata, "spec": spec}), nil
 }
-
-// istioExportTo limits who sees a Service, so a clone without it would be seen by more.
-const istioExportTo = "networking.istio.io/exportTo"

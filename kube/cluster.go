@@ -4,10 +4,8 @@
 package kube
 
 import (
-	"context"
 	"net/http"
 
-	"github.com/go-logr/logr"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -23,6 +21,8 @@ type Cluster struct {
 	locks    locks
 	coverage coverage
 	index    ownerIndex
+	served   servedVersions
+	schemas  schemas
 }
 
 // Option adjusts Connect.
@@ -56,8 +56,8 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 	if config.QPS == 0 {
 		config.QPS = -1
 	}
-	if config.WarningHandler == nil && config.WarningHandlerWithContext == nil {
-		config.WarningHandlerWithContext = logWarnings{}
+	if config.WarningHandler == nil {
+		config.WarningHandler = rest.NoWarnings{} // client-go would print them. They go to the context's logger.
 	}
 	c := &Cluster{cache: o.cache}
 	var err error
@@ -71,12 +71,4 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the rest.Config is unusable", Cause: err}
 	}
 	return c, nil
-}
-
-// logWarnings sends the API server's warnings to the context's logger. By default client-go would
-// print them.
-type logWarnings struct{}
-
-func (logWarnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
-	logr.FromContextOrDiscard(ctx).Info("The API server sent a warning", "warning", text)
 }

@@ -31,7 +31,7 @@ func checkConfig(c *driver.Config[Tree]) error {
 			return err
 		}
 	}
-	return nil
+	return checkCloneAnnotations(c.Settings.CloneAnnotations)
 }
 
 func checkTraffic(want router.Traffic) error {
@@ -55,7 +55,11 @@ func checkTraffic(want router.Traffic) error {
 }
 
 func checkBackend(b router.Backend) *router.Error {
-	if err := checkName("Service", b.Service, validation.IsDNS1123Label); err != nil {
+	rule := validation.IsDNS1123Label
+	if !isService(b) {
+		rule = validation.IsDNS1123Subdomain
+	}
+	if err := checkName("Service", b.Service, rule); err != nil {
 		return err
 	}
 	if b.CloneOf != "" {

@@ -51,6 +51,12 @@ type clusterIndex struct {
 	cluster *Cluster
 }
 
+// anyVersion is the key of an object or a collection. A Watch may name a kind at another version than a provider does.
+func (a address) anyVersion() address {
+	a.kind.Version = ""
+	return a
+}
+
 // indexFor returns the Cluster's own index or, if it has no cache to follow, one that serves a single event.
 func (c *Cluster) indexFor() clusterIndex {
 	if c.cache == nil {
@@ -65,10 +71,10 @@ func (x clusterIndex) load(ctx context.Context, a address) error {
 	if x.collections == nil {
 		x.collections = map[address]*indexedCollection{}
 	}
-	c := x.collections[a]
+	c := x.collections[a.anyVersion()]
 	if c == nil {
 		c = &indexedCollection{objects: map[address]*indexedObject{}, naming: addressSets[record.ServiceName]{}, selecting: map[string]addressSets[string]{}}
-		x.collections[a] = c
+		x.collections[a.anyVersion()] = c
 	}
 	start := time.Now()
 	isFresh := start.Sub(c.loadedAt) < indexLifetime
@@ -113,12 +119,14 @@ func (x *ownerIndex) note(a address, body Tree) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if c := x.collections[collection]; c != nil {
+	if c := x.collections[collection.anyVersion()]; c != nil {
 		c.put(a, body)
 	}
 }
 
 func (c *indexedCollection) put(a address, body Tree) {
+	isService := a.kind == serviceKind()
+	a = a.anyVersion()
 	if old := c.objects[a]; old != nil {
 		if old.notedAt = time.Now(); body != nil && (versionOf(body) == old.version || isNewer(old.version, versionOf(body))) {
 			return
@@ -132,7 +140,7 @@ func (c *indexedCollection) put(a address, body Tree) {
 	for service := range indexed.owners {
 		c.naming.add(service, a)
 	}
-	if a.kind == serviceKind() {
+	if isService {
 		// A pinned Service waits for pods that it does not select yet.
 		selector := unpinnedSelector(objectOf(serviceKind().Kind, body))
 		indexed.keys = strings.Join(slices.Sorted(maps.Keys(selector)), ",")
@@ -173,7 +181,7 @@ func valuesOf(all map[string]string, keys string) (values string, ok bool) {
 func (x *ownerIndex) servicesSelecting(services address, podLabels map[string]string) (names []string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for keys, byValues := range x.collections[services].selecting {
+	for keys, byValues := range x.collections[services.anyVersion()].selecting {
 		if values, ok := valuesOf(podLabels, keys); ok {
 			for service := range byValues[values] {
 				names = append(names, service.name)
@@ -188,7 +196,7 @@ func (x *ownerIndex) servicesSelecting(services address, podLabels map[string]st
 func (x *ownerIndex) appendOwners(owners []ownership.Owner, collection address, namespace string, services []string) []ownership.Owner {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	c := x.collections[collection]
+	c := x.collections[collection.anyVersion()]
 	for _, name := range services {
 		service := record.ServiceName{Namespace: namespace, Name: name}
 		for holder := range c.naming[service] {

@@ -22,7 +22,8 @@ type Watch struct {
 }
 
 // Owners returns all who have a claim on an object, however it is owned. For a Service, or an
-// EndpointSlice or Pod of one, it adds those whose Traffic names the Service. Call it for every
+// EndpointSlice or Pod of one, it adds those whose Traffic names the Service. Any Pod
+// wakes those who have an InferencePool in its namespace. Call it for every
 // event of Services and of Kinds, which keeps its index current, and for both sides of an update, so
 // that an edit which wipes a claim still wakes its owner.
 func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([]ownership.Owner, error) {
@@ -52,10 +53,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 		return owners, err
 	}
 	if kind == podKind().Kind {
-		names = workloadIndex.servicesSelecting(services, object.GetLabels())
-	}
-	if len(names) == 0 {
-		return owners, nil
+		names = append(workloadIndex.servicesSelecting(services, object.GetLabels()), record.AnyPool)
 	}
 	owners = workloadIndex.appendOwners(owners, services, object.GetNamespace(), names)
 	for _, watched := range w.Kinds {

@@ -11,9 +11,9 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// portsOf returns a Service's ports, or none if the Service is missing.
-func portsOf(ctx context.Context, view *View, namespace, name string) ([]any, error) {
-	service, err := view.Get(ctx, serviceRef(namespace, name))
+// portsOf returns a Service's ports, or none if it is missing or is not a Service.
+func (s *store) portsOf(ctx context.Context, view *View, name string) ([]any, error) {
+	service, _, err := s.serviceOf(ctx, view, name)
 	if service == nil {
 		return nil, err
 	}
@@ -25,21 +25,21 @@ func indexOfPort(ports []any, number int32) int {
 }
 
 // checkPort refuses a port that the caller chose and the Service lacks.
-func checkPort(ctx context.Context, view *View, namespace string, b router.Backend) error {
+func (s *store) checkPort(ctx context.Context, view *View, b router.Backend) error {
 	if b.Port == 0 {
 		return nil
 	}
 	name := cmp.Or(b.CloneOf, b.Service)
-	ports, err := portsOf(ctx, view, namespace, name)
+	ports, err := s.portsOf(ctx, view, name)
 	if len(ports) > 0 && indexOfPort(ports, b.Port) < 0 {
-		return &router.Error{Kind: router.ErrInvalid, Object: serviceRef(namespace, name), Field: "Port", Message: fmt.Sprintf("it has no port %d", b.Port)}
+		return &router.Error{Kind: router.ErrInvalid, Object: serviceRef(s.namespace, name), Field: "Port", Message: fmt.Sprintf("it has no port %d", b.Port)}
 	}
 	return err
 }
 
 // onlyPort returns 0 unless a Service has just one port.
-func onlyPort(ctx context.Context, view *View, namespace, name string) (int32, error) {
-	ports, err := portsOf(ctx, view, namespace, name)
+func (s *store) onlyPort(ctx context.Context, view *View, name string) (int32, error) {
+	ports, err := s.portsOf(ctx, view, name)
 	if len(ports) != 1 {
 		return 0, err
 	}
@@ -50,24 +50,24 @@ func onlyPort(ctx context.Context, view *View, namespace, name string) (int32, e
 // the target inherited a port number that its own Service lacks, it gets the port of the same name,
 // or the only port if neither Service has several. A source that names no port means its Service's only
 // one. That is written out for a target that has several, where Istio would take the listener's.
-func derivePort(ctx context.Context, view *View, namespace string, source, target driver.Target) (int32, error) {
+func (s *store) derivePort(ctx context.Context, view *View, source, target driver.Target) (int32, error) {
 	number := target.Backend.Port
 	if number != source.Backend.Port || target.Backend.Service == source.Backend.Service {
 		return number, nil
 	}
-	targetPorts, err := portsOf(ctx, view, namespace, target.Backend.Service)
+	targetPorts, err := s.portsOf(ctx, view, target.Backend.Service)
 	if number == 0 {
 		if len(targetPorts) < 2 {
 			return 0, nil // Either there is no choice, or the Service cannot be read, which readiness reports.
 		}
-		if number, err = onlyPort(ctx, view, namespace, source.Backend.Service); number == 0 {
+		if number, err = s.onlyPort(ctx, view, source.Backend.Service); number == 0 {
 			return 0, err
 		}
 	}
 	if len(targetPorts) == 0 || indexOfPort(targetPorts, number) >= 0 {
 		return number, err
 	}
-	sourcePorts, err := portsOf(ctx, view, namespace, source.Backend.Service)
+	sourcePorts, err := s.portsOf(ctx, view, source.Backend.Service)
 	if err != nil {
 		return 0, err
 	}
@@ -79,6 +79,6 @@ func derivePort(ctx context.Context, view *View, namespace string, source, targe
 			return int32(jsontree.Int(port, "port")), nil
 		}
 	}
-	return 0, &router.Error{Kind: router.ErrInvalid, Object: serviceRef(namespace, target.Backend.Service), Field: "Port",
+	return 0, &router.Error{Kind: router.ErrInvalid, Object: serviceRef(s.namespace, target.Backend.Service), Field: "Port",
 		Message: fmt.Sprintf("it has no port %d, nor one of that port's name; add one, set the backend's Port, or name the routes to shift", number)}
 }

@@ -72,7 +72,7 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 	c := p.Config
 	s := &store{
 		mesh: cluster, workloads: cmp.Or(p.Workloads, cluster), kinds: slices.Concat(p.RouteKinds, p.DestinationKinds, p.ReadKinds),
-		namespace: c.Namespace, objects: c.Objects,
+		namespace: c.Namespace, objects: c.Objects, naming: c.Naming,
 	}
 	s.claim = c.Owner.ClaimID(cmp.Or(c.Settings.Name, c.Provider))
 	c.Resolve, c.Scan, c.Freshness = s.resolve, s.scan, driver.NoticesLag
@@ -92,11 +92,16 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 	if c.Limits.Lacks&router.ServiceEditing == 0 {
 		// Services are created first and deleted last, since other destinations describe them.
 		c.Kinds = append(c.Kinds, driver.Kind{Name: serviceKind().Kind, Layer: -2})
-		c.Destinations = append(slices.Clip(c.Destinations), selectors{c.Namespace, c.Settings.Adopt})
+		c.Destinations = append(slices.Clip(c.Destinations), selectors{s, c.Settings.Adopt, c.Limits.Offers&router.CloneAnnotations != 0, c.Settings.CloneAnnotations})
 		c.MissingHint = "To have it created, set the backend's CloneOf and Revision."
 	}
 	validate, derive, checkAdditions, ignored := c.Validate, c.Derive, c.CheckAdditions, c.Settings.IgnorePolicies
 	c.CheckAdditions = func(ctx context.Context, view *View, additions driver.Additions[Tree]) error {
+		for _, object := range additions.Objects {
+			if err := s.checkFields(ctx, object); err != nil {
+				return err
+			}
+		}
 		if err := s.checkPolicies(ctx, view, additions, ignored); err != nil || checkAdditions == nil {
 			return err
 		}
@@ -109,7 +114,7 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		return validate(want)
 	}
 	c.Derive = func(ctx context.Context, view *View, in diff.Ref, source, target driver.Target) (_ driver.Target, err error) {
-		target.Backend.Port, err = derivePort(ctx, view, s.namespace, source, target)
+		target.Backend.Port, err = s.derivePort(ctx, view, source, target)
 		if err != nil || derive == nil {
 			return target, err
 		}

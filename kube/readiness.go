@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,6 +27,9 @@ const serviceNameLabel = "kubernetes.io/service-name"
 // backend's pods, and the Pods themselves where it does not.
 func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
 	b := probe.Backend
+	if probe.Namespace = cmp.Or(b.Namespace, probe.Namespace); !isService(b) {
+		return c.otherKindHealth(ctx, probe, live)
+	}
 	var endpoints []Tree
 	if len(b.Revision) == 0 {
 		var err error
@@ -53,6 +57,8 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	}
 	return healthOf(anySliceHasPort(endpoints, servicePort(service, probe.Port)), nil)
 }
+
+func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == serviceKind().Kind }
 
 // serviceOrSource returns a backend's Service. For a clone that does not exist yet, as during a Plan,
 // it returns the source.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -50,6 +51,9 @@ func (c *Cluster) request(method string, a address) *rest.Request {
 
 func send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
 	result := request.Do(ctx)
+	for _, warning := range result.Warnings() {
+		logr.FromContextOrDiscard(ctx).Info("The API server sent a warning", "warning", warning.Text)
+	}
 	if err := result.Error(); err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
 
 // fetch reads from the API server. It returns nil if there is no such object.
 func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
-	object, err := send(ctx, c.request(http.MethodGet, a))
+	object, err := c.do(ctx, a, func(a address) *rest.Request { return c.request(http.MethodGet, a) })
 	if err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)) {
 		return nil, requestError("get", a, err)
 	}
@@ -74,14 +78,16 @@ const pageSize = "500"
 // fetchAll lists from the API server. A kind that is not installed has no objects.
 func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, _ error) {
 	for next := ""; ; {
-		request := c.request(http.MethodGet, a).Param("limit", pageSize)
-		if !selector.Empty() {
-			request = request.Param("labelSelector", selector.String())
-		}
-		if next != "" {
-			request = request.Param("continue", next)
-		}
-		page, err := send(ctx, request)
+		page, err := c.do(ctx, a, func(a address) *rest.Request {
+			request := c.request(http.MethodGet, a).Param("limit", pageSize)
+			if !selector.Empty() {
+				request = request.Param("labelSelector", selector.String())
+			}
+			if next != "" {
+				request = request.Param("continue", next)
+			}
+			return request
+		})
 		if err != nil && (!apierrors.IsNotFound(err) || next != "") {
 			return nil, requestError("list", a, err)
 		}
@@ -109,11 +115,14 @@ func isKindNotServed(err error) bool {
 
 // requestError turns the error of a request into a router.Error that says what to do about it.
 func requestError(verb string, a address, err error) error {
+	if _, typed := errors.AsType[*router.Error](err); typed {
+		return err
+	}
 	e := &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "cannot " + verb + " it", Cause: err}
 	switch {
 	case isKindNotServed(err):
 		e.Kind = router.ErrUnsupported
-		e.Message = fmt.Sprintf("the cluster does not serve %s at version %s; install that CRD", a.kind.GroupVersionResource().GroupResource(), a.kind.Version)
+		e.Message = fmt.Sprintf("the cluster does not serve %s; install that CRD", a.kind.GroupVersionResource().GroupResource())
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && verb != "create":
 		e.Cause = fmt.Errorf("%w: %w", driver.ErrConflict, err)
 	case apierrors.IsForbidden(err) && refusedByAdmission(err):

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
@@ -90,7 +91,9 @@ func (c *Cluster) cacheCovers(ctx context.Context, a address, cached int) bool {
 	if time.Since(c.coverage.of(a.kind).confirmedAt) < coverageLifetime {
 		return true
 	}
-	page, err := send(ctx, c.request(http.MethodGet, a).Param("limit", "1").SetHeader("Accept", acceptMetadataList))
+	page, err := c.do(ctx, a, func(a address) *rest.Request {
+		return c.request(http.MethodGet, a).Param("limit", "1").SetHeader("Accept", acceptMetadataList)
+	})
 	remaining := int(jsontree.Int(page, "metadata", "remainingItemCount"))
 	uncounted := remaining == 0 && jsontree.String(page, "metadata", "continue") != ""
 	if err != nil || uncounted || cached < len(jsontree.List(page, "items"))+remaining {
@@ -105,7 +108,7 @@ func (c *Cluster) hasNone(ctx context.Context, a address) bool {
 	if c.cache == nil || a.namespace != "" || c.coverage.of(a.kind).hasHadObjects {
 		return false
 	}
-	found, err := c.cache.List(ctx, a.kind.GroupVersionKind, "", labels.Everything())
+	found, err := c.cache.List(ctx, c.served.of(a.kind).GroupVersionKind, "", labels.Everything())
 	c.coverage.update(a.kind, func(k *kindCoverage) { k.hasHadObjects = len(found) > 0 })
 	return err == nil && len(found) == 0 && c.cacheCovers(ctx, a, 0)
 }

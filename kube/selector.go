@@ -18,8 +18,11 @@ type support = driver.Support[Tree]
 
 // selectors is the driver.Destinations that pins and clones Services.
 type selectors struct {
-	namespace string
-	adopt     bool
+	*store
+	adopt bool
+	// keepsAnnotations is set if the provider offers router.CloneAnnotations. moreAnnotations is the caller's list.
+	keepsAnnotations bool
+	moreAnnotations  []string
 }
 
 func serviceRef(namespace, name string) diff.Ref {
@@ -29,7 +32,7 @@ func serviceRef(namespace, name string) diff.Ref {
 // Add returns the Services that the backends need pinned or cloned.
 func (s selectors) Add(ctx context.Context, view *View, need driver.Need) (supports []support, _ error) {
 	for _, b := range need.Backends {
-		if err := checkPort(ctx, view, s.namespace, b); err != nil {
+		if err := s.checkPort(ctx, view, b); err != nil {
 			return nil, err
 		}
 		if !b.Pin && b.CloneOf == "" {
@@ -105,8 +108,10 @@ func undoPins(selector map[string]string, parts []driver.Part) map[string]string
 
 // resolve is driver.Config.Resolve. A caller with a Readiness of their own may have no right to read Services.
 func (s *store) resolve(ctx context.Context, view *View, name string) (driver.Service, error) {
-	service, err := view.Get(ctx, serviceRef(s.namespace, name))
+	service, isService, err := s.serviceOf(ctx, view, name)
 	switch {
+	case !isService:
+		return driver.Service{}, nil
 	case errors.Is(err, router.ErrForbidden):
 		view.Warn(router.Warning{Kind: router.WarningCannotRead,
 			Message: "The pods that Services select have not been compared. That takes the verb \"get\" on \"services\"."})

@@ -36,11 +36,12 @@ func SweepServices(ctx context.Context, cluster *Cluster, sweep router.Sweep) ([
 }
 
 func (c ServicesConfig) provider() Provider {
-	lacks := ^router.ServiceEditing
+	lacks, offers := ^router.ServiceEditing, driver.EngineFeatures|router.CloneAnnotations
 	if c.RoutedElsewhere {
-		lacks = router.Subsets
+		lacks, offers = router.Subsets, offers|router.HostRewrite
 	}
 	return Provider{Config: driver.Config[Tree]{
-		Provider: "services", Owner: c.Owner, Namespace: c.Namespace, Settings: c.Settings, Limits: driver.Limits{Lacks: lacks},
+		Provider: "services", Owner: c.Owner, Namespace: c.Namespace, Settings: c.Settings,
+		Limits: driver.Limits{Lacks: lacks, Offers: offers},
 	}}
 }

@@ -11,6 +11,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/jsontree"
@@ -29,6 +30,8 @@ type store struct {
 	objects   []driver.Selection
 	// claim is the router's claim ID, under which the versions that it sees are tracked.
 	claim string
+	// naming is nil unless backends may be of other kinds or namespaces.
+	naming driver.Naming
 }
 
 // checkKind refuses a kind that the provider has not declared.
@@ -145,7 +148,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 			}
 		}
 		body = jsontree.With(after.Body, metadata, "metadata")
-		body["apiVersion"], body["kind"] = a.kind.GroupVersion().String(), a.kind.Kind // a list's items lack them
+		body["apiVersion"], body["kind"] = cluster.served.of(a.kind).GroupVersion().String(), a.kind.Kind // a list's items lack them
 		if before != nil && len(after.Marks.Claims) > 0 {
 			body = withTakenNoted(before.Body, body)
 		}
@@ -154,16 +157,23 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 			body = withHandedBack(body, entries, handBack)
 		}
 	}
-	data, err := json.Marshal(body)
-	if err != nil {
-		return nil, &router.Error{Kind: router.ErrInvalid, Object: a.ref(), Cause: err}
+	var unencodable error
+	reply, err := cluster.do(ctx, a, func(a address) *rest.Request {
+		request := cluster.request(method, a).SetHeader("Content-Type", acceptJSON).SetHeader("Accept", accept)
+		if after != nil {
+			body["apiVersion"] = a.kind.GroupVersion().String()
+			// An old CRD would otherwise prune what it does not know, such as the name of a generated rule.
+			request = request.Param("fieldManager", fieldManager).Param("fieldValidation", "Strict")
+		}
+		var data []byte
+		if data, unencodable = json.Marshal(body); unencodable != nil {
+			return request.Body(unencodable) // A request whose body is of no known type is not sent.
+		}
+		return request.Body(data)
+	})
+	if unencodable != nil {
+		return nil, &router.Error{Kind: router.ErrInvalid, Object: a.ref(), Cause: unencodable}
 	}
-	request := cluster.request(method, a).SetHeader("Content-Type", acceptJSON).SetHeader("Accept", accept).Body(data)
-	if after != nil {
-		// An old CRD would otherwise prune what it does not know, such as the name of a generated rule.
-		request = request.Param("fieldManager", fieldManager).Param("fieldValidation", "Strict")
-	}
-	reply, err := send(ctx, request)
 	switch {
 	case err != nil:
 		cluster.versions.recordWrite(a, "", false, s.claim) // The write may have succeeded all the same.

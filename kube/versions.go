@@ -2,9 +2,8 @@ package kube
 
 import (
 	"cmp"
+	"strings"
 	"sync"
-
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 )
@@ -61,11 +60,10 @@ func versionOf(object jsontree.Tree) string {
 // isNewer reports whether resourceVersion a is later than b. It is false if they cannot be
 // compared.
 func isNewer(a, b string) bool {
-	if a == b || a == "" || b == "" {
-		return false
+	isNumber := func(version string) bool {
+		return version != "" && version[0] != '0' && strings.Trim(version, "0123456789") == ""
 	}
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
+	return isNumber(a) && isNumber(b) && cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0
 }
 
 // writeCount is taken before a live read, and passed to recordRead after it.

@@ -66,9 +66,17 @@ func (c combined) Validate(want Traffic) error {
 }
 
 func (c combined) Plan(ctx context.Context, want Traffic) (diff.Plan, error) {
+	return c.plan(func(r Router) (diff.Plan, error) { return r.Plan(ctx, want) })
+}
+
+func (c combined) PlanFinalize(ctx context.Context, opts ...Option) (diff.Plan, error) {
+	return c.plan(func(r Router) (diff.Plan, error) { return PlanFinalize(ctx, r, opts...) })
+}
+
+func (c combined) plan(planOf func(Router) (diff.Plan, error)) (diff.Plan, error) {
 	var all diff.Plan
 	err := c.each(func(m Member) error {
-		plan, err := m.Router.Plan(ctx, want)
+		plan, err := planOf(m.Router)
 		all = append(all, plan...)
 		return err
 	})

@@ -13,8 +13,12 @@ func (t Traffic) Equal(other Traffic) bool {
 
 // Equal reports whether all fields of b and other are equal.
 func (b Backend) Equal(other Backend) bool {
-	return b.Service == other.Service && maps.Equal(b.Revision, other.Revision) &&
+	return b.sameService(other) && maps.Equal(b.Revision, other.Revision) &&
 		b.Port == other.Port && b.Pin == other.Pin && b.CloneOf == other.CloneOf
+}
+
+func (b Backend) sameService(other Backend) bool {
+	return b.Service == other.Service && b.Kind == other.Kind && b.Namespace == other.Namespace
 }
 
 func (c Canary) equal(other Canary) bool {

@@ -38,6 +38,25 @@ const (
 	ServiceEditing
 	// Weights is Canary.Percent.
 	Weights
+
+	// A provider has those below only if it says that it offers them.
+
+	// OtherKinds is Backend.Kind.
+	OtherKinds
+	// OtherNamespaces is Backend.Namespace.
+	OtherNamespaces
+	// HostRewrite is a Host in Canary.RequestHeaders. It needs HeaderEditing too.
+	HostRewrite
+	// CookieAttributes is Secure, SameSite, Domain and Path of Sticky. It needs Stickiness too.
+	CookieAttributes
+	// CloneAnnotations is a clone that keeps the annotations which say how to talk to its pods.
+	CloneAnnotations
+	// StableOnlyDiversion is Settings.DivertOnlyToStable.
+	StableOnlyDiversion
+	// KeepingSweep is Sweep.Keep.
+	KeepingSweep
+	// FinalizePlans is PlanFinalize.
+	FinalizePlans
 )
 
 // String lists the features in words.
@@ -48,6 +67,8 @@ func (f Feature) String() string {
 		"source label matches", "header matches other than exact", "query matches other than exact",
 		"path matches by regex", "mirroring", "header edits", "sticky sessions",
 		"two backends on one Service", "pinning and cloning Services", "weights",
+		"backends of other kinds", "backends in other namespaces", "a Host for a canary", "the sticky cookie's attributes",
+		"annotations on clones", "diverting only toward stable", "a sweep that keeps the routing", "plans of Finalize",
 	} {
 		if f&(1<<i) != 0 {
 			names = append(names, name)

@@ -95,6 +95,10 @@ type Route struct {
 
 // Share is the part of a route's requests that a backend gets. The backend is given as the
 // route addresses it, so it has a Revision only if it is a subset.
+//
+// While the router's last Traffic has a backend with a Kind or a Namespace, all are given in those terms.
+// Otherwise one that is not a Service of the router's namespace has only Service, as the provider
+// spells it, so that a caller who knows nothing of those fields cannot mistake it for one.
 type Share struct {
 	Backend Backend
 	Percent float64

@@ -23,6 +23,9 @@ type Settings struct {
 	Readiness Readiness
 	// NoDivert leaves a share on a backend that has emptied.
 	NoDivert bool
+	// DivertOnlyToStable never gives a canary more than was asked for it. A canary that has emptied is
+	// diverted to stable, and a stable that has emptied keeps its share.
+	DivertOnlyToStable bool
 	// Settle replaces DefaultSettle. A negative value means no wait.
 	Settle time.Duration
 	// Clock replaces the system's.
@@ -33,6 +36,11 @@ type Settings struct {
 	Adopt bool
 	// Ownership overrules the choice of strategy, within what is safe.
 	Ownership ownership.Policy
+
+	// CloneAnnotations adds to the annotations that a clone takes from its source. Each is a key, or the
+	// beginning of one and then "*". Those that allocate an address, a DNS name or a certificate, and
+	// those by which a deployment tool tracks its objects, are never copied.
+	CloneAnnotations []string
 
 	// IgnorePolicies lists the policies that a generated route or a clone may go without, each as
 	// "Kind/name". Any other that attaches to the original by name refuses the shift. With "*",
@@ -56,6 +64,7 @@ type Readiness interface {
 
 // Probe is a question to a Readiness.
 type Probe struct {
+	// Namespace is the backend's.
 	Namespace string
 	// Backend without a Revision stands for whatever its Service selects now. With one, it
 	// stands for those pods; if Pin or CloneOf is set, the Service may not select them yet.

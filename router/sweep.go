@@ -15,6 +15,9 @@ type Sweep struct {
 	// Gone reports whether an owner no longer exists. An owner of the same name and a new UID
 	// is not gone: it will take its objects back. On an error, the owner is left alone.
 	Gone func(ctx context.Context, owner ownership.Owner) (bool, error)
+	// Keep drops the claims and leaves the routing as it is, as the option of that name does. Without
+	// it, a promotion that was never finalized is undone.
+	Keep bool
 	// DryRun plans, and writes nothing.
 	DryRun bool
 	// Settings apply to each Finalize, apart from Name.

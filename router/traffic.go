@@ -18,8 +18,14 @@ type Traffic struct {
 
 // Backend is one version of a service.
 type Backend struct {
-	// Service names a Service in the router's namespace or, on App Mesh, a virtual node.
+	// Service names a Service or, on App Mesh, a virtual node. With Kind, it names an object of that kind.
 	Service string `json:"service"`
+	// Kind is for a backend that is not a Service: on Gateway API an InferencePool, a ServiceImport or
+	// any other kind; on Istio a ServiceEntry, with its host as Service.
+	Kind string `json:"kind,omitempty"`
+	// Namespace is for a backend outside the router's namespace. One that has it, or a Kind, cannot be
+	// pinned or cloned.
+	Namespace string `json:"namespace,omitempty"`
 	// Revision is the pod labels that single out this version. Istio routes to them with a
 	// subset, unless Pin or CloneOf makes the Service itself select them. Other providers
 	// route to the Service, and use Revision for readiness.
@@ -35,26 +41,35 @@ type Backend struct {
 	CloneOf string `json:"cloneOf,omitempty"`
 }
 
-// String returns "service" or "service{label=value}".
+// String returns "service" or "service{label=value}", and with all its parts "Kind/service.namespace{label=value}".
 func (b Backend) String() string {
+	name := b.Service
+	if b.Kind != "" {
+		name = b.Kind + "/" + name
+	}
+	if b.Namespace != "" {
+		name += "." + b.Namespace
+	}
 	if len(b.Revision) == 0 {
-		return b.Service
+		return name
 	}
 	labels := slices.Sorted(maps.Keys(b.Revision))
 	for i, key := range labels {
 		labels[i] = key + "=" + b.Revision[key]
 	}
-	return b.Service + "{" + strings.Join(labels, ",") + "}"
+	return name + "{" + strings.Join(labels, ",") + "}"
 }
 
-// Canary is a backend that takes part of stable's traffic. Its first five fields are
+// Canary is a backend that takes part of stable's traffic. Its first seven fields are
 // those of Backend.
 type Canary struct {
-	Service  string            `json:"service"`
-	Revision map[string]string `json:"revision,omitempty"`
-	Port     int32             `json:"port,omitempty"`
-	Pin      bool              `json:"pin,omitempty"`
-	CloneOf  string            `json:"cloneOf,omitempty"`
+	Service   string            `json:"service"`
+	Kind      string            `json:"kind,omitempty"`
+	Namespace string            `json:"namespace,omitempty"`
+	Revision  map[string]string `json:"revision,omitempty"`
+	Port      int32             `json:"port,omitempty"`
+	Pin       bool              `json:"pin,omitempty"`
+	CloneOf   string            `json:"cloneOf,omitempty"`
 
 	// Percent is its share of the requests that no Match takes, from 0 to 100 in steps of 0.01.
 	Percent float64 `json:"percent,omitempty"`
@@ -67,13 +82,24 @@ type Canary struct {
 	Mirror *Mirror `json:"mirror,omitempty"`
 	// RequestHeaders and ResponseHeaders edit the traffic routed to it. They do not apply to what
 	// is mirrored to it. On Envoy, a mirrored request has the edits of the backend that it was routed to.
+	// RequestHeaders.Set may give it a Host of its own.
 	RequestHeaders  HeaderEdits `json:"requestHeaders,omitzero"`
 	ResponseHeaders HeaderEdits `json:"responseHeaders,omitzero"`
 }
 
 // Backend returns the canary's backend.
 func (c Canary) Backend() Backend {
-	return Backend{Service: c.Service, Revision: c.Revision, Port: c.Port, Pin: c.Pin, CloneOf: c.CloneOf}
+	return Backend{Service: c.Service, Kind: c.Kind, Namespace: c.Namespace, Revision: c.Revision, Port: c.Port, Pin: c.Pin, CloneOf: c.CloneOf}
+}
+
+// Host returns the Host that RequestHeaders sets, or "".
+func (c Canary) Host() string {
+	for name, value := range c.RequestHeaders.Set {
+		if strings.EqualFold(name, "host") {
+			return value
+		}
+	}
+	return ""
 }
 
 // Match is met by a request that meets all of its conditions. It needs at least one.
@@ -126,4 +152,17 @@ type Sticky struct {
 	Cookie string `json:"cookie"`
 	// MaxAgeSeconds is the cookie's lifetime. At 0 it lasts for the browser's session.
 	MaxAgeSeconds int32 `json:"maxAgeSeconds,omitempty"`
+	// Secure keeps the cookie to HTTPS. A name that begins with __Secure- or __Host- implies it.
+	Secure bool `json:"secure,omitempty"`
+	// SameSite is "Strict", "Lax" or "None", which needs Secure. If it is empty, the browser decides.
+	SameSite string `json:"sameSite,omitempty"`
+	// Domain shares the cookie with that domain's subdomains.
+	Domain string `json:"domain,omitempty"`
+	// Path defaults to "/".
+	Path string `json:"path,omitempty"`
+}
+
+// IsSecure reports whether the cookie is kept to HTTPS, by Secure or by its name.
+func (s Sticky) IsSecure() bool {
+	return s.Secure || strings.HasPrefix(s.Cookie, "__Secure-") || strings.HasPrefix(s.Cookie, "__Host-")
 }

@@ -50,13 +50,11 @@ func (t Traffic) Validate() error {
 		}
 		total += canary.Percent
 	}
-	switch {
-	case total > 100+1e-9:
+	if total > 100+1e-9 {
 		return invalid("Canaries", "their Percent adds up to %v, which is more than 100", total)
-	case t.Sticky != nil && !isToken(t.Sticky.Cookie):
-		return invalid("Sticky.Cookie", "%q is not a cookie name", t.Sticky.Cookie)
-	case t.Sticky != nil && t.Sticky.MaxAgeSeconds < 0:
-		return invalid("Sticky.MaxAgeSeconds", "it is negative")
+	}
+	if err := t.Sticky.validate(); err != nil {
+		return err.under("Sticky")
 	}
 	return nil
 }
@@ -91,6 +89,10 @@ func (b Backend) validate() *Error {
 	switch {
 	case b.Service == "":
 		return invalid("Service", "it is empty")
+	case !consistsOf(b.Kind, lowerCase+upperCase+digits):
+		return invalid("Kind", "%q is not a kind", b.Kind)
+	case b.Namespace != "" && !isDNSLabel(b.Namespace):
+		return invalid("Namespace", "%q is not a namespace", b.Namespace)
 	case b.Port < 0 || b.Port > math.MaxUint16:
 		return invalid("Port", "%d is not a port", b.Port)
 	case b.CloneOf != "" && len(b.Revision) == 0:
@@ -102,7 +104,7 @@ func (b Backend) validate() *Error {
 }
 
 func distinct(b, other Backend) *Error {
-	if b.Service != other.Service {
+	if !b.sameService(other) {
 		return nil
 	}
 	switch {
@@ -127,7 +129,10 @@ func contains(all, some map[string]string) bool {
 
 func (c Canary) validate() *Error {
 	err := first(c.Backend().validate(), percent(c.Percent).under("Percent"), matches("Match", c.Match),
-		c.RequestHeaders.validate().under("RequestHeaders"), c.ResponseHeaders.validate().under("ResponseHeaders"))
+		c.RequestHeaders.validate(true).under("RequestHeaders"), c.ResponseHeaders.validate(false).under("ResponseHeaders"))
+	if host := c.Host(); host != "" && !isHostname(host) {
+		err = first(err, invalid("RequestHeaders.Set", "the Host %q is not a DNS name in lower case, without a port", host))
+	}
 	if c.MatchPercent != nil {
 		if len(c.Match) == 0 {
 			err = first(err, invalid("MatchPercent", "it needs a Match"))
@@ -213,11 +218,12 @@ func (s StringMatch) validateCookie() *Error {
 	return s.validate()
 }
 
-func (e HeaderEdits) validate() *Error {
+func (e HeaderEdits) validate(maySetHost bool) *Error {
 	if e.IsZero() {
 		return nil
 	}
 	editable := func(name string) bool { return isToken(name) && !strings.EqualFold(name, "host") }
+	settable := func(name string) bool { return editable(name) || maySetHost && isToken(name) }
 	value := func(value string) *Error {
 		if value == "" {
 			return invalid("", "it is empty")
@@ -228,7 +234,7 @@ func (e HeaderEdits) validate() *Error {
 	for _, name := range e.Remove {
 		removed[name] = name
 	}
-	return first(entries(e.Set, editable, value).under("Set"), entries(e.Add, editable, value).under("Add"),
+	return first(entries(e.Set, settable, value).under("Set"), entries(e.Add, editable, value).under("Add"),
 		entries(removed, editable, value).under("Remove"),
 		unique(slices.Concat(slices.Sorted(maps.Keys(e.Set)), slices.Sorted(maps.Keys(e.Add)), e.Remove)))
 }

@@ -22,6 +22,12 @@ const (
 	// WarningStableSelectsCanary means that stable's Service also selects a canary's pods, which
 	// therefore get part of stable's share too.
 	WarningStableSelectsCanary WarningKind = "StableSelectsCanary"
+	// WarningReadinessUnknown means that the pods of a backend which is not a Service cannot be seen, so
+	// that it gets its traffic unchecked.
+	WarningReadinessUnknown WarningKind = "ReadinessUnknown"
+	// WarningInheritedHost means that a backend's requests get the Host that a route sets for another,
+	// which a proxy behind it may route by.
+	WarningInheritedHost WarningKind = "InheritedHost"
 )
 
 // withWarnings appends those of more that are new.

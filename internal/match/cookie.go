@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -134,12 +135,18 @@ func stickyValue(backends []router.Backend, index int) string {
 
 // SetCookie returns the value of the set-cookie header that keeps a visitor on backends[index].
 func SetCookie(sticky router.Sticky, backends []router.Backend, index int) string {
-	cookie := sticky.Cookie + "=" + stickyValue(backends, index) + "; Path=/; HttpOnly"
+	cookie := sticky.Cookie + "=" + stickyValue(backends, index) + "; Path=" + cmp.Or(sticky.Path, "/") + "; HttpOnly"
 	if sticky.MaxAgeSeconds > 0 {
 		cookie += fmt.Sprintf("; Max-Age=%d", sticky.MaxAgeSeconds)
 	}
-	if strings.HasPrefix(sticky.Cookie, "__Host-") || strings.HasPrefix(sticky.Cookie, "__Secure-") {
-		cookie += "; Secure" // browsers drop such a cookie without it
+	if sticky.IsSecure() {
+		cookie += "; Secure"
+	}
+	if sticky.SameSite != "" {
+		cookie += "; SameSite=" + sticky.SameSite
+	}
+	if sticky.Domain != "" {
+		cookie += "; Domain=" + sticky.Domain
 	}
 	return cookie
 }

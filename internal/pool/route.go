@@ -94,10 +94,14 @@ type Target struct {
 	Added bool
 }
 
+// OwnNamespace may stand between a kind and a name that has a dot, to say that no namespace follows.
+// Keys are older than it is, and leave it out.
+const OwnNamespace = "/./"
+
 // Key identifies a target within its route by how it is written, so that relabelling a subset does
 // not change it. Records store it.
 func (t Target) Key() string {
-	key := t.Backend.Service
+	key := strings.Replace(t.Backend.Service, OwnNamespace, "/", 1)
 	if t.Subset != "" {
 		key += "/" + t.Subset
 	}

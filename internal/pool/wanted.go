@@ -3,7 +3,6 @@ package pool
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -150,10 +149,8 @@ func soleUserTarget(route record.Route) (key string, sole bool) {
 // wasStable reports whether a target is one that we have shifted traffic from in some route. Any
 // other route that leads there is meant to follow stable too.
 func (w Wanted) wasStable(target Target) bool {
-	return slices.ContainsFunc(w.formerStable, func(key string) bool {
-		service, subset, _ := strings.Cut(key, "/")
-		return service == target.Backend.Service && subset == target.Subset
-	})
+	target.Backend.Port = 0
+	return len(w.formerStable) > 0 && slices.Contains(w.formerStable, target.Key())
 }
 
 // OriginOf returns the user's Service behind a target that is our subset or clone, or "".

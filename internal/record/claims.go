@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -111,12 +112,15 @@ func OwnersOfBackend(marks ownership.Marks, namespace, service string) []ownersh
 // ServiceName is a Service, with its namespace.
 type ServiceName struct{ Namespace, Name string }
 
+// AnyPool is the name that stands for every InferencePool of a namespace.
+const AnyPool = "InferencePool/*"
+
 // OwnersByService returns the owners whose records name each Service, as a backend or as a clone's source.
 func OwnersByService(marks ownership.Marks) map[ServiceName][]ownership.Owner {
 	owners := map[ServiceName][]ownership.Owner{}
 	for _, r := range readable(marks, "") {
-		for _, name := range r.Services() {
-			if service := (ServiceName{r.Namespace, name}); !slices.Contains(owners[service], r.Owner) {
+		for _, service := range r.services() {
+			if !slices.Contains(owners[service], r.Owner) {
 				owners[service] = append(owners[service], r.Owner)
 			}
 		}
@@ -124,15 +128,18 @@ func OwnersByService(marks ownership.Marks) map[ServiceName][]ownership.Owner {
 	return owners
 }
 
-// Services lists the Services whose readiness matters to the record's router. Names may repeat.
-func (r *Record) Services() (services []string) {
+// services lists the Services whose readiness matters to the record's router. Names may repeat.
+func (r *Record) services() (services []ServiceName) {
 	add := func(b router.Backend) {
-		services = append(services, b.Service)
+		if b.Kind == "InferencePool" {
+			b.Service = AnyPool
+		}
+		services = append(services, ServiceName{cmp.Or(b.Namespace, r.Namespace), b.Service})
 		if b.CloneOf != "" {
-			services = append(services, b.CloneOf)
+			services = append(services, ServiceName{r.Namespace, b.CloneOf})
 		}
 	}
-	for _, b := range Backends(r.Asked) {
+	for _, b := range QualifiedBackends(r.Asked) {
 		add(b)
 	}
 	for _, seen := range r.Serving {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
@@ -14,19 +15,42 @@ import (
 
 // Format is the newest that this version reads. It rises whenever an older version would misread
 // a record, or lose part of it. CONTRIBUTING.md lists the steps.
-const Format = 1
+const Format = 2
 
 const sumField = `,"sum":"`
 
 // Encode returns JSON whose last field is a checksum of the text before it. A record decides
 // what may be deleted, so one that was edited by hand must not be believed.
 func (r *Record) Encode() (string, error) {
-	data, err := json.Marshal(r)
+	stored := *r
+	stored.Format = r.oldestFormat()
+	data, err := json.Marshal(&stored)
 	if err != nil {
 		return "", &router.Error{Kind: router.ErrInvalid, Object: r.Object, Message: "the record cannot be encoded", Cause: err}
 	}
 	text := string(data[:len(data)-1])
 	return text + sumField + checksum(text) + `"}`, nil
+}
+
+// oldestFormat returns the oldest that holds the record, so that a controller can be rolled back
+// for as long as it asks for nothing that the older one lacks.
+func (r *Record) oldestFormat() int {
+	isNew := func(c router.Canary) bool { return IsQualified(c.Backend()) || c.Host() != "" }
+	if r.InEffect != nil && slices.ContainsFunc(*r.InEffect, isNew) {
+		return 2
+	}
+	if t := r.Asked; t != nil && (IsQualified(t.Stable) || slices.ContainsFunc(t.Canaries, isNew) || HasCookieAttributes(t.Sticky)) {
+		return 2
+	}
+	return 1
+}
+
+// IsQualified reports whether a backend has a Kind or a Namespace.
+func IsQualified(b router.Backend) bool { return b.Kind != "" || b.Namespace != "" }
+
+// HasCookieAttributes reports whether a Sticky, which may be nil, has more than a name and a lifetime.
+func HasCookieAttributes(s *router.Sticky) bool {
+	return s != nil && *s != router.Sticky{Cookie: s.Cookie, MaxAgeSeconds: s.MaxAgeSeconds}
 }
 
 func checksum(text string) string { return jsontree.Seed.Text(text).Short(8) }

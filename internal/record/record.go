@@ -16,6 +16,7 @@ import (
 
 // Record is one router's claim on one object. Times are Unix milliseconds, and 0 means none.
 type Record struct {
+	// Format is chosen by Encode.
 	Format    int             `json:"format"`
 	Owner     ownership.Owner `json:"owner"`
 	Router    string          `json:"router"`
@@ -193,8 +194,18 @@ func (r *Record) GetDraining() []Drain {
 	return r.Draining
 }
 
-// Backends lists the backends of a Traffic, stable first. The Traffic may be nil.
+// Backends lists the backends of a Traffic, stable first, without their Kind and Namespace: the engine has
+// spelled those out in Service. The Traffic may be nil.
 func Backends(t *router.Traffic) []router.Backend {
+	all := QualifiedBackends(t)
+	for i := range all {
+		all[i].Kind, all[i].Namespace = "", ""
+	}
+	return all
+}
+
+// QualifiedBackends is Backends with every field.
+func QualifiedBackends(t *router.Traffic) []router.Backend {
 	if t == nil {
 		return nil
 	}

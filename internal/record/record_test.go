@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -51,11 +52,29 @@ func TestARecordThatCannotBeBelievedIsRefused(t *testing.T) {
 	for name, tc := range map[string]struct{ text, says string }{
 		"cut short":      {text[:len(text)/2], "damaged"},
 		"edited by hand": {strings.Replace(text, `"Label"`, `"Shared"`, 1), "checksum"},
-		"no format":      {encode(t, &record.Record{}), "no format"},
+		"no format":      {`{"router":"a","sum":"` + jsontree.Seed.Text(`{"router":"a"`).Short(8) + `"}`, "no format"},
 		"a newer format": {`{"format":99,"owner":7}`, "upgrade"},
 	} {
 		if _, err := record.Decode(web(), "id", tc.text); !errors.Is(err, router.ErrRecord) || !strings.Contains(err.Error(), tc.says) {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestARecordTakesTheOldestFormatThatHoldsIt(t *testing.T) {
+	host := router.Canary{RequestHeaders: router.HeaderEdits{Set: map[string]string{"Host": "a"}}}
+	for name, c := range map[string]struct {
+		record record.Record
+		format int
+	}{
+		"nothing new":              {record.Record{Asked: &router.Traffic{Sticky: &router.Sticky{Cookie: "a", MaxAgeSeconds: 1}}}, 1},
+		"a kind":                   {record.Record{Asked: &router.Traffic{Stable: router.Backend{Kind: "Pool"}}}, 2},
+		"a namespace":              {record.Record{Asked: &router.Traffic{Canaries: []router.Canary{{Namespace: "a"}}}}, 2},
+		"a cookie's attribute":     {record.Record{Asked: &router.Traffic{Sticky: &router.Sticky{Secure: true}}}, 2},
+		"a Host that is in effect": {record.Record{InEffect: &[]router.Canary{host}}, 2},
+	} {
+		if got, err := record.Decode(web(), "id", encode(t, &c.record)); err != nil || got.Format != c.format {
+			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 }

@@ -90,9 +90,13 @@ func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f F
 	}
 	noWorse := lostNow >= lostThen || !hasCopies && route.LiveShares(len(own), g.Backends.Wanted.Limits)[0] >= rest
 	keepsItsShare := own[0] > 0 && !stable.needsDiverting() && (stable.Serves() || noWorse)
-	if stable.CanGain() || keepsItsShare || g.States.Outage() {
+	mustKeepIt := g.DivertOnlyToStable && stable.emptied() && noWorse
+	if stable.CanGain() || keepsItsShare || mustKeepIt || g.States.Outage() {
 		shares[0] += rest
 		return shares, true, holdups
+	}
+	if g.DivertOnlyToStable && !hasCopies {
+		return nil, false, g.cannotGain(stable)
 	}
 	// The canary itself is the next best after the route's own backends, and then wherever the copies lead now.
 	for i, part := range pool.Apportion(rest, servedRatio(states, own, append([]int{index}, object.UsedByCopies...))) {

@@ -13,8 +13,8 @@ type Guard struct {
 	Backends pool.Backends
 	// States has every destination that the managed routes lead to, or would.
 	States States
-	// NoDivert is router.Settings.NoDivert.
-	NoDivert bool
+	// NoDivert and DivertOnlyToStable are those of router.Settings.
+	NoDivert, DivertOnlyToStable bool
 	// byRoute has the states for each route that reaches some backend at another address or port.
 	byRoute map[*pool.Managed]States
 }
@@ -92,7 +92,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 	var holdups Holdups
 	var receivers []int64
 	if anyServes && !move.Restoring && !g.NoDivert {
-		shares, receivers, holdups = divert(move)
+		shares, receivers, holdups = g.divert(move)
 	}
 	var heldBack int64
 	for i, s := range move.States {
@@ -140,14 +140,14 @@ func (g Guard) canGainInOutage(s State) bool {
 
 // divert returns the wanted split with the shares of emptied backends moved to the wanted ones
 // that serve, and the ratio in which those received them. The ratio is nil if nothing moved.
-func divert(move Move) (shares, receivers []int64, holdups Holdups) {
+func (g Guard) divert(move Move) (shares, receivers []int64, holdups Holdups) {
 	shares = slices.Clone(move.Want)
 	if !slices.ContainsFunc(move.States, State.needsDiverting) {
 		return shares, nil, holdups
 	}
 	// A backend that lacks capacity, or even one that is settling, is better than one that has no pods.
 	for _, suits := range []func(State) bool{State.CanGain, func(s State) bool { return s.routable() && s.Serves() }, State.Serves} {
-		if receivers = wantedShares(move, suits); pool.Sum(receivers) > 0 {
+		if receivers = g.receivers(move, suits); pool.Sum(receivers) > 0 {
 			break
 		}
 	}
@@ -171,11 +171,14 @@ func divert(move Move) (shares, receivers []int64, holdups Holdups) {
 	return shares, receivers, holdups
 }
 
-// wantedShares returns the wanted shares of the backends that pass a test, and 0 for the rest.
-func wantedShares(move Move, passes func(State) bool) []int64 {
+// mayReceive reports whether a backend may be given more than was asked for it.
+func (g Guard) mayReceive(backend int) bool { return backend == 0 || !g.DivertOnlyToStable }
+
+// receivers returns the wanted shares of the backends that may receive and pass a test, and 0 for the rest.
+func (g Guard) receivers(move Move, passes func(State) bool) []int64 {
 	shares := make([]int64, len(move.Want))
 	for i, s := range move.States {
-		if passes(s) {
+		if g.mayReceive(i) && passes(s) {
 			shares[i] = move.Want[i]
 		}
 	}
@@ -208,8 +211,8 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	// What is left came from backends without pods. No wait is a reason to keep it there.
 	give(move.Want, func(_ int, s State) bool { return hasCapacity(s.Health) && !s.AwaitsRetarget })
 	give(move.Live, func(_ int, s State) bool { return intact(s) })
-	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && s.CanGain() })
-	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && s.Serves() && !g.NoDivert })
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.CanGain() })
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && !g.NoDivert })
 	give(move.Live, func(int, State) bool { return true })
 	return shares
 }

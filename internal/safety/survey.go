@@ -22,8 +22,8 @@ type Survey struct {
 	Seen  []record.Serving
 	Parts []record.Part
 	Timer wait.Timer
-	// Force and NoDivert are the option and the setting.
-	Force, NoDivert bool
+	// Force, NoDivert and DivertOnlyToStable are the option and the settings.
+	Force, NoDivert, DivertOnlyToStable bool
 	// HoldCanaries lets a canary gain only what is diverted to it.
 	HoldCanaries bool
 }
@@ -61,7 +61,10 @@ func (s Survey) Guard(ctx context.Context, lookups Lookups, objects []Object) (G
 			state.Health = router.Limited
 		}
 	}
-	return Guard{Backends: s.Backends, States: states, NoDivert: s.NoDivert, byRoute: statesByRoute(states[:len(asked)], states, placements)}, nil
+	return Guard{
+		Backends: s.Backends, States: states, NoDivert: s.NoDivert, DivertOnlyToStable: s.DivertOnlyToStable,
+		byRoute: statesByRoute(states[:len(asked)], states, placements),
+	}, nil
 }
 
 // resolve lists the destinations: each backend's own, and then any other at which some route

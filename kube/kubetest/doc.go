@@ -8,7 +8,7 @@
 //
 // # Kinds
 //
-// These are installed from the start, all at version v1:
+// These are installed from the start, all at version v1 until [Server.SetVersion]:
 //
 //   - core: Namespace, Pod, Service
 //   - discovery.k8s.io: EndpointSlice

@@ -11,7 +11,7 @@ const (
 	gatewayGroup   = "gateway.networking.k8s.io"
 )
 
-// kind describes one resource type. It never changes once made.
+// kind describes one resource type. Only its version changes, under the server's lock.
 type kind struct {
 	schema.GroupVersionKind
 	resource   string

@@ -208,3 +208,18 @@ func (s *Server) Uninstall(kind string) {
 		delete(s.tables, k)
 	})
 }
+
+// SetVersion serves a kind at another version, and no longer at the present one, as older or newer
+// CRDs would. Its objects stay as they are.
+func (s *Server) SetVersion(kind, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k := s.kindNamed(kind)
+	if k == nil || !k.isCustom() {
+		return
+	}
+	k.Version = version
+	for _, object := range s.tables[k].list("", nil) {
+		s.tables[k].put(keyOf(object), jsontree.With(object, k.GroupVersion().String(), "apiVersion"), nil)
+	}
+}

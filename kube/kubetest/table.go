@@ -158,7 +158,7 @@ func (t *table) narrowest(namespace string, selector labels.Selector) (best keyS
 	for _, r := range requirements {
 		switch r.Operator() {
 		case selection.Equals, selection.DoubleEquals, selection.In, selection.Exists:
-			if values := r.ValuesUnsorted(); len(values) == 1 {
+			if values := r.Values().UnsortedList(); len(values) == 1 {
 				try(term{byLabel, r.Key(), values[0]})
 			} else {
 				try(term{facet: byLabelKey, name: r.Key()})

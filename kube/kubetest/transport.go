@@ -104,6 +104,9 @@ func (c *call) parsePath(path string) {
 	case len(parts) == 1 && parts[0] == "apis":
 		c.Kind, c.Name = groupListKind, parts[0]
 		return
+	case len(parts) == 2 && parts[0] == "apis":
+		c.Kind, c.Name = groupKind, parts[1]
+		return
 	case len(parts) >= 2 && parts[0] == "api":
 		c.version, parts = schema.GroupVersion{Version: parts[1]}, parts[2:]
 	case len(parts) >= 3 && parts[0] == "apis":

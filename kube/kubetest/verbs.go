@@ -31,6 +31,14 @@ func (s *Server) dispatch(c *call) (any, error) {
 	if c.Kind == groupListKind && c.Verb == "get" {
 		return s.discoverGroups(), nil
 	}
+	if c.Kind == groupKind && c.Verb == "get" {
+		for _, group := range s.discoverGroups().Groups {
+			if group.Name == c.Name {
+				return group, nil
+			}
+		}
+		return nil, noRoute{}
+	}
 	if c.resource == "" && c.Verb == "get" {
 		return s.discover(c)
 	}
@@ -53,7 +61,10 @@ func (s *Server) dispatch(c *call) (any, error) {
 	return nil, apierrors.NewMethodNotSupported(c.kind.groupResource(), c.Verb)
 }
 
-const groupListKind = "APIGroupList"
+const (
+	groupListKind = "APIGroupList"
+	groupKind     = "APIGroup"
+)
 
 func (s *Server) discoverGroups() metav1.APIGroupList {
 	list := metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: groupListKind}}

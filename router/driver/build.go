@@ -58,12 +58,15 @@ type built[B any] struct {
 	waits []wait.Wait
 	// copied are the routes that are to get a new copy, now or after a wait.
 	copied []CopiedRoute[B]
+	// added is as in evaluation.
+	added []*Object[B]
 }
 
 // build reads only through the provider's use of the View.
 func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (built[B], error) {
 	var waits []wait.Wait
 	var copied []CopiedRoute[B]
+	var added []*Object[B]
 	objects := make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
 	for _, needed := range decided.destinations.needed {
 		objects = append(objects, buildDestination(snap, decided, needed))
@@ -78,6 +81,9 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			return built[B]{}, err
 		}
 		copied = append(copied, rendered.copied...)
+		if len(rendered.copied) > 0 || o.live == nil {
+			added = append(added, &Object[B]{Ref: o.ref, Body: rendered.askedBody})
+		}
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
 		if o.live == nil {
 			if settling := settlingWaits(decided.guard, rendered.used); len(settling) > 0 {
@@ -89,7 +95,7 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		objects, waits = append(objects, object), append(waits, drains...)
 	}
 	slices.SortStableFunc(objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
-	return built[B]{objects, waits, copied}, nil
+	return built[B]{objects, waits, copied, added}, nil
 }
 
 // writeOrder ranks route objects. Those that exist and are configured go first, since a creation can be

@@ -16,6 +16,8 @@ import (
 // rendered is a route object's content under some routing.
 type rendered[B any] struct {
 	body B
+	// askedBody is what body would be if nothing had to wait.
+	askedBody B
 	// routes says how to undo it.
 	routes []record.Route
 	// used lists the targets that get traffic.
@@ -46,7 +48,7 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[
 		}
 	}
 	safe, err := render(ctx, snap, o, decision.Safe, dropIdle)
-	safe.copied = append(asked.copied, safe.copied...)
+	safe.askedBody, safe.copied = asked.body, append(asked.copied, safe.copied...)
 	heldBackBefore := o.claims.Mine != nil && o.claims.Mine.InEffect != nil
 	safe.addsCopy = safe.addsCopy || asked.addsCopy && !heldBackBefore
 	return safe, err
@@ -88,7 +90,8 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 	slices.SortFunc(edits, func(a, b Edit) int {
 		return cmp.Or(cmp.Compare(a.Route.Section, b.Route.Section), a.Route.Index-b.Route.Index)
 	})
-	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err != nil || len(copies) == 0 {
+	out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits)
+	if out.askedBody = out.body; err != nil || len(copies) == 0 {
 		return out, err
 	}
 	// What cannot be stored is not worth reading back or comparing.

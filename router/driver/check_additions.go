@@ -12,6 +12,9 @@ type Additions[B any] struct {
 	Routes []CopiedRoute[B]
 	// Clones are to be created, or given another revision.
 	Clones []router.Backend
+	// Objects are the route objects that are to be created or to get a copy, with the content that they
+	// will have once nothing waits.
+	Objects []*Object[B]
 }
 
 // CopiedRoute is one of the user's routes that is to get a copy which it does not have.
@@ -38,6 +41,11 @@ func checkAdditions[B any](ctx context.Context, snap *snapshot[B], next evaluati
 		}
 		if !slices.Contains(view.checkedAdditions, name) {
 			additions.Routes, names = append(additions.Routes, route), append(names, name)
+		}
+	}
+	for _, object := range next.added {
+		if name := object.Ref.String(); !slices.Contains(view.checkedAdditions, name) {
+			additions.Objects, names = append(additions.Objects, object), append(names, name)
 		}
 	}
 	for _, needed := range next.needed {

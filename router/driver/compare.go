@@ -173,7 +173,7 @@ func marksWith[B any](view *View[B], ref diff.Ref, r *record.Record) (marks owne
 		return marks, nil
 	}
 	mark := ownership.Mark{Label: r.Label()}
-	if mark.Record, err = r.Encode(); err != nil || marks.Claims[us.ID] == mark {
+	if mark.Record, err = renamedRecord(r, view.engine.config.unspell).Encode(); err != nil || marks.Claims[us.ID] == mark {
 		return marks, err
 	}
 	return marks.Claim(us.ID, mark), nil

@@ -54,7 +54,8 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	survey := safety.Survey{
 		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts, Seen: seenServing(snap),
-		Timer: snap.timer, Force: snap.goal.force, NoDivert: snap.config.Settings.NoDivert, HoldCanaries: snap.goal.wayOut != nil,
+		Timer: snap.timer, Force: snap.goal.force, HoldCanaries: snap.goal.wayOut != nil,
+		NoDivert: snap.config.Settings.NoDivert, DivertOnlyToStable: snap.config.Settings.DivertOnlyToStable,
 	}
 	if d.guard, err = survey.Guard(ctx, look, objects); err != nil {
 		return d, nil, err

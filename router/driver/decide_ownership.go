@@ -23,7 +23,7 @@ type claim struct {
 func newRecord[B any](snap *snapshot[B], ref diff.Ref, c claim) *record.Record {
 	us := snap.view.engine.identity
 	return &record.Record{
-		Format: record.Format, Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: snap.config.Namespace,
+		Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: snap.config.Namespace,
 		Object: ref, Strategy: c.decision.Strategy, Proof: c.proof, Created: c.created, Generates: c.generates,
 	}
 }

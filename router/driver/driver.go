@@ -35,8 +35,11 @@ type Config[B any] struct {
 	Dialect      Dialect[B]
 	Destinations []Destinations[B]
 
+	// Naming is needed to offer router.OtherKinds or router.OtherNamespaces.
+	Naming Naming
+
 	// Validate adds the provider's checks to Router.Validate. It does no I/O, and is given only a
-	// Traffic that is valid and within Limits.
+	// Traffic that is valid and within Limits, as the caller wrote it.
 	Validate func(want router.Traffic) error
 	// Template builds the content of an object whose Selection says Generate, with all its traffic
 	// going to stable. live is nil if there is no such object yet. Whatever of live the result
@@ -52,7 +55,7 @@ type Config[B any] struct {
 	// them, now or after a wait, and never on the fast path. It may do I/O of its own.
 	CheckAdditions func(ctx context.Context, view *View[B], additions Additions[B]) error
 	// LimitsOf returns the further limits that a live route object reveals, as when its status names
-	// the proxy. Only Lacks, MaxWeight and FirstMatchWins are read. It does no I/O.
+	// the proxy. Only Lacks, which may list any feature, MaxWeight and FirstMatchWins are read. It does no I/O.
 	LimitsOf func(object *Object[B]) Limits
 	// Status returns a Result that is not Done while the data plane has not accepted a route
 	// object, and an error if it has refused it. Only Done, Reason and Message are read. Neither
@@ -98,6 +101,20 @@ type Config[B any] struct {
 	Forget func()
 }
 
+// Naming converts between a backend that has a Kind or a Namespace, and the one word by which the engine
+// knows it. Config.Validate and Config.Check are given the former. All else has the latter as its Service.
+type Naming interface {
+	// Spell returns what Dialect.Routes gives as the Service of a target that leads to a backend. For
+	// a Service of the router's namespace, that is its name.
+	Spell(backend router.Backend) string
+	// Parse is the inverse. It fills in Service, and Kind and Namespace unless they are the defaults.
+	Parse(service string) router.Backend
+}
+
+// EngineFeatures are those for Limits.Offers that need nothing of a provider. router.CookieAttributes has an
+// effect only with router.Stickiness.
+const EngineFeatures = router.CookieAttributes | router.StableOnlyDiversion | router.KeepingSweep | router.FinalizePlans
+
 // Freshness says what the engine has to read again before it does more than change weights.
 type Freshness int
 
@@ -142,8 +159,11 @@ type Kind struct {
 
 // Limits is what a provider cannot do. A zero number means no limit.
 type Limits struct {
-	// Lacks must list every feature that the provider does not have: 0 claims them all.
+	// Lacks must list every feature up to router.Weights that the provider does not have: 0 claims them all.
 	Lacks router.Feature
+	// Offers lists the later features that it has. Any other is refused, so a provider never seems to
+	// have one that is newer than itself.
+	Offers router.Feature
 	// PercentStep is the smallest share, if that is more than 0.01.
 	PercentStep float64
 	// MaxWeight bounds each weight of a route, and MaxTotal their sum.

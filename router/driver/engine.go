@@ -37,6 +37,12 @@ func newEngine[B any](config Config[B]) (*engine[B], error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	config.Limits.Lacks = config.Limits.lacked()
+	if config.Settings.DivertOnlyToStable {
+		if err := config.require("Settings.DivertOnlyToStable", router.StableOnlyDiversion); err != nil {
+			return nil, err
+		}
+	}
 	name := cmp.Or(config.Settings.Name, config.Provider)
 	identity := record.Identity{Owner: config.Owner, Router: name, Provider: config.Provider, ID: config.Owner.ClaimID(name)}
 	return &engine[B]{config: config, identity: identity}, nil
@@ -49,6 +55,8 @@ func (c *Config[B]) check() error {
 	switch {
 	case c.Provider == "" || c.Store == nil || c.Dialect == nil && len(c.Objects) > 0:
 		return &router.Error{Kind: router.ErrInvalid, Message: "a provider needs a name, a Store and a Dialect"}
+	case c.Naming == nil && c.Limits.Offers&(router.OtherKinds|router.OtherNamespaces) != 0:
+		return &router.Error{Kind: router.ErrInvalid, Message: "a provider that offers other kinds or namespaces needs a Naming"}
 	case len(c.Objects) > maxObjects:
 		return &router.Error{Kind: router.ErrUnsupported, Message: fmt.Sprintf("%d route objects are configured, and the limit is %d", len(c.Objects), maxObjects)}
 	}
@@ -83,7 +91,7 @@ func (e *engine[B]) Apply(ctx context.Context, want router.Traffic, opts ...rout
 		e.announce(ctx, router.Event{Want: &want, Err: err, Duration: time.Since(start)})
 		return router.Result{}, err
 	}
-	return e.run(ctx, applyGoal(&want, options))
+	return e.run(ctx, applyGoal(renamed(&want, e.config.spell), options))
 }
 
 func (e *engine[B]) Finalize(ctx context.Context, opts ...router.Option) (router.Result, error) {
@@ -94,7 +102,14 @@ func (e *engine[B]) Plan(ctx context.Context, want router.Traffic) (diff.Plan, e
 	if err := e.Validate(want); err != nil {
 		return nil, err
 	}
-	return e.plan(ctx, applyGoal(&want, router.Options{}))
+	return e.plan(ctx, applyGoal(renamed(&want, e.config.spell), router.Options{}))
+}
+
+func (e *engine[B]) PlanFinalize(ctx context.Context, opts ...router.Option) (diff.Plan, error) {
+	if err := e.config.require("", router.FinalizePlans); err != nil {
+		return nil, err
+	}
+	return e.plan(ctx, finalizeGoal(router.Collect(opts...)))
 }
 
 func (e *engine[B]) run(ctx context.Context, g goal) (router.Result, error) {
@@ -104,7 +119,8 @@ func (e *engine[B]) run(ctx context.Context, g goal) (router.Result, error) {
 		e.config.Forget()
 	}
 	result.Changes, result.Drift, result.Warnings = c.changes, c.drift, c.warnings
-	e.announce(ctx, router.Event{Want: g.traffic, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
+	result.Backend = e.config.parsed(result.Backend)
+	e.announce(ctx, router.Event{Want: renamed(g.traffic, e.config.unspell), Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
 	return result, err
 }
 

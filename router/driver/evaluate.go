@@ -24,6 +24,8 @@ type evaluation[B any] struct {
 	needed []neededObject[B]
 	// copied are the routes that are to get a new copy.
 	copied []CopiedRoute[B]
+	// added are the route objects that are to be created or to get such a copy, as they were asked for.
+	added []*Object[B]
 }
 
 // evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
@@ -47,7 +49,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	}
 	next := evaluation[B]{
 		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, built.waits...), rejected: decided.status.rejected,
-		needed: decided.destinations.needed, copied: built.copied,
+		needed: decided.destinations.needed, copied: built.copied, added: built.added,
 	}
 	if snap.goal.wayOut != nil {
 		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)
@@ -126,5 +128,6 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 		}
 	}
 	result.Warnings, _ = selectorWarnings(ctx, snap) // A warning holds nothing up, even if it cannot be checked.
+	result.Warnings = append(result.Warnings, hostWarnings(ctx, snap)...)
 	return result, nil
 }

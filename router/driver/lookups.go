@@ -62,8 +62,7 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 			return known.health, nil
 		}
 	}
-	probe.Namespace = l.config.Namespace
-	health, err := l.probe(ctx, probe)
+	health, err := l.probe(ctx, l.config.outward(probe))
 	if err != nil && l.tolerant && !l.isStable(backend) {
 		health, err = router.Limited, nil
 	}
@@ -96,7 +95,7 @@ func (l *lookups[B]) confirmHealth(ctx context.Context, backends []router.Backen
 		}
 		known := &l.health[at]
 		// A failure is met again, and reported, by the live read that follows.
-		health, err := l.config.Check(ctx, router.Probe{Namespace: l.config.Namespace, Backend: known.backend, Port: known.port}, true)
+		health, err := l.config.Check(ctx, l.config.outward(router.Probe{Backend: known.backend, Port: known.port}), true)
 		if known.confirmed = err == nil && health == known.health; !known.confirmed {
 			return errStaleCache
 		}
@@ -115,7 +114,7 @@ func (l *lookups[B]) hasReadyPods(ctx context.Context, backend router.Backend) (
 	if l.config.Check == nil || l.config.Settings.Readiness != nil {
 		return false, nil
 	}
-	health, err := l.config.Check(ctx, router.Probe{Namespace: l.config.Namespace, Backend: backend}, l.view.mode.live)
+	health, err := l.config.Check(ctx, l.config.outward(router.Probe{Backend: backend}), l.view.mode.live)
 	if l.goal.force || l.tolerant {
 		err = nil // The routes that we have shifted before are selected all the same.
 	}
@@ -132,7 +131,12 @@ func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Heal
 	case l.config.Settings.Readiness != nil:
 		return l.config.Settings.Readiness.Check(ctx, probe)
 	case l.config.Check != nil:
-		return l.config.Check(ctx, probe, l.view.mode.live)
+		health, err := l.config.Check(ctx, probe, l.view.mode.live)
+		if health == router.Unknown && probe.Backend.Kind != "" {
+			l.view.Warn(router.Warning{Kind: router.WarningReadinessUnknown, Message: fmt.Sprintf(
+				"The pods of %s cannot be seen, or may not be read, so it gets its traffic unchecked. Settings.Readiness can check it.", probe.Backend)})
+		}
+		return health, err
 	}
 	return router.Unknown, nil
 }
@@ -160,6 +164,10 @@ func (l *lookups[B]) Peers(ctx context.Context) ([]router.Observation, error) {
 		peers, err := l.goal.peers(ctx)
 		if err != nil {
 			return nil, err
+		}
+		peers = slices.Clone(peers)
+		for i, peer := range peers {
+			peers[i] = withBackends(peer, l.config.inward)
 		}
 		l.peers = &peers
 	}

@@ -33,6 +33,10 @@ func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
 		}
 		seen.Routes = append(seen.Routes, describeRoutes(o, e.config.Limits)...)
 	}
+	if hasQualified(seen.Asked) {
+		seen = withBackends(seen, e.config.parsed)
+		seen.Asked = renamed(seen.Asked, e.config.unspell)
+	}
 	return seen, nil
 }
 

@@ -51,6 +51,8 @@ type Target struct {
 	Weight int64
 	// Undefined is set for a subset that does not exist.
 	Undefined bool
+	// Host is optional. It is the Host that the route gives this target's requests, if it sets one.
+	Host string
 
 	// Dialect.Routes fills in the fields above. The engine sets those below, for Render.
 

@@ -19,6 +19,11 @@ func Sweep[B any](ctx context.Context, sweep router.Sweep, config Config[B], con
 	if sweep.Installation == "" || sweep.Gone == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Sweep", Message: "it needs an Installation and Gone"}
 	}
+	if sweep.Keep {
+		if err := config.require("Sweep.Keep", router.KeepingSweep); err != nil {
+			return nil, err
+		}
+	}
 	claims, errs := findClaims(ctx, config, sweep.Installation)
 	var all []router.Swept
 	for _, r := range claims {
@@ -78,7 +83,7 @@ func finalizeClaim[B any](ctx context.Context, config Config[B], sweep router.Sw
 		return swept, err
 	}
 	e.identity.ExactUID = true
-	goal := finalizeGoal(router.Options{})
+	goal := finalizeGoal(router.Options{Keep: sweep.Keep})
 	goal.sweep = true
 	if !sweep.DryRun {
 		swept.Result, err = e.run(ctx, goal)

@@ -1,7 +1,10 @@
 package driver
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/match"
@@ -14,31 +17,15 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 	if err := want.Validate(); err != nil {
 		return err
 	}
-	lacks := func(field string, needed router.Feature) error {
-		message := fmt.Sprintf("this %s router does not support %s", e.config.Provider, needed&e.config.Limits.Lacks)
-		if needed&e.config.Limits.Lacks&router.Subsets != 0 {
-			message += "; give each a Service of its own"
-		}
-		return &router.Error{Kind: router.ErrUnsupported, Field: field, Message: message}
+	if err := cmp.Or(e.config.checkBackend("Stable", want.Stable, 0), e.config.require("Sticky", stickyFeatures(want.Sticky))); err != nil {
+		return err
 	}
-	if needed := backendFeatures(want.Stable); needed&e.config.Limits.Lacks != 0 {
-		return lacks("Stable", needed)
-	}
-	if want.Sticky != nil && e.config.Limits.Lacks&router.Stickiness != 0 {
-		return lacks("Sticky", router.Stickiness)
-	}
+	spelled := renamed(&want, e.config.spell)
 	for i, canary := range want.Canaries {
-		needed := canaryFeatures(canary)
-		if canary.Service == want.Stable.Service {
-			needed |= router.Subsets
-		}
-		for _, earlier := range want.Canaries[:i] {
-			if canary.Service == earlier.Service {
-				needed |= router.Subsets
-			}
-		}
-		if needed&e.config.Limits.Lacks != 0 {
-			return lacks(fmt.Sprintf("Canaries[%d]", i), needed)
+		service := spelled.Canaries[i].Service
+		sharesService := service == spelled.Stable.Service || slices.ContainsFunc(spelled.Canaries[:i], func(c router.Canary) bool { return c.Service == service })
+		if err := e.config.checkBackend("", canary.Backend(), canaryFeatures(canary)|neededIf(sharesService, router.Subsets)); err != nil {
+			return under(fmt.Sprintf("Canaries[%d]", i), err)
 		}
 		if _, taken := canary.ResponseHeaders.Add["set-cookie"]; taken && want.Sticky != nil && canary.Percent > 0 {
 			return &router.Error{Kind: router.ErrUnsupported, Field: fmt.Sprintf("Canaries[%d].ResponseHeaders.Add", i),
@@ -53,6 +40,9 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 			}
 		}
 	}
+	if err := checkDistinct(spelled); err != nil {
+		return err
+	}
 	if err := checkCopySize(diff.Ref{}, want, 1, 1); err != nil {
 		return err
 	}
@@ -64,6 +54,61 @@ func (e *engine[B]) Validate(want router.Traffic) error {
 		return e.config.Validate(want)
 	}
 	return nil
+}
+
+// firstFeatures are those that Limits.Lacks is about.
+const firstFeatures = router.Weights<<1 - 1
+
+// lacked returns all the features that a provider does not have.
+func (l Limits) lacked() router.Feature { return l.Lacks&firstFeatures | ^firstFeatures&^l.Offers }
+
+// require refuses the features that the provider does not have.
+func (c *Config[B]) require(field string, needed router.Feature) error {
+	missing := needed & c.Limits.lacked()
+	if missing == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("this %s router does not support %s", c.Provider, missing)
+	if missing&router.Subsets != 0 {
+		message += "; give each a Service of its own"
+	}
+	return &router.Error{Kind: router.ErrUnsupported, Field: field, Message: message}
+}
+
+// checkBackend requires a backend's own features, and some more.
+func (c *Config[B]) checkBackend(field string, b router.Backend, more router.Feature) error {
+	if (b.Pin || b.CloneOf != "") && !c.isLocal(b) {
+		return &router.Error{Kind: router.ErrUnsupported, Field: field, Message: fmt.Sprintf("only a Service in namespace %q can be pinned or cloned", c.Namespace)}
+	}
+	return c.require(field, more|backendFeatures(b)|
+		neededIf(!c.isLocal(router.Backend{Kind: b.Kind}), router.OtherKinds)|
+		neededIf(!c.isLocal(router.Backend{Namespace: b.Namespace}), router.OtherNamespaces)|
+		neededIf(b.CloneOf != "" && len(c.Settings.CloneAnnotations) > 0, router.CloneAnnotations))
+}
+
+// under gives an error its field, which is not worth formatting for a Traffic that is valid.
+func under(field string, err error) error {
+	if failure, ok := errors.AsType[*router.Error](err); ok {
+		failure.Field = field
+	}
+	return err
+}
+
+// checkDistinct refuses two backends that differ only in that one spells out a default.
+func checkDistinct(spelled *router.Traffic) error {
+	if !hasQualified(spelled) {
+		return nil
+	}
+	bare := router.Traffic{Stable: spelled.Stable, Canaries: slices.Clone(spelled.Canaries)}
+	bare.Stable.Kind, bare.Stable.Namespace = "", ""
+	for i := range bare.Canaries {
+		bare.Canaries[i].Kind, bare.Canaries[i].Namespace = "", ""
+	}
+	return bare.Validate()
+}
+
+func stickyFeatures(sticky *router.Sticky) router.Feature {
+	return neededIf(sticky != nil, router.Stickiness) | neededIf(record.HasCookieAttributes(sticky), router.CookieAttributes)
 }
 
 func (e *engine[B]) checkStep(canary int, field string, percent float64) error {
@@ -78,7 +123,7 @@ func (e *engine[B]) checkStep(canary int, field string, percent float64) error {
 }
 
 func trafficFeatures(want router.Traffic) router.Feature {
-	needed := backendFeatures(want.Stable) | neededIf(want.Sticky != nil, router.Stickiness)
+	needed := backendFeatures(want.Stable) | stickyFeatures(want.Sticky)
 	for _, canary := range want.Canaries {
 		needed |= canaryFeatures(canary)
 	}
@@ -91,7 +136,7 @@ func backendFeatures(b router.Backend) router.Feature {
 
 func canaryFeatures(c router.Canary) router.Feature {
 	needed := backendFeatures(c.Backend()) | matchFeatures(c.Match) | neededIf(c.Percent > 0, router.Weights) |
-		neededIf(match.EditsHeaders(c), router.HeaderEditing)
+		neededIf(match.EditsHeaders(c), router.HeaderEditing) | neededIf(c.Host() != "", router.HostRewrite)
 	if c.Mirror != nil {
 		needed |= router.Mirroring | matchFeatures(c.Mirror.Match)
 	}

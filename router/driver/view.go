@@ -146,7 +146,7 @@ func (v *View[B]) readClaims(ref diff.Ref) (record.Claims, error) {
 	}
 	if !entry.decoded {
 		entry.claims, entry.claimsErr = record.ReadClaims(ref, entry.object.Marks, v.engine.identity)
-		entry.decoded = true
+		entry.claims.Mine, entry.decoded = renamedRecord(entry.claims.Mine, v.engine.config.spell), true
 	}
 	return entry.claims, entry.claimsErr
 }

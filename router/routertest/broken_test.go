@@ -30,6 +30,9 @@ type broken struct {
 	noPlan bool
 	// refusesCopies is how it keeps a policy in force.
 	refusesCopies bool
+	// annotations are a clone's, and sweepKeeps is set if a sweep heeds Keep.
+	annotations map[string]string
+	sweepKeeps  bool
 }
 
 func (b *broken) Apply(ctx context.Context, want router.Traffic, opts ...router.Option) (router.Result, error) {
@@ -52,6 +55,13 @@ func (b *broken) Plan(ctx context.Context, want router.Traffic) (diff.Plan, erro
 		return nil, err
 	}
 	return b.Router.Plan(ctx, want)
+}
+
+func (b *broken) PlanFinalize(ctx context.Context, opts ...router.Option) (diff.Plan, error) {
+	if b.noPlan {
+		return nil, nil
+	}
+	return router.PlanFinalize(ctx, b.Router, opts...)
 }
 
 func (b *broken) refusal(want router.Traffic) error {
@@ -222,6 +232,14 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 		{"WholeStateFirst/SecondApply", "rewrites every time", rewritesEveryTime, "a second Apply made 1 writes"},
 		{"WholeStateFirst/LateError", "writes before it fails", rewritesEveryTime, "must be refused made 1 writes"},
 		{"WholeStateFirst/Plan", "plans nothing", func(b *broken) { b.noPlan = true }, "Plan lists []"},
+		{"WholeStateFirst/PlanFinalize", "plans nothing", func(b *broken) { b.noPlan = true }, "PlanFinalize lists []"},
+		{"DeleteOnlyWhatWeCreated/KeepingSweep", "ignores Keep", func(b *broken) { b.sweepKeeps = false }, `want "v2=100"`},
+		{"NoShareOnAnEmptyBackend/StableOnly", "diverts anywhere", func(b *broken) { b.config.Settings.DivertOnlyToStable = false }, `want "v1=99 v2=1"`},
+		{"DoneIsTrue/OtherKinds", "drops the kind", eachCanary(func(c *router.Canary) { c.Kind = "" }), "in the same terms"},
+		{"DoneIsTrue/OtherNamespaces", "drops the namespace", eachCanary(func(c *router.Canary) { c.Namespace = "" }), "in the same terms"},
+		{"DoneIsTrue/Host", "drops the Host", eachCanary(func(c *router.Canary) { c.RequestHeaders.Set = nil }), "at the canary alone"},
+		{"DoneIsTrue/CookieAttributes", "drops the Domain", func(b *broken) { b.rewrite = func(want *router.Traffic) { want.Sticky.Domain = "" } }, "lacks Domain"},
+		{"GuardsStay/CloneAnnotations", "copies a DNS name", func(b *broken) { b.annotations["external-dns.alpha.kubernetes.io/hostname"] = "https" }, "should be false"},
 		{"OnlyOurEdits/UserEdits", "restores a snapshot", restoresASnapshot, "after Finalize, RouteTable routes differs"},
 		{"OnlyOurEdits/UserEdits", "shifts every route", func(b *broken) { b.config.Routes = nil }, "Path:/lookalike"},
 		{"DeleteOnlyWhatWeCreated/Alone", "takes any owner for its own", func(b *broken) { b.config.Owner = ownerNamed("a") }, "an owner with no claim made"},
@@ -291,7 +309,7 @@ func TestEachLackedFeatureMustBeRefused(t *testing.T) {
 }
 
 func flawed(flaw func(*broken)) Harness {
-	return Harness{New: func(testing.TB) Mesh {
+	return Harness{Offers: ^router.Feature(0), New: func(testing.TB) Mesh {
 		fake := NewFake()
 		mesh, hasPolicy := meshOf(fake), false
 		mesh.AttachPolicy = func(string) error { hasPolicy = true; return nil }
@@ -300,8 +318,19 @@ func flawed(flaw func(*broken)) Harness {
 			reply.HasPolicy = hasPolicy && len(fake.objects[tableRef()].Body.Routes) == 1 // No copy has the policy.
 			return reply, nil
 		}
+		var last *broken
+		mesh.Annotate = func(string, map[string]string) error { return nil }
+		mesh.Annotations = func(string) (map[string]string, error) { return last.annotations, nil }
+		mesh.Sweep = func(sweep router.Sweep) ([]router.Swept, error) {
+			sweep.Keep = last.sweepKeeps
+			return fake.Sweep(context.Background(), sweep)
+		}
 		mesh.Router = func(config Config) (_ router.Router, err error) {
-			b := &broken{fake: fake, config: config, rewrite: func(*router.Traffic) {}, refusesCopies: hasPolicy}
+			b := &broken{
+				fake: fake, config: config, rewrite: func(*router.Traffic) {}, refusesCopies: hasPolicy,
+				annotations: map[string]string{"konghq.com/protocol": "https", "acme.io/scheme": "https"}, sweepKeeps: true,
+			}
+			last = b
 			b.after(func(bool, *router.Result, *error) {})
 			flaw(b)
 			b.Router, err = fake.Router(b.config)

@@ -1,6 +1,7 @@
 package routertest
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"testing"
@@ -9,8 +10,9 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
+// A Fake has no annotations.
 func TestConformance(t *testing.T) {
-	Run(t, Harness{New: func(testing.TB) Mesh { return meshOf(NewFake()) }})
+	Run(t, Harness{New: func(testing.TB) Mesh { return meshOf(NewFake()) }, Offers: ^router.CloneAnnotations})
 }
 
 // editRules plays a writer that is not a router.
@@ -25,6 +27,13 @@ func (f *Fake) editRules(edit func(rules []rule) []rule) {
 func meshOf(f *Fake) Mesh {
 	return Mesh{
 		Router: f.Router,
+		Sweep:  func(sweep router.Sweep) ([]router.Swept, error) { return f.Sweep(context.Background(), sweep) },
+		AddElsewhere: func(feature router.Feature) (router.Backend, error) {
+			if feature == router.OtherKinds {
+				return router.Backend{Service: "pool", Kind: "InferencePool"}, nil
+			}
+			return router.Backend{Service: "next", Namespace: "next"}, nil
+		},
 		AddRoute: func(route Route) error {
 			f.editRules(func(rules []rule) []rule { return slices.Insert(rules, 0, ruleFor(route)) })
 			return nil

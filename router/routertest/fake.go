@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -37,15 +38,27 @@ func NewFake(routes ...Route) *Fake {
 // Router returns a router over the Fake. All state is the Fake's, so a controller may ask for
 // a new one in every reconcile. Set Settings.Clock, or its waits take real time.
 func (f *Fake) Router(config Config) (router.Router, error) {
-	return driver.New(driver.Config[content]{
+	return driver.New(f.configure(config))
+}
+
+// Sweep finalizes what the Fake's routers left for owners that are gone.
+func (f *Fake) Sweep(ctx context.Context, sweep router.Sweep) ([]router.Swept, error) {
+	return driver.Sweep(ctx, sweep, f.configure(Config{}), func(owner ownership.Owner, _ string) driver.Config[content] {
+		return f.configure(Config{Owner: owner})
+	})
+}
+
+func (f *Fake) configure(config Config) driver.Config[content] {
+	return driver.Config[content]{
 		Provider: "fake", Owner: config.Owner, Namespace: config.Owner.Namespace, Settings: config.Settings,
 		Objects: []driver.Selection{{Ref: tableRef(), Routes: slices.Clone(config.Routes)}},
 		Kinds: []driver.Kind{
 			{Name: kindTable}, {Name: kindSubset, Layer: -1}, {Name: kindClone, Layer: -2}, {Name: kindSelector, Layer: -2},
 		},
 		Store: store{f, config.BeforeWrite}, Dialect: dialect{}, Destinations: []driver.Destinations[content]{destinations{}},
-		Derive: derive, Check: f.check, Freshness: driver.AlwaysLive,
-	})
+		Derive: derive, Check: f.check, Freshness: driver.AlwaysLive, Naming: naming{},
+		Limits: driver.Limits{Offers: driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations},
+	}
 }
 
 // SetHealth sets what routers learn of a backend. One with a Revision stands for those pods,
@@ -55,7 +68,7 @@ func (f *Fake) SetHealth(backend router.Backend, health router.Health) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(backend.Revision) > 0 {
-		backend.Service = ""
+		backend = router.Backend{Revision: backend.Revision}
 	}
 	f.health[backend.String()] = health
 }
@@ -90,9 +103,10 @@ func (f *Fake) check(_ context.Context, probe router.Probe, _ bool) (router.Heal
 	if f.failure != nil {
 		return "", f.failure
 	}
-	pods, service := router.Backend{Revision: probe.Backend.Revision}, f.health[probe.Backend.Service]
+	name := router.Backend{Service: probe.Backend.Service, Kind: probe.Backend.Kind, Namespace: probe.Backend.Namespace}
+	pods, service := router.Backend{Revision: probe.Backend.Revision}, f.health[name.String()]
 	if len(pods.Revision) == 0 {
-		pods.Revision = f.revision(probe.Backend.Service)
+		pods.Revision = f.revision(name.String())
 	}
 	if health, set := f.health[pods.String()]; set && service != router.Missing {
 		return health, nil

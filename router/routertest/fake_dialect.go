@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trafficshift/trafficshift/router"
@@ -83,4 +84,25 @@ func targetsFor(wanted []driver.Target) (targets []target) {
 		targets = append(targets, target{Backend: t.Backend, Weight: t.Weight, RequestHeaders: t.RequestHeaders, ResponseHeaders: t.ResponseHeaders})
 	}
 	return targets
+}
+
+// naming spells a backend with a Kind or a Namespace as "Kind/name@namespace", or the part of that which it has.
+type naming struct{}
+
+func (naming) Spell(b router.Backend) string {
+	if b.Kind != "" {
+		b.Service = b.Kind + "/" + b.Service
+	}
+	if b.Namespace != "" {
+		b.Service += "@" + b.Namespace
+	}
+	return b.Service
+}
+
+func (naming) Parse(service string) (b router.Backend) {
+	b.Service, b.Namespace, _ = strings.Cut(service, "@")
+	if kind, name, found := strings.Cut(b.Service, "/"); found {
+		b.Kind, b.Service = kind, name
+	}
+	return b
 }

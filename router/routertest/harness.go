@@ -14,6 +14,8 @@ type Harness struct {
 	// Lacks is what the provider cannot do. Run checks that each such feature is refused, and
 	// that each other works. It may not include router.Weights.
 	Lacks router.Feature
+	// Offers is what it can do of the features after router.Weights. Run checks that each works.
+	Offers router.Feature
 	// Unversioned allows a router to overwrite a concurrent write, if it reports that as Drift.
 	Unversioned bool
 	// Generated, if set, names a Service that a new Mesh lacks, and that its routers create from
@@ -21,8 +23,8 @@ type Harness struct {
 	Generated string
 }
 
-// Mesh is a provider's objects, and the user and the proxies around them. Every field but
-// AttachPolicy is required. Run calls them on one goroutine, some from within Config.BeforeWrite.
+// Mesh is a provider's objects, and the user and the proxies around them. A field is
+// required unless it says otherwise. Run calls them on one goroutine, some from within Config.BeforeWrite.
 //
 // A new Mesh has no routes. It has ready pods of three versions, labelled version=v1, version=v2
 // and version=v3; Services v1, v2 and v3, which select one version each; and Service web, which
@@ -43,6 +45,15 @@ type Mesh struct {
 	// AttachPolicy attaches something to one of the user's routes by that route's name, as with a login
 	// policy. It is nil for a provider that has no such thing. The name is used in no other Mesh.
 	AttachPolicy func(route string) error
+
+	// AddElsewhere is needed for router.OtherKinds and router.OtherNamespaces. It makes a ready backend
+	// that needs the one feature given, lets routes lead to it, and returns it.
+	AddElsewhere func(feature router.Feature) (router.Backend, error)
+	// Annotate and Annotations are needed for router.CloneAnnotations. They set and read those of a Service.
+	Annotate    func(service string, annotations map[string]string) error
+	Annotations func(service string) (map[string]string, error)
+	// Sweep is needed for router.KeepingSweep. It calls the provider's.
+	Sweep func(sweep router.Sweep) ([]router.Swept, error)
 
 	// Send says where a proxy would send a request. It must share no code with the provider.
 	Send func(request Request) (Reply, error)
@@ -97,19 +108,26 @@ type scenario struct {
 
 func promises() []promise {
 	return []promise{
-		{"WholeStateFirst", []scenario{{"SecondApply", secondApply}, {"LateError", lateError}, {"Plan", planAgrees}}},
+		{"WholeStateFirst", []scenario{{"SecondApply", secondApply}, {"LateError", lateError}, {"Plan", planAgrees}, {"PlanFinalize", finalizePlanAgrees}}},
 		{"OnlyOurEdits", []scenario{{"UserEdits", userEditsSurvive}}},
-		{"DeleteOnlyWhatWeCreated", []scenario{{"Alone", deletesItsOwn}, {"Shared", lastOneOutDeletes}, {"UserRoute", keepsWhatTheUserRoutesTo}}},
+		{"DeleteOnlyWhatWeCreated", []scenario{
+			{"Alone", deletesItsOwn}, {"Shared", lastOneOutDeletes}, {"UserRoute", keepsWhatTheUserRoutesTo}, {"KeepingSweep", sweepKeeps},
+		}},
 		{"EveryStateServes", []scenario{{"Rollout", rolloutServes}, {"Subsets", subsetsServe}, {"Pin", pinServes}}},
 		{"NoShareOnAnEmptyBackend", []scenario{
 			{"Gain", emptyGainsNothing}, {"Divert", emptiedIsDiverted}, {"NeverSeen", unseenIsReported}, {"Outage", outageHoldsNothingUp},
+			{"StableOnly", divertsOnlyToStable},
 		}},
-		{"DoneIsTrue", []scenario{{"NoRoute", noRoute}, {"Features", featuresWork}, {"Precision", noRounding}, {"Drain", doneMeansDrained}}},
+		{"DoneIsTrue", []scenario{
+			{"NoRoute", noRoute}, {"Features", featuresWork}, {"Precision", noRounding}, {"Drain", doneMeansDrained},
+			{"OtherKinds", elsewhere(router.OtherKinds)}, {"OtherNamespaces", elsewhere(router.OtherNamespaces)},
+			{"Host", canaryHasItsHost}, {"CookieAttributes", cookieHasItsAttributes},
+		}},
 		{"NothingInMemoryAlone", []scenario{{"Kill", survivesKills}, {"NewerRecord", refusesNewerRecord}}},
 		{"OthersWriteToo", []scenario{{"Conflict", losesNoWrite}, {"Owners", ownersShare}}},
 		{"AMatchNarrows", []scenario{{"Header", headerNarrows}, {"Path", pathNarrows}}},
 		{"TextStaysText", []scenario{{"Matches", matchesAreText}, {"Edits", editsAreText}}},
-		{"GuardsStay", []scenario{{"Policy", policyStays}}},
+		{"GuardsStay", []scenario{{"Policy", policyStays}, {"CloneAnnotations", cloneKeepsAnnotations}}},
 		{"TheWayOutIsOpen", []scenario{{"Wait", noWaitHoldsTheWayOut}, {"Clock", noClockHoldsTheWayOut}, {"Error", noErrorHoldsTheWayOut}}},
 	}
 }

@@ -27,6 +27,9 @@ type trial struct {
 	id string
 	// empty holds the versions that have no pods.
 	empty map[string]bool
+	// settings and installation are those of the routers that are made from now on.
+	settings     router.Settings
+	installation string
 
 	writes int
 	// inspect, if set, is shown every state: it is called before each write and after each call.
@@ -80,9 +83,11 @@ func (t *trial) setReady(version string, ready bool) {
 // router returns a new router of the named owner.
 func (t *trial) router(owner string, routes ...string) router.Router {
 	t.Helper()
+	settings := t.settings
+	settings.Clock, settings.Settle = &t.clock, settle
 	r, err := t.mesh.Router(Config{
-		Owner:  ownership.Owner{APIVersion: "acme.io/v1", Kind: "Rollout", Name: owner, UID: owner + "-" + t.id},
-		Routes: routes, Settings: router.Settings{Clock: &t.clock, Settle: settle},
+		Owner:  ownership.Owner{APIVersion: "acme.io/v1", Kind: "Rollout", Name: owner, UID: owner + "-" + t.id, Installation: t.installation},
+		Routes: routes, Settings: settings,
 		BeforeWrite: func() error {
 			t.look()
 			if t.interfere != nil {

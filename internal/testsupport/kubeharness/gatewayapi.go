@@ -1,6 +1,7 @@
 package kubeharness
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"testing"
@@ -18,6 +19,12 @@ func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routerte
 	d := dialect{
 		kinds: gatewayapi.Kinds()[:1], spec: tree{"parentRefs": []any{tree{"name": "edge"}}, "hostnames": []any{"shop.example.com"}},
 		section: "rules", timeout: []string{"timeouts", "request"}, route: gatewayRule, policy: loginPolicy,
+		otherKind: router.Backend{Service: "web-2.0", Kind: "ServiceImport"},
+		grant: `{apiVersion: gateway.networking.k8s.io/v1, kind: ReferenceGrant, metadata: {name: routes, namespace: $NS-next},
+  spec: {from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: $NS}], to: [{group: "", kind: Service}]}}`,
+		sweep: func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error) {
+			return gatewayapi.Sweep(ctx, cluster, gatewayapi.Scope{Status: status}, sweep)
+		},
 		send: func(_ *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error) {
 			return meshsim.Gateway(object, request), nil
 		},
@@ -30,7 +37,7 @@ func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routerte
 	}
 	return routertest.Harness{
 		New:   func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) },
-		Lacks: router.Subsets | router.SourceLabelMatch | router.PathRegex,
+		Lacks: router.Subsets | router.SourceLabelMatch | router.PathRegex, Offers: everyOffer,
 	}
 }
 

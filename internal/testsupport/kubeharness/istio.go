@@ -1,6 +1,7 @@
 package kubeharness
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"testing"
@@ -18,7 +19,10 @@ import (
 func Istio(cluster func() Cluster) routertest.Harness {
 	d := dialect{
 		kinds: istio.Kinds(), spec: tree{"hosts": []any{"shop.example.com"}}, section: "http", timeout: []string{"timeout"},
-		route: istioRoute, policy: envoyFilter, send: istioSend,
+		route: istioRoute, policy: envoyFilter, send: istioSend, otherKind: router.Backend{Service: "api.example.com", Kind: "ServiceEntry"},
+		sweep: func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error) {
+			return istio.Sweep(ctx, cluster, istio.Scope{}, sweep)
+		},
 		router: func(cluster *kube.Cluster, namespace string, c routertest.Config) (router.Router, error) {
 			return istio.New(cluster, istio.Config{
 				Owner: c.Owner, Namespace: namespace, Settings: c.Settings,
@@ -26,7 +30,7 @@ func Istio(cluster func() Cluster) routertest.Harness {
 			})
 		},
 	}
-	return routertest.Harness{New: func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) }}
+	return routertest.Harness{Offers: everyOffer, New: func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) }}
 }
 
 func istioRoute(route routertest.Route) tree {

@@ -94,3 +94,11 @@ func (m *mesh) objects() (map[string]string, error) {
 	})
 	return all, err
 }
+
+func (m *mesh) annotations(service string) (map[string]string, error) {
+	object, err := m.api(services()).Get(m.ctx, service, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return object.GetAnnotations(), nil
+}

@@ -4,6 +4,7 @@ package kubeharness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -60,7 +61,12 @@ type dialect struct {
 	// policy is the manifest of an object that attaches to the route $ROUTE, in the namespace $NS.
 	policy string
 	router func(cluster *kube.Cluster, namespace string, config routertest.Config) (router.Router, error)
-	send   func(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error)
+	sweep  func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error)
+	// otherKind is a backend that is not a Service, and whose readiness cannot be known.
+	otherKind router.Backend
+	// grant, if set, is the manifest of what lets routes in $NS lead to the namespace $NS-next.
+	grant string
+	send  func(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error)
 }
 
 const routeObject = "web"
@@ -95,6 +101,7 @@ func (d dialect) newMesh(t testing.TB, cluster Cluster) routertest.Mesh {
 	return routertest.Mesh{
 		Router: m.newRouter, AddRoute: m.addRoute, SetTimeout: m.setTimeout, SetReady: m.setReady, EditRecords: m.editRecords,
 		AttachPolicy: m.attachPolicy, Send: m.reply, Destinations: m.destinations, Objects: m.objects,
+		AddElsewhere: m.addElsewhere, Annotate: m.annotate, Annotations: m.annotations, Sweep: m.sweepAll,
 	}
 }
 
@@ -109,6 +116,23 @@ func (m *mesh) newRouter(config routertest.Config) (router.Router, error) {
 	config.Owner.Namespace = m.namespace
 	return m.router(cluster, m.namespace, config)
 }
+
+func (m *mesh) sweepAll(sweep router.Sweep) ([]router.Swept, error) {
+	defer clear(m.listed)
+	cluster, err := kube.Connect(m.cluster.Config)
+	if err != nil {
+		return nil, err
+	}
+	// Other meshes may share the cluster, and the suite has damaged some of their records.
+	swept, err := m.sweep(m.ctx, cluster, sweep)
+	if errors.Is(err, router.ErrRecord) {
+		err = nil
+	}
+	return swept, err
+}
+
+// everyOffer is all that a provider can opt in to.
+const everyOffer = ^router.Feature(0)
 
 // hook announces a router's writes. After one to a Service it waits for the endpoints, because
 // the suite's clock does not.

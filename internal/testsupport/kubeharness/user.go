@@ -14,6 +14,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
@@ -108,4 +109,25 @@ func (m *mesh) editRecords(edit func(string) string) error {
 		object.SetAnnotations(annotations)
 		return m.update(kind, object)
 	})
+}
+
+func (m *mesh) addElsewhere(feature router.Feature) (router.Backend, error) {
+	if feature == router.OtherKinds {
+		return m.otherKind, nil
+	}
+	b := router.Backend{Service: "next", Namespace: m.namespace + "-next"}
+	const service = "{apiVersion: v1, kind: Service, metadata: {name: next, namespace: $NS-next}, spec: {selector: {app: next}, ports: [{port: 80}]}}\n---\n"
+	if err := m.cluster.Apply(m.ctx, strings.ReplaceAll(service+m.grant, "$NS", m.namespace)); err != nil {
+		return b, err
+	}
+	return b, m.cluster.SetPods(m.ctx, b.Namespace, "next", map[string]string{"app": "next"}, 1)
+}
+
+func (m *mesh) annotate(service string, annotations map[string]string) error {
+	object, err := m.api(services()).Get(m.ctx, service, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	object.SetAnnotations(annotations)
+	return m.update(services(), object)
 }

@@ -123,6 +123,9 @@ func followRule(rule tree, namespace string) Outcome {
 		for _, filter := range slices.Concat(rule.list("filters"), ref.list("filters")) {
 			d.editGatewayHeaders(&d.RequestHeaders, filter.at("requestHeaderModifier"))
 			d.editGatewayHeaders(&d.ResponseHeaders, filter.at("responseHeaderModifier"))
+			if rewrite := filter.at("urlRewrite"); rewrite.has("hostname") {
+				setHeader(&d.RequestHeaders, "host", rewrite.str("hostname"))
+			}
 		}
 		out.Destinations = append(out.Destinations, d)
 		out.Mirrors = append(out.Mirrors, mirrorFilters(ref, namespace, d.Percent)...)
@@ -134,6 +137,8 @@ func backend(ref tree, namespace string, percent float64) Destination {
 	return Destination{
 		Namespace: cmp.Or(ref.str("namespace"), namespace),
 		Service:   ref.str("name"),
+		Kind:      cmp.Or(ref.str("kind"), "Service"),
+		Group:     ref.str("group"),
 		Port:      int(ref.num("port", 0)),
 		Percent:   percent,
 	}

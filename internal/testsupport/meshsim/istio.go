@@ -136,9 +136,22 @@ func (s sidecar) destinations(route tree) []Destination {
 			d.editIstioHeaders(&d.RequestHeaders, level.at("headers", "request"), len(entries) > 1)
 			d.editIstioHeaders(&d.ResponseHeaders, level.at("headers", "response"), len(entries) > 1)
 		}
+		if host := cmp.Or(route.at("rewrite").str("authority"), authorityOf(route), authorityOf(entry)); host != "" {
+			setHeader(&d.RequestHeaders, "host", host)
+		}
 		out = append(out, d)
 	}
 	return out
+}
+
+// authorityOf returns the Host that header edits set. Unlike with other headers, a route's always wins.
+func authorityOf(level tree) string {
+	for name, value := range level.at("headers", "request").stringMap("set") {
+		if strings.EqualFold(name, "host") || name == ":authority" {
+			return value
+		}
+	}
+	return ""
 }
 
 func (d *Destination) editIstioHeaders(headers *map[string]string, edits tree, removesEarlier bool) {

@@ -28,6 +28,8 @@ type Destination struct {
 	Namespace string // empty when the host is not a Service
 	Service   string // the literal host when it is not a Service
 	Subset    string
+	// Kind and Group are those of a Gateway API backend.
+	Kind, Group string
 
 	Labels        map[string]string // the subset's
 	MissingSubset bool              // the rule in effect does not define Subset

@@ -27,7 +27,7 @@ func Rollouts() []Rollout {
 	return []Rollout{
 		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 16},
 		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), []router.Traffic{Hosts(10), Hosts(50), Hosts(100), only("web-canary")}, 16},
-		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 26},
+		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 28},
 	}
 }
 

@@ -17,11 +17,19 @@ import (
 
 // Run runs every scenario, each in a namespace of its own on what platform returns.
 func Run(t *testing.T, platform func() Platform) {
+	RunSome(t, platform, func(_, _ string) bool { return true })
+}
+
+// RunSome is Run for the scenarios that are chosen, by the name of their mesh and their own.
+func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name string) bool) {
 	count := 0
-	run := func(t *testing.T, scenario any, test func(*World)) {
+	run := func(t *testing.T, m Mesh, scenario any, test func(*World)) {
 		count++
 		namespace, name := "scenario-"+strconv.Itoa(count), runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
-		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
+		if name = name[strings.LastIndex(name, ".")+1:]; !chosen(m.Name, name) {
+			return
+		}
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(NewWorld(t, platform(), namespace))
 		})
@@ -30,22 +38,25 @@ func Run(t *testing.T, platform func() Platform) {
 		slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
-			istioPolicyScenarios(), proxyScenarios(),
+			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(),
 		),
-		slices.Concat(gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios()),
+		slices.Concat(
+			gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios(),
+			gatewayBackendScenarios(),
+		),
 	} {
 		m := Meshes()[i]
 		t.Run(m.Name, func(t *testing.T) {
 			for _, group := range [][]func(*World, Mesh){
 				weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
-				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(),
+				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(),
 			} {
 				for _, scenario := range group {
-					run(t, scenario, func(w *World) { scenario(w, m) })
+					run(t, m, scenario, func(w *World) { scenario(w, m) })
 				}
 			}
 			for _, scenario := range own {
-				run(t, scenario, scenario)
+				run(t, m, scenario, scenario)
 			}
 		})
 	}

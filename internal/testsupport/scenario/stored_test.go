@@ -18,13 +18,17 @@ import (
 
 var store = flag.String("store", "", "write this version's objects to a new directory of this name under testdata")
 
-// midRollout has a record use as many of its fields as one can.
-func midRollout(s script) router.Traffic {
+// midRollout has a record use as many fields of a directory's format as one can.
+func midRollout(s script, directory string) router.Traffic {
 	want := s.steps[0]
 	want.Canaries = slices.Clone(want.Canaries)
 	want.Canaries[0].Percent, want.Canaries[0].MatchPercent = 0.5, new(50.0)
 	want.Canaries[0].Mirror, want.Canaries[0].RequestHeaders.Set = &router.Mirror{Percent: 1}, map[string]string{"a": "b"}
 	want.Sticky = &router.Sticky{Cookie: "side"}
+	if filepath.Base(directory) != "format-1" {
+		want.Stable.Kind, want.Canaries[0].Namespace, want.Canaries[0].RequestHeaders.Set["Host"] = "Service", "faults", "next.example"
+		want.Sticky = &router.Sticky{Cookie: "side", Secure: true, SameSite: "Lax", Domain: "shop.example", Path: "/shop"}
+	}
 	return want
 }
 
@@ -47,7 +51,7 @@ func TestStoredObjectsOpenWhole(t *testing.T) {
 		before := w.Snapshot()
 		if *store != "" {
 			w.Shift(s.router(w), s.steps[2])
-			w.Shift(s.router(w), midRollout(s))
+			w.Shift(s.router(w), midRollout(s, *store))
 			w.Must(os.MkdirAll(filepath.Join("testdata", *store), 0o750))
 			w.Must(os.WriteFile(storedFile(filepath.Join("testdata", *store), s), []byte(save(w).objects+"\n"), 0o600))
 		}
@@ -58,8 +62,8 @@ func TestStoredObjectsOpenWhole(t *testing.T) {
 			w.Must(err)
 			w := restore(t, checkpoint{string(objects), time.Hour})
 			seen, err := s.router(w).Observe(t.Context())
-			w.Check(err == nil && seen.Asked != nil && seen.Asked.Equal(midRollout(s)), "%s: observed %+v, %v", directory, seen, err)
-			result := w.Shift(s.router(w), midRollout(s))
+			w.Check(err == nil && seen.Asked != nil && seen.Asked.Equal(midRollout(s, directory)), "%s: observed %+v, %v", directory, seen, err)
+			result := w.Shift(s.router(w), midRollout(s, directory))
 			w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", directory, result.Drift, result.Changes)
 			w.Expect(where)
 			w.Restores(s.router(w), before)

@@ -3,6 +3,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -45,6 +46,8 @@ type Platform struct {
 	AwaitEndpoints func(ctx context.Context, namespace string) error
 	// SetStatus replaces an object's status with the one that it has here.
 	SetStatus func(ctx context.Context, object *unstructured.Unstructured) error
+	// Versions has the version at which a kind is served, if that is not v1, or "" if it is not installed.
+	Versions map[string]string
 	// Server is set for the in-memory cluster.
 	Server *kubetest.Server
 }
@@ -195,6 +198,7 @@ func (w *World) resource(kind string) dynamic.ResourceInterface {
 	resource := schema.GroupVersionResource{Group: "acme.io", Version: "v1", Resource: "rollouts"}
 	for _, k := range append(append(istio.Kinds(), gatewayapi.Kinds()...), kube.WorkloadKinds()...) {
 		if k.Kind == kind {
+			k.Version = cmp.Or(w.Versions[kind], k.Version)
 			resource = k.GroupVersionResource()
 		}
 	}
@@ -209,6 +213,9 @@ func (w *World) List(kind string) (objects []kube.Tree) {
 			objects = append(objects, object.Object)
 		}
 		return objects
+	}
+	if version, known := w.Versions[kind]; known && version == "" {
+		return nil
 	}
 	list, err := w.resource(kind).List(w.Context(), metav1.ListOptions{})
 	w.Must(err)

@@ -1,4 +1,4 @@
-package kube_test
+package clustertest
 
 import (
 	"context"

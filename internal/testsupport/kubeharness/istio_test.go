@@ -1,4 +1,4 @@
-package istio_test
+package kubeharness_test
 
 import (
 	"testing"
@@ -8,6 +8,6 @@ import (
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
-func TestConformance(t *testing.T) {
+func TestConformanceOfIstio(t *testing.T) {
 	routertest.Run(t, kubeharness.Istio(func() kubeharness.Cluster { return kubeharness.InMemory(kubetest.New()) }))
 }

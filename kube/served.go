@@ -1,0 +1,136 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// A provider declares each kind at one version, and an older cluster may serve it at another. The Cluster
+// learns that from the first 404, and translates only where it talks to the API server or to the cache.
+
+// Served returns those of some kinds that the cluster has, each at the version that routers will read.
+// Watch and cache these. Routers need no such call: they find the version themselves.
+func (c *Cluster) Served(ctx context.Context, kinds ...Kind) ([]Kind, error) {
+	if err := checkCluster(c, nil); err != nil {
+		return nil, err
+	}
+	var served []Kind
+	for _, kind := range kinds {
+		version, err := c.discoverVersion(ctx, kind)
+		if err != nil {
+			return nil, requestError("discover", address{kind: kind}, err)
+		}
+		if kind.Version = version; version != "" {
+			served = append(served, kind)
+		}
+	}
+	return served, nil
+}
+
+// equivalentVersions returns the versions of a group, newest first, in which the fields that routers use mean the same.
+func equivalentVersions(group string) []string {
+	switch group {
+	case "networking.istio.io":
+		return []string{"v1", "v1beta1", "v1alpha3"}
+	case "gateway.networking.k8s.io":
+		return []string{"v1", "v1beta1", "v1alpha3", "v1alpha2"}
+	}
+	return nil
+}
+
+// servedVersions has the version that each kind was last found at. That a kind is absent is never
+// remembered, since its CRD may be installed at any time.
+type servedVersions struct {
+	mu       sync.RWMutex
+	versions map[resourceName]string
+}
+
+type resourceName struct{ group, resource string }
+
+func (k Kind) name() resourceName { return resourceName{k.Group, k.Resource} }
+
+// of returns a kind at the version to ask for.
+func (s *servedVersions) of(kind Kind) Kind {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if version, known := s.versions[kind.name()]; known {
+		kind.Version = version
+	}
+	return kind
+}
+
+func (s *servedVersions) set(kind Kind, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.versions == nil {
+		s.versions = map[resourceName]string{}
+	}
+	s.versions[kind.name()] = version
+}
+
+// do sends the request that build makes for an address, at the version that the cluster serves. The
+// error satisfies isKindNotServed only if the cluster has the kind at no version at all.
+func (c *Cluster) do(ctx context.Context, a address, build func(served address) *rest.Request) (Tree, error) {
+	declared := a.kind
+	a.kind = c.served.of(declared)
+	reply, err := send(ctx, build(a))
+	if !isKindNotServed(err) || declared.Group == "" {
+		return reply, err
+	}
+	version, failure := c.discoverVersion(ctx, declared)
+	if failure != nil {
+		return nil, failure
+	}
+	if version == "" {
+		return nil, err
+	}
+	a.kind.Version = version
+	if reply, err = send(ctx, build(a)); isKindNotServed(err) {
+		return nil, &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "its CRD is being changed"}
+	}
+	return reply, err
+}
+
+// discoverVersion finds and remembers the version at which to read a kind: the declared one if it can. It
+// returns "" for a kind that is not installed, and an error for one whose objects could not be understood.
+func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, error) {
+	if declared.Group == "" {
+		return declared.Version, nil
+	}
+	group, err := send(ctx, c.client.Get().AbsPath("/apis", declared.Group))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	var versions []string
+	for _, version := range jsontree.List(group, "versions") {
+		versions = append(versions, jsontree.String(version, "version"))
+	}
+	usable := append([]string{declared.Version}, equivalentVersions(declared.Group)...)
+	rank := func(version string) int { return slices.Index(append(usable, version), version) }
+	slices.SortStableFunc(versions, func(a, b string) int { return rank(a) - rank(b) })
+	for _, version := range versions {
+		list, err := send(ctx, c.client.Get().AbsPath("/apis", declared.Group, version))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return "", err
+		}
+		if !slices.ContainsFunc(jsontree.List(list, "resources"), func(r any) bool { return jsontree.String(r, "name") == declared.Resource }) {
+			continue
+		}
+		if !slices.Contains(usable, version) {
+			// It is not ErrUnsupported, which Finalize takes to mean that the objects are gone.
+			return "", &router.Error{Kind: router.ErrRejected, Message: fmt.Sprintf(
+				"the cluster serves %s at version %s, which this library cannot read; it knows %s", declared.GroupVersionResource().GroupResource(), version, declared.Version)}
+		}
+		c.served.set(declared, version)
+		return version, nil
+	}
+	return "", nil
+}

@@ -1,0 +1,154 @@
+package routertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// The scenarios of the features that a provider opts in to.
+
+// startIfOffered is start for route shop. It skips the scenario unless the provider offers a feature,
+// and has the earlier ones that it builds on.
+func (t *trial) startIfOffered(feature, buildsOn router.Feature) {
+	t.Helper()
+	if t.harness.Offers&feature == 0 || t.lacks(buildsOn) {
+		t.Skipf("the Harness does not offer %s", feature)
+	}
+	t.start(route("shop", "v1"))
+}
+
+func (t *trial) needs(has bool, fields string) {
+	t.Helper()
+	if !has {
+		t.Fatalf("what the Harness offers needs the Mesh to have %s", fields)
+	}
+}
+
+func elsewhere(feature router.Feature) func(*trial) {
+	return func(t *trial) {
+		t.startIfOffered(feature, 0)
+		t.needs(t.mesh.AddElsewhere != nil, "AddElsewhere")
+		b, err := t.mesh.AddElsewhere(feature)
+		t.must(err)
+		users, r := t.objects(), t.router("a")
+		canary := router.Canary{Service: b.Service, Kind: b.Kind, Namespace: b.Namespace, Percent: 30}
+		t.apply(r, beside(canary))
+		shares := t.send(get("/shop")).Shares
+		if len(shares) != 2 || !slices.ContainsFunc(shares, func(s Share) bool { return s.Destination != "v1" && s.Percent == 30 }) {
+			t.Fatalf("requests go to %+v, want 30%% to %s", shares, b)
+		}
+		seen, err := r.Observe(t.Context())
+		isIt := func(s router.Share) bool { s.Backend.Port = 0; return s.Backend.Equal(b) }
+		if err != nil || seen.Asked == nil || !seen.Asked.Equal(beside(canary)) || !slices.ContainsFunc(seen.Routes[0].Shares, isIt) {
+			t.Fatalf("Observe returns %+v and %v, want %s in the same terms", seen, err, b)
+		}
+		canary.Revision, canary.Pin = version("v2"), true
+		t.refuses(applying(r, beside(canary)), router.ErrUnsupported)
+		t.finalize(r)
+		t.objectsAre("after Finalize", users)
+	}
+}
+
+func canaryHasItsHost(t *trial) {
+	t.startIfOffered(router.HostRewrite, router.HeaderEditing)
+	const host = "canary.example"
+	t.apply(t.router("a"), beside(router.Canary{Service: "v2", Percent: 30, RequestHeaders: router.HeaderEdits{Set: map[string]string{"Host": host}}}))
+	for _, share := range t.sends(get("/shop"), "v1=70 v2=30").Shares {
+		if got := share.RequestHeaders["host"]; (got == host) != (share.Destination == "v2") {
+			t.Fatalf("at %s the Host is %q, want %s at the canary alone", share.Destination, got, host)
+		}
+	}
+}
+
+func cookieHasItsAttributes(t *trial) {
+	t.startIfOffered(router.CookieAttributes, router.Stickiness)
+	r, want := t.router("a"), split(30)
+	want.Sticky = &router.Sticky{Cookie: "side", Secure: true, SameSite: "Strict", Domain: "shop.example", Path: "/shop"}
+	t.apply(r, want)
+	for _, share := range t.sends(get("/shop"), "v1=70 v2=30").Shares {
+		cookie := share.ResponseHeaders["set-cookie"]
+		for _, attribute := range []string{"Secure", "SameSite=Strict", "Domain=shop.example", "Path=/shop"} {
+			if !slices.Contains(strings.Split(cookie, "; "), attribute) {
+				t.Fatalf("the cookie %q lacks %s", cookie, attribute)
+			}
+		}
+	}
+	want.Sticky = &router.Sticky{Cookie: "side", Path: "/; Domain=other.example"}
+	t.refuses(applying(r, want), router.ErrInvalid)
+}
+
+func cloneKeepsAnnotations(t *trial) {
+	t.startIfOffered(router.CloneAnnotations, router.ServiceEditing)
+	t.needs(t.mesh.Annotate != nil && t.mesh.Annotations != nil, "Annotate and Annotations")
+	copied := map[string]bool{"konghq.com/protocol": true, "acme.io/scheme": true, "external-dns.alpha.kubernetes.io/hostname": false, "other.io/note": false}
+	annotations := map[string]string{}
+	for key := range copied {
+		annotations[key] = "https"
+	}
+	t.must(t.mesh.Annotate("web", annotations))
+	t.settings.CloneAnnotations = []string{"acme.io/*", "external-*"}
+	t.apply(t.router("a"), beside(router.Canary{Service: "clone", CloneOf: "web", Revision: version("v2"), Percent: 30}))
+	got, err := t.mesh.Annotations("clone")
+	t.must(err)
+	for key, wanted := range copied {
+		if (got[key] == "https") != wanted {
+			t.Fatalf("the clone has the annotations %v, and having %s should be %v", got, key, wanted)
+		}
+	}
+}
+
+func divertsOnlyToStable(t *trial) {
+	t.startIfOffered(router.StableOnlyDiversion, 0)
+	t.settings.DivertOnlyToStable = true
+	r := t.router("a")
+	t.apply(r, split(1))
+	t.setReady("v1", false)
+	t.once(applying(r, split(1)))
+	t.sends(get("/shop"), "v1=99 v2=1")
+	t.held(r, split(1), router.ReasonEmptied, "v1")
+
+	t.setReady("v1", true)
+	t.setReady("v2", false)
+	t.once(applying(r, split(1)))
+	t.sends(get("/shop"), "v1=100")
+}
+
+func sweepKeeps(t *trial) {
+	t.startIfOffered(router.KeepingSweep, 0)
+	t.needs(t.mesh.Sweep != nil, "Sweep")
+	t.installation = t.id
+	r := t.router("a")
+	t.apply(r, split(100))
+	t.apply(r, only("v2"))
+	sweep := router.Sweep{Installation: t.id, Keep: true, Settings: router.Settings{Clock: &t.clock},
+		Gone: func(context.Context, ownership.Owner) (bool, error) { return true, nil }}
+	swept, err := t.mesh.Sweep(sweep)
+	t.sends(get("/shop"), "v2=100")
+	again, errAgain := t.mesh.Sweep(sweep)
+	if err := errors.Join(err, errAgain); err != nil || len(swept) != 1 || !swept[0].Result.Done || len(again) > 0 {
+		t.Fatalf("two sweeps return %+v, %+v and %v, want one claim that is Done, and then none", swept, again, err)
+	}
+}
+
+func finalizePlanAgrees(t *trial) {
+	t.startIfOffered(router.FinalizePlans, 0)
+	r := t.router("a")
+	for _, canary := range t.ways() {
+		t.apply(r, t.busy(canary, 30))
+		var planned []string
+		t.writesNothing("PlanFinalize", func() {
+			plan, err := router.PlanFinalize(t.Context(), r)
+			if planned = changed(plan); err != nil {
+				t.Fatalf("the router failed: %v", err)
+			}
+		})
+		if made := changed(t.finish(finalizing(r)).Changes); len(made) == 0 || !slices.Equal(planned, made) {
+			t.Fatalf("PlanFinalize lists %q, and Finalize %q; want the same, and not nothing", planned, made)
+		}
+	}
+}
