@@ -10,7 +10,7 @@ FUZZTIME ?= 2m
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test soak cluster e2e bench lint vet generated consumer api-check vuln fetch
+.PHONY: test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
 	$(call each,go test -race -timeout 60m ./...)
@@ -18,6 +18,7 @@ test: fetch
 soak:
 	SEQUENCES=$(SEQUENCES) tools/soak-sequences.sh
 	tools/check-gate.sh
+	cd test && go test -count 1 -timeout 0 ./scenarios -run OlderCRDs -every-scenario
 	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
 	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/testsupport/scenario
 	go test -run '^$$' -fuzz FuzzTags -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./appmesh
@@ -46,6 +47,9 @@ generated:
 
 consumer:
 	tools/check-consumer.sh
+
+hosts:
+	tools/check-hosts.sh
 
 api-check:
 	tools/check-api.sh $(REF)

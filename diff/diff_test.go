@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	meshtypes "github.com/aws/aws-sdk-go-v2/service/appmesh/types"
-	networking "istio.io/api/networking/v1alpha3"
+	networking "istio.io/api/networking/v1"
 	istiov1 "istio.io/client-go/pkg/apis/networking/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
