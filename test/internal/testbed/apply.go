@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,6 +47,10 @@ func (cp *ControlPlane) Apply(ctx context.Context, yaml string) error {
 
 // put creates or replaces an object. dryRun is the option of that name in the API.
 func (cp *ControlPlane) put(ctx context.Context, object *unstructured.Unstructured, dryRun ...string) error {
+	// Manifests are written for the newest CRDs, and mean the same to older ones.
+	kind := object.GroupVersionKind()
+	kind.Version = cmp.Or(cp.servedVersion(kind), kind.Version)
+	object.SetGroupVersionKind(kind)
 	namespaced, err := cp.Client.IsObjectNamespaced(object)
 	if err != nil {
 		return err
@@ -69,6 +74,16 @@ func (cp *ControlPlane) put(ctx context.Context, object *unstructured.Unstructur
 		object.SetResourceVersion(live.GetResourceVersion())
 		return cp.Client.Update(ctx, object, &client.UpdateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 	})
+}
+
+// servedVersion returns a kind's own version if that is served, or else another, or "".
+func (cp *ControlPlane) servedVersion(kind schema.GroupVersionKind) string {
+	for _, versions := range [][]string{{kind.Version}, nil} {
+		if mapping, err := cp.Client.RESTMapper().RESTMapping(kind.GroupKind(), versions...); err == nil {
+			return mapping.GroupVersionKind.Version
+		}
+	}
+	return ""
 }
 
 func (cp *ControlPlane) ensureNamespace(ctx context.Context, name string) error {

@@ -43,13 +43,19 @@ type ControlPlane struct {
 // Option changes how a control plane starts.
 type Option func(*options)
 
-type options struct{ crds []string }
+type options struct {
+	crds     []string
+	releases *Releases
+}
 
 // WithCRDs installs the CRDs in these files or directories too, each in place of
 // any default one of the same name.
 func WithCRDs(paths ...string) Option {
 	return func(o *options) { o.crds = append(o.crds, paths...) }
 }
+
+// WithReleases installs the CRDs of other releases than those which the module requires.
+func WithReleases(releases Releases) Option { return func(o *options) { o.releases = &releases } }
 
 // silence runs once, because SetLogger races with itself when control planes start in parallel.
 var silence = sync.OnceFunc(func() { ctrllog.SetLogger(logr.Discard()) })
@@ -66,6 +72,9 @@ func Start(ctx context.Context, opts ...Option) (*ControlPlane, error) {
 		opt(&o)
 	}
 	found, err := fetch(ctx, NeedControlPlane)
+	if err == nil && o.releases != nil {
+		err = o.releases.locate(ctx, found)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,8 @@ package testbed
 
 import (
 	"context"
+	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -25,6 +27,43 @@ func locateCRDs(ctx context.Context, found paths) error {
 	found["istio-crds"] = filepath.Join(istio, "kubernetes", "customresourcedefinitions.gen.yaml")
 	found["gateway-crds"] = filepath.Join(gateway, "config", "crd", "standard")
 	return nil
+}
+
+// Releases names the modules to take CRDs from.
+type Releases struct {
+	// Istio and GatewayAPI are versions, such as "v1.20.0". Channel is "standard" or "experimental".
+	Istio, GatewayAPI, Channel string
+}
+
+func (r Releases) locate(ctx context.Context, found paths) error {
+	istio, err := downloadedDir(ctx, "istio.io/api@"+r.Istio)
+	if err != nil {
+		return err
+	}
+	gateway, err := downloadedDir(ctx, "sigs.k8s.io/gateway-api@"+r.GatewayAPI)
+	found["istio-crds"] = filepath.Join(istio, "kubernetes", "customresourcedefinitions.gen.yaml")
+	found["gateway-crds"] = filepath.Join(gateway, "config", "crd", r.Channel)
+	return err
+}
+
+// downloadedDir fetches a version of a module that this one does not require.
+func downloadedDir(ctx context.Context, moduleAtVersion string) (string, error) {
+	out, err := run(ctx, os.TempDir(), "go", "mod", "download", "-json", moduleAtVersion)
+	if err != nil {
+		return "", err
+	}
+	var module struct{ Dir string }
+	err = json.Unmarshal([]byte(out), &module)
+	return module.Dir, err
+}
+
+// UpgradeCRDs replaces the CRDs with those that the module requires.
+func (cp *ControlPlane) UpgradeCRDs(ctx context.Context) error {
+	found := paths{}
+	if err := locateCRDs(ctx, found); err != nil {
+		return err
+	}
+	return cp.installCRDs(found, nil)
 }
 
 func (cp *ControlPlane) installCRDs(found paths, extraPaths []string) error {
