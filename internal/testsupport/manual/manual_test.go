@@ -2,6 +2,7 @@
 package manual
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
+	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -73,12 +76,51 @@ func TestTheREADMEsSnippetShiftsTraffic(t *testing.T) {
 	w.Expect("v2=100", scenario.Get("/", "version", "canary"))
 }
 
+// column is a provider in the README's table. Its router has every setting that a provider must opt in to.
+type column struct {
+	router.Router
+	sweep func(router.Sweep) ([]router.Swept, error)
+}
+
+// try uses what a row of the table names. Only a refusal counts as an error.
+func (c column) try(ctx context.Context, row string, want router.Traffic) (err error) {
+	switch row {
+	case "A sweep that keeps the routing":
+		_, err = c.sweep(router.Sweep{Installation: "a", Keep: true, Gone: func(context.Context, ownership.Owner) (bool, error) { return true, nil }})
+	case "A plan of `Finalize`":
+		_, err = router.PlanFinalize(ctx, c.Router)
+	default:
+		return c.Validate(want)
+	}
+	if errors.Is(err, router.ErrForbidden) {
+		return nil
+	}
+	return err
+}
+
 func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 	w := scenario.NewWorld(t, scenario.InMemory(), "shop")
 	server := appmeshtest.NewServer()
-	onAppMesh, err := appmesh.New(server.Client("111111111111"), appmesh.Config{Owner: w.Owner, Mesh: "shop", VirtualRouters: []appmesh.VirtualRouter{{Name: "web"}}})
+	server.Intercept(func(appmeshtest.Call) appmeshtest.Fault { return appmeshtest.Fault{Code: "ForbiddenException"} })
+	client := server.Client("111111111111")
+	settings := router.Settings{DivertOnlyToStable: true, CloneAnnotations: []string{"a"}}
+	onGateway := func(gateway gatewayapi.Gateway) column {
+		return column{w.Gateway(func(c *gatewayapi.Config) { c.Gateway, c.Settings = gateway, settings }),
+			func(s router.Sweep) ([]router.Swept, error) {
+				return gatewayapi.Sweep(t.Context(), w.Cluster, gatewayapi.Scope{}, s)
+			}}
+	}
+	onAppMesh, err := appmesh.New(client, appmesh.Config{Owner: w.Owner, Mesh: "shop", VirtualRouters: []appmesh.VirtualRouter{{Name: "web"}}, Settings: settings})
 	w.Must(err)
-	columns := []router.Router{w.Istio(), w.Gateway(), w.Gateway(func(c *gatewayapi.Config) { c.Gateway = gatewayapi.VPCLattice() }), onAppMesh}
+	columns := []column{
+		{w.Istio(func(c *istio.Config) { c.Settings = settings }), func(s router.Sweep) ([]router.Swept, error) {
+			return istio.Sweep(t.Context(), w.Cluster, istio.Scope{}, s)
+		}},
+		onGateway(gatewayapi.Gateway{}), onGateway(gatewayapi.VPCLattice()),
+		{onAppMesh, func(s router.Sweep) ([]router.Swept, error) {
+			return appmesh.Sweep(t.Context(), client, appmesh.Scope{Mesh: "shop"}, s)
+		}},
+	}
 
 	with := func(edit func(*router.Canary)) router.Traffic {
 		want := scenario.Hosts(10)
@@ -105,6 +147,14 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 			with(func(c *router.Canary) { c.Mirror = &router.Mirror{Percent: 10} }),
 			with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"a": "b"} }), sticky,
 		},
+		"The sticky cookie's attributes": {{Stable: sticky.Stable, Sticky: &router.Sticky{Cookie: "side", Secure: true}}},
+		"A `Host` for a canary":          {with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"Host": "b"} })},
+		"Backends of other kinds":        {with(func(c *router.Canary) { c.Service, c.Kind = "a.example", "ServiceEntry" })},
+		"Backends in other namespaces":   {with(func(c *router.Canary) { c.Namespace = "next" })},
+		"Annotations on clones":          {scenario.Clones("v1", "v2", 10)},
+		"Diverting only toward stable":   {scenario.Hosts(10)},
+		"A sweep that keeps the routing": {{}},
+		"A plan of `Finalize`":           {{}},
 	}
 	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | App Mesh |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
@@ -115,7 +165,7 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 		w.Check(len(rows[cells[0]]) > 0 && len(cells) == 1+len(columns), "the test does not know the row %q", line)
 		for i, r := range columns {
 			for _, want := range rows[cells[0]] {
-				if err := r.Validate(want); cells[i+1] == "yes" && err != nil || cells[i+1] != "yes" && !errors.Is(err, router.ErrUnsupported) {
+				if err := r.try(t.Context(), cells[0], want); cells[i+1] == "yes" && err != nil || cells[i+1] != "yes" && !errors.Is(err, router.ErrUnsupported) {
 					t.Errorf("column %d of %q says %s, and Validate %v", i+1, cells[0], cells[i+1], err)
 				}
 			}

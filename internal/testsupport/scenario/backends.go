@@ -134,8 +134,8 @@ func theGroupCoreIsKept(w *World) {
 	w.Restores(w.Gateway(), before)
 }
 
-func ofKind(kind, stable, canary string, percent float64) router.Traffic {
-	return router.Traffic{Stable: router.Backend{Service: stable, Kind: kind}, Canaries: []router.Canary{{Service: canary, Kind: kind, Percent: percent}}}
+func ofKind(kind, stable, canary string) router.Traffic {
+	return router.Traffic{Stable: router.Backend{Service: stable, Kind: kind}, Canaries: []router.Canary{{Service: canary, Kind: kind, Percent: 10}}}
 }
 
 func inferencePool(name, version string) string {
@@ -146,7 +146,7 @@ func twoInferencePools(w *World) {
 	const pools = "inference.networking.k8s.io/InferencePool/"
 	w.Unwatch()
 	w.Create(inferencePool("llama", "v1") + Meshes()[1].Object("web", "{backendRefs: [{group: inference.networking.k8s.io, kind: InferencePool, name: llama}]}"))
-	before, r, want := w.Snapshot(), w.Gateway(), ofKind("InferencePool", "llama", "llama-3.1", 10)
+	before, r, want := w.Snapshot(), w.Gateway(), ofKind("InferencePool", "llama", "llama-3.1")
 	w.Try(r, want, router.ReasonServiceMissing)
 	w.Scale("v2", 0)
 	w.Create(inferencePool("llama-3.1", "v2"))
@@ -173,7 +173,7 @@ func twoInferencePools(w *World) {
 func twoServiceImports(w *World) {
 	w.Unwatch()
 	w.Create(Meshes()[1].Object("web", "{backendRefs: [{group: net.gke.io, kind: ServiceImport, name: web, port: 80}]}"))
-	before, r, want := w.Snapshot(), w.Gateway(), ofKind("ServiceImport", "web", "web-next", 10)
+	before, r, want := w.Snapshot(), w.Gateway(), ofKind("ServiceImport", "web", "web-next")
 	w.Check(hasWarning(w.Shift(r, want), router.WarningReadinessUnknown, ""), "nothing says that readiness is unknown")
 	w.expectBackends("net.gke.io/ServiceImport/web=90 net.gke.io/ServiceImport/web-next=10", byKind)
 	w.Create(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [10.0.0.1], conditions: {ready: false}}],
@@ -201,13 +201,13 @@ func subsetsOfAServiceEntry(w *World) {
 	const host = "api.example.com"
 	w.Unwatch()
 	w.Create(dr("host: " + host + ", trafficPolicy: {tls: {mode: SIMPLE}}"))
-	before, r, want := plain(w, Meshes()[0], host), w.Istio(), ofKind("ServiceEntry", host, host, 10)
+	before, r, want := plain(w, Meshes()[0], host), w.Istio(), ofKind("ServiceEntry", host, host)
 	want.Stable.Revision, want.Canaries[0].Revision = Version("v1"), Version("v2")
 	w.Check(hasWarning(w.Shift(r, want), router.WarningReadinessUnknown, ""), "nothing says that readiness is unknown")
 	w.expectBackends(host+"map[version:v1] map[tls:map[mode:SIMPLE]]=90 "+host+"map[version:v2] map[tls:map[mode:SIMPLE]]=10", bySubsetLabels)
 	w.expectObserved(r, want, "ServiceEntry|"+host+"|=90 ServiceEntry|"+host+"|=10")
-	w.Refuses(r, ofKind("ServiceEntry", host, "web", 10), router.ErrInvalid, "as a Service")
-	w.Refuses(r, ofKind("InferencePool", "a", "b", 10), router.ErrUnsupported, "InferencePool")
+	w.Refuses(r, ofKind("ServiceEntry", host, "web"), router.ErrInvalid, "as a Service")
+	w.Refuses(r, ofKind("InferencePool", "a", "b"), router.ErrUnsupported, "InferencePool")
 	w.Restores(r, before)
 }
 
@@ -219,6 +219,7 @@ func aSubsetInAnotherNamespace(w *World) {
 	w.Shift(w.Istio(), want)
 	next := &World{T: w.T, Platform: w.Platform, Namespace: w.Namespace + "-next", client: w.client}
 	w.meshWide = next.List("DestinationRule")
+	w.Check(len(w.meshWide) == 1, "clients in other namespaces look for a rule beside the Service, and find %v", w.meshWide)
 	w.expectBackends("webmap[] map[]=90 webmap[version:v2] map[]=10", bySubsetLabels)
 	w.Restores(w.Istio(), before)
 	w.Check(len(next.List("DestinationRule")) == 0, "a rule is left")
@@ -240,12 +241,12 @@ func eachSideHasItsOwnHost(w *World, m Mesh) {
 		rule = "{backendRefs: [{name: model, port: 80, filters: [{type: URLRewrite, urlRewrite: {hostname: web.models}}]}]}"
 	}
 	w.Create(m.Object("web", rule))
-	before, r, want := w.Snapshot(), w.Router(m), ofKind("", "model", "model-next", 10)
+	before, r, want := w.Snapshot(), w.Router(m), ofKind("", "model", "model-next")
 	w.Check(hasWarning(w.Shift(r, want), router.WarningInheritedHost, ""), "the canary inherits a Host without a word")
 	w.Check(len(w.Shift(r, withHost(want, "next.models")).Warnings) == 0, "there is a warning")
 	w.expectBackends("model@web.models=90 model-next@next.models=10", byHost)
 	w.Check(hasWarning(w.Shift(r, only("model-next")), router.WarningInheritedHost, ""), "a new stable inherits a Host without a word")
-	w.Check(len(w.Shift(r, ofKind("", "model", "web-canary", 10)).Warnings) == 0, "there is a warning for a canary with pods of its own")
+	w.Check(len(w.Shift(r, ofKind("", "model", "web-canary")).Warnings) == 0, "there is a warning for a canary with pods of its own")
 	w.Refuses(r, withHost(want, "%REQ(x)%"), router.ErrInvalid, "Host")
 	w.Restores(r, before)
 }
