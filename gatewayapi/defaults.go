@@ -3,7 +3,7 @@ package gatewayapi
 import (
 	"maps"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 )
 

@@ -1,7 +1,7 @@
 package gatewayapi
 
 import (
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // The limits of the CRDs.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"

@@ -10,9 +10,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"maps"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 

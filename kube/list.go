@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
-	"github.com/trafficshift/trafficshift/internal/manifest"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/ownership"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )

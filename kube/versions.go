@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // maxTrackedVersions bounds memory. Finalize drops the entries of its owner, but some owners are

@@ -3,7 +3,7 @@ package attachment
 import (
 	"context"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 

@@ -1,6 +1,6 @@
 package delta
 
-import "github.com/trafficshift/trafficshift/internal/jsontree"
+import "github.com/trafficshift/trafficshift/jsontree"
 
 // pair joins an index of the old list to one of the new. Either is -1 for none.
 type pair struct{ from, to int }

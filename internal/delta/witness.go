@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // Witness remembers enough of a value to tell whether it has changed. The zero Witness remembers

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
 

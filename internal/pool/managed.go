@@ -3,8 +3,8 @@ package pool
 import (
 	"strconv"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // Managed is a user's route that we shift, or have to restore, with our edits told from theirs.

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
 

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // weightsDigest covers the entries that are in a record's pool or, if inPool is false, the others.

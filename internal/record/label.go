@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // Role is what a label says of a target.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // maxItems is how many rules a route may have, and how many backends a rule.

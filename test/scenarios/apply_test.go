@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // applier is a tool that applies manifests on the server.

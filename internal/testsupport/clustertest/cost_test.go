@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 )

@@ -1,7 +1,7 @@
 package scenario
 
 import (
-	"github.com/trafficshift/trafficshift/internal/jsontree"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
 

@@ -9,8 +9,8 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 )

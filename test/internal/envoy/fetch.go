@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/trafficshift/trafficshift/internal/jsontree"
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // Config is one proxy's clusters, and the routes of one of its listeners.
