@@ -52,8 +52,9 @@ func withMarks(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
 		values := jsontree.Tree{}
 		for key, value := range jsontree.Map(metadata, field) {
 			isMark := claimID(key) != "" || key == ownership.ClaimedLabel
-			// Our notes on a generated object are removed along with the last claim.
-			isObsolete := (key == manifest.KeysAnnotation || key == manifest.HookedByAnnotation) && len(marks.Claims) == 0
+			// Our notes on an object are removed along with the last claim.
+			isNote := key == manifest.KeysAnnotation || key == manifest.HookedByAnnotation || key == manifest.OmittedAnnotation
+			isObsolete := isNote && len(marks.Claims) == 0
 			if !isMark && !isObsolete {
 				values[key] = value
 			}

@@ -24,6 +24,10 @@ func indexOfPort(ports []any, number int32) int {
 	return slices.IndexFunc(ports, func(port any) bool { return jsontree.Int(port, "port") == int64(number) })
 }
 
+func indexOfPortName(ports []any, name string) int {
+	return slices.IndexFunc(ports, func(port any) bool { return jsontree.String(port, "name") == name })
+}
+
 // checkPort refuses a port that the caller chose and the Service lacks.
 func (s *store) checkPort(ctx context.Context, view *View, b router.Backend) error {
 	if b.Port == 0 {
@@ -56,7 +60,18 @@ func (s *store) derivePort(ctx context.Context, view *View, source, target drive
 		return number, nil
 	}
 	targetPorts, err := s.portsOf(ctx, view, target.Backend.Service)
-	if number == 0 {
+	if number == 0 && source.PortName != "" {
+		if len(targetPorts) == 0 || indexOfPortName(targetPorts, source.PortName) >= 0 {
+			return 0, err // It keeps the name.
+		}
+		sourcePorts, err := s.portsOf(ctx, view, source.Backend.Service)
+		if err != nil {
+			return 0, err
+		}
+		if at := indexOfPortName(sourcePorts, source.PortName); at >= 0 {
+			number = int32(jsontree.Int(sourcePorts[at], "port"))
+		}
+	} else if number == 0 {
 		if len(targetPorts) < 2 {
 			return 0, nil // Either there is no choice, or the Service cannot be read, which readiness reports.
 		}

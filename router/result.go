@@ -40,6 +40,9 @@ const (
 	// it was never seen serving, so it may have endpoints that we cannot see, or nothing serves.
 	// A controller that promotes on Done should look for it first.
 	ReasonUnserved Reason = "Unserved"
+	// ReasonStillNeeded means that a backend gets no requests, but must keep a ready pod: the proxy would
+	// fail the whole route without one. None of this module's providers gives it.
+	ReasonStillNeeded Reason = "StillNeeded"
 )
 
 // The reasons of a Result that is not Done. Only the first two are Settled.

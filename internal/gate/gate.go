@@ -36,6 +36,8 @@ type Target struct {
 	Health router.Health
 	// Gone is set if the destination does not exist.
 	Gone bool
+	// Required is set if all of the route's requests fail without its pods.
+	Required bool
 }
 
 // lost returns the fraction of a route's requests that reaches no pods.
@@ -44,6 +46,9 @@ func (r Route) lost() float64 {
 	for _, t := range r.Targets {
 		total += float64(t.Weight)
 		if t.Gone || t.Health == router.Empty || t.Health == router.Missing {
+			if t.Required {
+				return 1
+			}
 			lost += float64(t.Weight)
 		}
 	}

@@ -53,6 +53,8 @@ func rolesFromOurWork(m *Managed, copies []Route, foundWork bool, wanted Wanted)
 	for i, e := range m.Entries {
 		origin := wanted.OriginOf(e.Target)
 		switch {
+		case e.ByCompanion:
+			roles[i] = record.Added
 		case origin != "":
 			roles[i], origins = record.Added, append(origins, origin)
 		case wanted.IndexOf(e.Target) > 0 && (foundWork || wanted.splitAsAsked(m) && !wanted.wasStable(e.Target)):

@@ -84,12 +84,14 @@ func CopiesDigest(copies []Route) record.Digest {
 	return record.DigestOf(all)
 }
 
-// Target is one weighted destination of a route. Its first four fields are those of a driver.Target.
+// Target is one weighted destination of a route. Its fields but the last are those of a driver.Target.
 type Target struct {
-	Backend   router.Backend
-	Subset    string
-	Weight    int64
-	Undefined bool
+	Backend  router.Backend
+	Subset   string
+	Weight   int64
+	PortName string
+
+	Undefined, Required, ByCompanion, Omitted bool
 	// Added is set for a target that we added to the user's route.
 	Added bool
 }
@@ -150,6 +152,8 @@ func withoutPort(key string) string {
 type Limits struct {
 	MaxWeight, MaxTotal                           int64
 	LoneTakesAll, DistinctTargets, FirstMatchWins bool
+	MaxTargets                                    int
+	OmitsIdle, ListsAhead, NativeSticky           bool
 	// HasSubsets is set if routes can tell apart the revisions of one Service.
 	HasSubsets bool
 	// Paths is how the proxy matches a path prefix.

@@ -15,6 +15,8 @@ type Spreader struct {
 	CopyTargets []Target
 	// Derive completes a target that we add, with its subset or port. It may be nil.
 	Derive func(source, added Entry) (Target, error)
+	// Listed are the backends to list even without a share.
+	Listed []int
 }
 
 // Layout is a route's targets under some split.
@@ -35,7 +37,7 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 	entries := make([]Entry, 0, len(m.Entries)+len(s.Backends.Wanted.Backends))
 	for _, e := range m.Entries {
 		if !e.Added {
-			e.Weight = e.UserWeight
+			e.Weight, e.Omitted = e.UserWeight, false
 			entries = append(entries, e)
 		}
 	}
@@ -49,7 +51,7 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 			continue
 		}
 		for backend, share := range shares {
-			if weight*share == 0 {
+			if weight == 0 || share == 0 && !slices.Contains(s.Listed, backend) {
 				continue
 			}
 			at := s.bestFit(m, users, i, backend)
@@ -68,7 +70,8 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 			ratios[at] += weight * share
 		}
 	}
-	if Sum(ratios) == 0 || slices.Equal(shares, m.RestoredShares(len(shares), limits)) {
+	listsAhead := len(s.Listed) > 0 && len(entries) > len(users)
+	if Sum(ratios) == 0 || !listsAhead && slices.Equal(shares, m.RestoredShares(len(shares), limits)) {
 		return Layout{Entries: users}, nil
 	}
 	total, scale, exact := limits.fitPool(ratios, m.RestoredTotal(limits), outside)
@@ -215,9 +218,27 @@ func (l Layout) WithoutIdle() Layout {
 	return l
 }
 
+// Omitting returns the layout with those of the pool's idle targets omitted that omit is true of.
+func (l Layout) Omitting(omit func(Entry) bool) Layout {
+	if !slices.ContainsFunc(l.Entries, func(e Entry) bool { return e.Weight > 0 }) {
+		return l
+	}
+	l.Entries = slices.Clone(l.Entries)
+	for i, e := range l.Entries {
+		l.Entries[i].Omitted = e.InPool && e.Weight <= 0 && omit(e)
+	}
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.Omitted && e.Added })
+	return l
+}
+
+// Omits reports whether the layout leaves any of the user's targets out.
+func (l Layout) Omits() bool {
+	return slices.ContainsFunc(l.Entries, func(e Entry) bool { return e.Omitted })
+}
+
 // Record describes a layout of a route, so that it can be undone.
 func (l Layout) Record(m *Managed) record.Route {
-	r := record.Route{Name: m.Route.Name, Key: m.Route.Key(), Shape: m.ownShape(), Total: l.Total, UserWeights: map[string]int64{}}
+	r := record.Route{Name: m.Route.Name, Key: m.Route.Key(), Shape: m.ownShape(), Total: l.Total, Omits: l.Omits(), UserWeights: map[string]int64{}}
 	written := slices.Clone(l.Entries)
 	assignIDs(written)
 	for _, e := range written {

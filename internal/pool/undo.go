@@ -20,7 +20,8 @@ func weightsDigest(r *record.Route, entries []Entry, inPool bool) record.Digest 
 }
 
 func weightsAsRecorded(r *record.Route, m *Managed) bool {
-	return weightsDigest(r, m.Entries, true) == r.Wrote
+	unrecorded := slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.ByCompanion && !r.InPool(e.ID) })
+	return !unrecorded && weightsDigest(r, m.Entries, true) == r.Wrote
 }
 
 // undo fills in which entries are ours and what the user's weights were, from the record of our
@@ -33,7 +34,8 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 	var users []*Entry // the user's entries in the pool
 	for i := range m.Entries {
 		e := &m.Entries[i]
-		e.InPool, e.Added = recorded.InPool(e.ID), slices.Contains(recorded.Added, e.ID)
+		// A companion is written after the record, which may therefore not name its target.
+		e.InPool, e.Added = e.ByCompanion || recorded.InPool(e.ID), e.ByCompanion || slices.Contains(recorded.Added, e.ID)
 		if !e.InPool {
 			outsideTotal += m.LiveWeight(*e, limits)
 			continue
@@ -49,7 +51,7 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 	if len(users) == 0 {
 		// The user has taken all their own targets out, so those that they left are theirs now.
 		for i := range m.Entries {
-			m.Entries[i].Added = false
+			m.Entries[i].Added = m.Entries[i].ByCompanion
 		}
 		return
 	}

@@ -35,6 +35,9 @@ func (r *Record) Encode() (string, error) {
 // oldestFormat returns the oldest that holds the record, so that a controller can be rolled back
 // for as long as it asks for nothing that the older one lacks.
 func (r *Record) oldestFormat() int {
+	if r.Changed != 0 || slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Omits }) {
+		return 2
+	}
 	isNew := func(c router.Canary) bool { return IsQualified(c.Backend()) || c.Host() != "" }
 	if r.InEffect != nil && slices.ContainsFunc(*r.InEffect, isNew) {
 		return 2

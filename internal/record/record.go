@@ -49,6 +49,10 @@ type Record struct {
 	// left the config takes no search.
 	Related []diff.Ref `json:"related,omitempty"`
 
+	// Changed is when the routes last changed or, on a companion, when it was created. Only the
+	// providers that give proxies time for such a change store it.
+	Changed int64 `json:"changed,omitempty"`
+
 	Parts []Part `json:"parts,omitempty"`
 	// IdleSince times the drain of this destination where no route object's Draining can: the route
 	// object was generated and has been deleted, the router has none, or it is about to route here again.
@@ -81,6 +85,8 @@ type Route struct {
 	// Outside is then a digest of those weights.
 	Scale   int64  `json:"scale,omitempty"`
 	Outside Digest `json:"rest,omitempty"`
+	// Omits says that some of the user's targets have been taken out of the route.
+	Omits bool `json:"omits,omitempty"`
 	// Wrote is a digest of the pool's weights as we left them.
 	Wrote Digest `json:"wrote"`
 }

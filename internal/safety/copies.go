@@ -44,7 +44,7 @@ func (g Guard) copySplits(object Object, route *pool.Managed, own RouteSplit, f 
 		case match.Remaining:
 			c.Shares, c.Exact, c.SetsCookie = own.Shares, own.Exact, sticks
 		case match.Sticky:
-			if !sticks || own.Shares[class.Backend] == 0 || g.statesFor(route)[class.Backend].emptied() {
+			if !sticks || g.Backends.Wanted.Limits.NativeSticky || own.Shares[class.Backend] == 0 || g.statesFor(route)[class.Backend].emptied() {
 				continue
 			}
 			c.Shares = g.allTo(class.Backend)

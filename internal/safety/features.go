@@ -50,6 +50,10 @@ func (g Guard) safeFeatures(object Object, asked Features, stranded *State) (f F
 		state := g.stateAcross(object, i+1)
 		allowed, why := g.allowedFeatures(object, state, g.featuresNow(object, i+1, canary), canary)
 		holdups.add(why)
+		if failsItsRoute := g.Backends.Wanted.Limits.OmitsIdle && !state.Serves(); failsItsRoute && match.Mirrors(allowed) {
+			allowed.Mirror = nil
+			holdups.add(g.cannotGain(state))
+		}
 		f = f.with(i, allowed)
 		if match.Matches(allowed) && !state.Serves() && stranded == nil {
 			stranded = &state

@@ -1,6 +1,7 @@
 package safety
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/pool"
@@ -104,7 +105,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 		}
 	}
 	if heldBack > 0 {
-		shares = g.placeHeldBack(heldBack, shares, move)
+		shares = g.withinMaxTargets(g.placeHeldBack(heldBack, shares, move), move)
 	}
 	for i, s := range move.States {
 		if shares[i] > 0 && !move.Restoring {
@@ -214,6 +215,26 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.CanGain() })
 	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && !g.NoDivert })
 	give(move.Live, func(int, State) bool { return true })
+	return shares
+}
+
+// withinMaxTargets makes backends that have no share yet wait, while a route would otherwise have too
+// many. What they were to get stays with the backend that was to give up the most.
+func (g Guard) withinMaxTargets(shares []int64, move Move) []int64 {
+	most, shares := g.Backends.Wanted.Limits.MaxTargets, slices.Clone(shares)
+	for newcomer := len(shares) - 1; newcomer >= 0 && most > 0; newcomer-- {
+		var others []int
+		for i, share := range shares {
+			if share > 0 && i != newcomer {
+				others = append(others, i)
+			}
+		}
+		if shares[newcomer] == 0 || move.Live[newcomer] > 0 || len(others) < most {
+			continue
+		}
+		keeper := slices.MaxFunc(others, func(a, b int) int { return cmp.Compare(move.Live[a]-shares[a], move.Live[b]-shares[b]) })
+		shares[keeper], shares[newcomer] = shares[keeper]+shares[newcomer], 0
+	}
 	return shares
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
@@ -26,6 +27,8 @@ type Survey struct {
 	Force, NoDivert, DivertOnlyToStable bool
 	// HoldCanaries lets a canary gain only what is diverted to it.
 	HoldCanaries bool
+	// TimeToList is how long each wanted backend has yet to be listed, before it may gain. It may be nil.
+	TimeToList []time.Duration
 }
 
 // placement says that a route reaches a backend at a destination.
@@ -57,6 +60,9 @@ func (s Survey) Guard(ctx context.Context, lookups Lookups, objects []Object) (G
 			}
 		}
 		*state = s.withHistory(*state, states.hasOtherPorts(*state))
+		if wantedAs >= 0 && s.TimeToList != nil {
+			state.Settling = max(state.Settling, s.TimeToList[wantedAs])
+		}
 		if s.HoldCanaries && wantedAs > 0 && hasCapacity(state.Health) {
 			state.Health = router.Limited
 		}

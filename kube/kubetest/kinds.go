@@ -34,7 +34,7 @@ func (k *kind) isCore(name string) bool { return k.Group == "" && k.Kind == name
 
 // isCustom reports whether a real cluster would serve the kind from a CRD.
 func (k *kind) isCustom() bool {
-	return k.Group != "" && k.Group != "apps" && k.Group != discoveryGroup
+	return k.Group != "" && k.Group != "apps" && k.Group != discoveryGroup && k.Group != "networking.k8s.io"
 }
 
 func (k *kind) isRoute() bool {
@@ -68,6 +68,12 @@ func (s *Server) install(k *kind) *kind {
 	}
 	if s.tables[k] == nil {
 		s.tables[k] = newTable()
+	}
+	// Traefik's CRDs come together, and a router writes kinds of which the user may have no object.
+	for _, name := range []string{"IngressRoute", "TraefikService", "Middleware"} {
+		if sibling := k.GroupVersion().WithKind(name); k.Group == "traefik.io" && s.kindOf(sibling.GroupKind()) == nil {
+			s.install(newKind(sibling, true))
+		}
 	}
 	return k
 }

@@ -58,54 +58,73 @@ type built[B any] struct {
 	waits []wait.Wait
 	// copied are the routes that are to get a new copy, now or after a wait.
 	copied []CopiedRoute[B]
-	// added is as in evaluation.
-	added []*Object[B]
+	// added and companions are as in evaluation.
+	added      []*Object[B]
+	companions []Companion[B]
+	// awaitsCompanions is set if a route object is left as it is until proxies know a new companion.
+	awaitsCompanions bool
 }
 
 // build reads only through the provider's use of the View.
-func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (built[B], error) {
-	var waits []wait.Wait
-	var copied []CopiedRoute[B]
-	var added []*Object[B]
-	objects := make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
+func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) (out built[B], _ error) {
+	out.objects = make([]desired[B], 0, len(decided.destinations.needed)+len(snap.routeObjects))
 	for _, needed := range decided.destinations.needed {
-		objects = append(objects, buildDestination(snap, decided, needed))
+		out.objects = append(out.objects, buildDestination(snap, decided, needed))
 	}
 	var diverted []int
 	for i, o := range snap.routeObjects {
 		if o.toBeDeleted() {
+			for _, ref := range o.companions {
+				out.objects = append(out.objects, companionDeletion[B](ref))
+			}
 			continue
 		}
-		rendered, err := renderSafely(ctx, snap, o, decided.claims[i], decided.routings[i])
+		rendered, err := renderSafely(ctx, snap, decided, i)
 		if err != nil {
 			return built[B]{}, err
 		}
-		copied = append(copied, rendered.copied...)
+		out.copied = append(out.copied, rendered.copied...)
 		if len(rendered.copied) > 0 || o.live == nil {
-			added = append(added, &Object[B]{Ref: o.ref, Body: rendered.askedBody})
+			out.added = append(out.added, &Object[B]{Ref: o.ref, Body: rendered.askedBody})
 		}
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
 		if o.live == nil {
 			if settling := settlingWaits(decided.guard, rendered.used); len(settling) > 0 {
-				waits = append(waits, settling...)
+				out.waits = append(out.waits, settling...)
 				continue // It is created once proxies know its destinations.
 			}
 		}
-		object, drains := withRecord(snap, decided, i, rendered, diverted)
-		objects, waits = append(objects, object), append(waits, drains...)
+		object, waits := withRecord(snap, decided, i, rendered, diverted)
+		if snap.config.Companions == nil {
+			out.objects, out.waits = append(out.objects, object), append(out.waits, waits...)
+			continue
+		}
+		if !object.onlyWeights && snap.goal.wayOut == nil {
+			out.companions = append(out.companions, rendered.askedCompanions...)
+		}
+		urgent := snap.goal.wayOut != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
+		objects, settling, err := accompanied(snap, o, object, rendered.companions, urgent)
+		if err != nil {
+			return built[B]{}, err
+		}
+		if len(settling) > 0 {
+			waits, out.awaitsCompanions = settling, true
+		}
+		out.objects, out.waits = append(out.objects, objects...), append(out.waits, waits...)
 	}
-	slices.SortStableFunc(objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
-	return built[B]{objects, waits, copied, added}, nil
+	out.objects = append(out.objects, deleteOrphans(snap)...)
+	slices.SortStableFunc(out.objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
+	return out, nil
 }
 
-// writeOrder ranks route objects. Those that exist and are configured go first, since a creation can be
-// refused for a quota. Those to hand back go last, since their records say what stable has replaced.
+// writeOrder ranks route objects, and with each its companions. Those that exist and are configured go first, since
+// a creation can be refused for a quota. Those to hand back go last, since their records say what stable has replaced.
 func writeOrder[B any](snap *snapshot[B], ref diff.Ref) int {
-	o := snap.routeObjects[slices.IndexFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == ref })]
+	at := slices.IndexFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == ref || snap.view.accompanies(ref, o.ref) })
 	switch {
-	case !o.configured():
+	case at < 0 || !snap.routeObjects[at].configured():
 		return 2
-	case o.live == nil:
+	case snap.routeObjects[at].live == nil:
 		return 1
 	}
 	return 0
@@ -178,7 +197,8 @@ func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []d
 			if w.step.Object == o.ref {
 				break // From here on, its own write has named them.
 			}
-			if w.after != nil && snap.view.claims(w.step.Object).ID == "" {
+			anothersCompanion := snap.view.IsCompanion(w.step.Object) && !snap.view.accompanies(w.step.Object, o.ref)
+			if w.after != nil && snap.view.claims(w.step.Object).ID == "" && !anothersCompanion {
 				related = pool.AppendNew(related, w.step.Object)
 			}
 		}
@@ -194,7 +214,7 @@ func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []d
 // buildWithoutClaims is Finalize with Keep. Destinations lose their owner references first, so
 // that no route outlives one.
 func buildWithoutClaims[B any](snap *snapshot[B]) (objects []desired[B]) {
-	for _, d := range snap.destinations {
+	for _, d := range slices.Concat(snap.destinations, snap.companions) {
 		objects = append(objects, desired[B]{ref: d.Ref, body: d.Body})
 	}
 	for _, o := range snap.routeObjects {

@@ -21,12 +21,14 @@ type routeEditor struct {
 	features          safety.Features
 	// mayRound is set where any step toward safety is better than none.
 	mayRound bool
+	// stayOut are the omitted targets that cannot be listed again yet.
+	stayOut []idleEntry
 }
 
-func newRouteEditor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], features safety.Features) routeEditor {
+func newRouteEditor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], features safety.Features, stayOut []idleEntry) routeEditor {
 	return routeEditor{
 		ref: o.ref, provider: snap.config.Provider, claimID: snap.view.engine.identity.ID,
-		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.wayOut != nil,
+		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.wayOut != nil, stayOut: stayOut,
 	}
 }
 
@@ -52,15 +54,21 @@ func (e editedRoute) publicCopies() (copies []Copy) {
 }
 
 func (r routeEditor) edit(route *pool.Managed, split safety.RouteSplit, dropIdle bool) (edited editedRoute, err error) {
+	limits := r.spreader.Backends.Wanted.Limits
+	r.spreader.Listed = split.Listed
 	if edited.layout, err = r.spread(route, split.Shares, split.Exact); err != nil {
 		return edited, err
 	}
-	if dropIdle && edited.layout.Total != 0 {
+	if dropIdle && edited.layout.Total != 0 && !limits.ListsAhead {
 		edited.layout = edited.layout.WithoutIdle()
+	}
+	if limits.OmitsIdle {
+		isRestored := !route.Selected && edited.layout.Total == 0
+		edited.layout = edited.layout.Omitting(func(e pool.Entry) bool { return !isRestored || slices.Contains(r.stayOut, idleEntry{route, e.ID}) })
 	}
 	entries := edited.layout.Entries
 	for _, e := range entries {
-		if e.InPool && r.spreader.Backends.Wanted.Limits.Effective(e.Weight, len(entries)) > 0 {
+		if e.InPool && limits.Effective(e.Weight, len(entries)) > 0 {
 			edited.used = append(edited.used, e.Target)
 		}
 	}
@@ -78,7 +86,7 @@ func (r routeEditor) edit(route *pool.Managed, split safety.RouteSplit, dropIdle
 
 // editsOrMirrors reports whether a copy does anything that its source does not.
 func editsOrMirrors(c Copy) bool {
-	return len(c.Mirrors) > 0 || slices.ContainsFunc(c.Targets, func(t Target) bool { return !t.RequestHeaders.IsZero() || !t.ResponseHeaders.IsZero() })
+	return len(c.Mirrors) > 0 || c.Sticky != nil || slices.ContainsFunc(c.Targets, func(t Target) bool { return !t.RequestHeaders.IsZero() || !t.ResponseHeaders.IsZero() })
 }
 
 func (r routeEditor) spread(route *pool.Managed, shares []int64, exact bool) (pool.Layout, error) {
@@ -97,6 +105,9 @@ func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Cop
 		return c, nil, err
 	}
 	c = Copy{Name: route.CopyName(r.claimID, split.Class.Name), When: split.Class.When}
+	if split.SetsCookie && r.spreader.Backends.Wanted.Limits.NativeSticky {
+		c.Sticky, split.SetsCookie = r.features.Sticky, false
+	}
 	for _, e := range layout.WithoutIdle().Entries {
 		target := publicTarget(e)
 		if e.InPool {

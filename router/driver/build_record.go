@@ -24,20 +24,25 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		rewrite.Recorded = new(record.Record)
 	}
 	next := nextRecord(snap, decided, i, content, rewrite, diverted)
-	waits := decided.guard.DrainWaits(next.Draining, rewrite, snap.timer)
+	waits := append(decided.guard.DrainWaits(next.Draining, rewrite, snap.timer), stepWaits(next, snap.timer)...)
 
 	object := desired[B]{ref: o.ref, phase: withRoutes, body: content.body, drift: drift, fromTemplate: o.generated()}
 	if drift == "" && seemsReplaced(snap, o) {
 		object.drift = "its destinations bear our claim and it does not: it was replaced, or our first call was cut short"
 	}
 	object.reliesOn = decided.guard.ReliedOn(rewrite)
-	handedBack := !o.configured() && len(next.Routes) == 0 && len(waits) == 0 && !slices.Contains(decided.status.unaccepted, o.ref)
+	handedBack := !o.configured() && len(next.Routes) == 0 && len(waits) == 0 && len(o.companions) == 0 && !slices.Contains(decided.status.unaccepted, o.ref)
 	if handedBack {
 		object.reason = o.claims.Release(false).Reason
 		return object, nil
 	}
 	object.reason = decided.claims[i].decision.Reason
-	object.record, object.trimmed = withRelated(next, rewrite.Recorded, relatedObjects(snap, decided, o.ref), snap.timer)
+	related := append(relatedObjects(snap, decided, o.ref), o.companions...)
+	for _, c := range content.companions {
+		related = pool.AppendNew(related, c.Ref)
+	}
+	slices.SortFunc(related, compareRefs)
+	object.record, object.trimmed = withRelated(next, rewrite.Recorded, related, snap.timer)
 	if snap.goal.wayOut != nil {
 		// The other objects have not been read, so none of them may be forgotten.
 		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
@@ -71,6 +76,7 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		inEffect := append([]router.Canary{}, features.Canaries...) // stored as [], since null means "as asked"
 		r.InEffect = &inEffect
 	}
+	r.Changed = stepStart(snap, decided, o, rewrite, r)
 	if snap.config.Limits.Unversioned {
 		r.Previous = previousRoutes(o.reading.Managed, rewrite.Recorded, r.Routes)
 	}
@@ -154,7 +160,8 @@ func driftOf[B any](o *routeObject[B], limits Limits) string {
 	}
 	for _, m := range o.reading.Managed {
 		// Weights that we left alone are the user's to change, unless the object is generated.
-		if m.Drifted() && (m.Recorded.Total != 0 || m.Selected && o.generated()) {
+		byCompanion := slices.ContainsFunc(m.Entries, func(e pool.Entry) bool { return e.ByCompanion })
+		if m.Drifted() && (m.Recorded.Total != 0 || m.Selected && o.generated() || byCompanion) {
 			return fmt.Sprintf("the weights of route %s were changed", m.Route)
 		}
 	}

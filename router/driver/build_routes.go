@@ -18,6 +18,8 @@ type rendered[B any] struct {
 	body B
 	// askedBody is what body would be if nothing had to wait.
 	askedBody B
+	// companions go with body, and askedCompanions with askedBody.
+	companions, askedCompanions []Companion[B]
 	// routes says how to undo it.
 	routes []record.Route
 	// used lists the targets that get traffic.
@@ -32,14 +34,15 @@ type rendered[B any] struct {
 
 // renderSafely renders what is safe now. What was asked for is rendered too, even while it has to
 // wait, so that it is refused now or never.
-func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], c claim, decision safety.Decision) (rendered[B], error) {
+func renderSafely[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], i int) (rendered[B], error) {
+	o, decision := snap.routeObjects[i], decided.routings[i]
 	// A generated object that is deleted whole needs no idle targets to restore weights to.
-	dropIdle := o.generated() && c.decision.Strategy != ownership.Shared
+	dropIdle := o.generated() && decided.claims[i].decision.Strategy != ownership.Shared
 	if snap.goal.wayOut != nil {
-		return render(ctx, snap, o, decision.Safe, dropIdle)
+		return render(ctx, snap, o, decision.Safe, dropIdle, decided.stayOut)
 	}
-	asked, err := render(ctx, snap, o, decision.Asked, dropIdle)
-	if err != nil || !decision.HeldBack {
+	asked, err := render(ctx, snap, o, decision.Asked, dropIdle, nil)
+	if err != nil || !decision.HeldBack && len(decided.stayOut) == 0 {
 		return asked, err
 	}
 	if o.configured() {
@@ -47,16 +50,16 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], o *routeObject[
 			return rendered[B]{}, err
 		}
 	}
-	safe, err := render(ctx, snap, o, decision.Safe, dropIdle)
-	safe.askedBody, safe.copied = asked.body, append(asked.copied, safe.copied...)
+	safe, err := render(ctx, snap, o, decision.Safe, dropIdle, decided.stayOut)
+	safe.askedBody, safe.askedCompanions, safe.copied = asked.body, asked.companions, append(asked.copied, safe.copied...)
 	heldBackBefore := o.claims.Mine != nil && o.claims.Mine.InEffect != nil
 	safe.addsCopy = safe.addsCopy || asked.addsCopy && !heldBackBefore
 	return safe, err
 }
 
 // render turns a routing into edits, and has the dialect make them.
-func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], routing safety.Routing, dropIdle bool) (out rendered[B], err error) {
-	editor := newRouteEditor(ctx, snap, o, routing.Features)
+func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], routing safety.Routing, dropIdle bool, stayOut []idleEntry) (out rendered[B], err error) {
+	editor := newRouteEditor(ctx, snap, o, routing.Features, stayOut)
 	edits := make([]Edit, 0, len(o.managed)+len(o.reading.Copies))
 	if routing.LeavesCopies {
 		out.used = slices.Clone(o.copyTargets)
@@ -78,7 +81,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.publicCopies()})
 		out.used = append(out.used, edited.used...)
 		hasCopies := len(edited.copies) > 0 || routing.LeavesCopies
-		if restored := !route.Selected && edited.layout.Total == 0 && !hasCopies; !restored {
+		if restored := !route.Selected && edited.layout.Total == 0 && !edited.layout.Omits() && !hasCopies; !restored {
 			out.routes = append(out.routes, recordOf(edited.layout, route))
 		}
 		copies = append(copies, edited.copies...)
@@ -90,15 +93,17 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 	slices.SortFunc(edits, func(a, b Edit) int {
 		return cmp.Or(cmp.Compare(a.Route.Section, b.Route.Section), a.Route.Index-b.Route.Index)
 	})
-	out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits)
-	if out.askedBody = out.body; err != nil || len(copies) == 0 {
+	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err == nil {
+		out.companions, err = renderCompanions(ctx, snap, o, edits)
+	}
+	if out.askedBody, out.askedCompanions = out.body, out.companions; err != nil || len(copies) == 0 {
 		return out, err
 	}
 	// What cannot be stored is not worth reading back or comparing.
 	if err := snap.config.Store.Admit(&Object[B]{Ref: o.ref, Body: out.body}); err != nil && snap.goal.wayOut == nil {
 		return out, err
 	}
-	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body})
+	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body}, out.companions)
 	madeNames := sortedNames(made)
 	for _, c := range copies {
 		// A dialect leaves out a copy whose conditions no request can meet.
@@ -131,7 +136,8 @@ func anyRouteCarriesRequests[B any](snap *snapshot[B]) bool {
 }
 
 // readCopies reads our generated routes back, since the dialect decides how many there are.
-func readCopies[B any](ctx context.Context, snap *snapshot[B], object *Object[B]) ([]pool.Route, error) {
+func readCopies[B any](ctx context.Context, snap *snapshot[B], object *Object[B], companions []Companion[B]) ([]pool.Route, error) {
+	defer snap.view.supposeCompanions(object.Ref, companions)()
 	routes, err := snap.config.Dialect.Routes(ctx, snap.view, object)
 	notOurs := func(route pool.Route) bool { return pool.ClaimOfCopy(route.Name) != snap.view.engine.identity.ID }
 	return slices.DeleteFunc(poolRoutes(routes), notOurs), err

@@ -34,8 +34,8 @@ func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 	}()
 	for _, w := range batch {
 		ref := w.step.Object
-		// A new object has no requests to move, and a record moves none.
-		if snap.view.loaded(ref) == nil || w.after != nil && len(w.step.Changes) == 0 {
+		// A new object has no requests to move unless it is a companion, and a record moves none.
+		if snap.view.loaded(ref) == nil && !snap.view.IsCompanion(ref) || w.after != nil && len(w.step.Changes) == 0 {
 			continue
 		}
 		affected, err := r.affectedBy(ctx, w)
@@ -88,6 +88,12 @@ func (r *resolver[B]) isOurs(service string) bool {
 // affectedBy returns the route objects whose requests a write could move.
 func (r *resolver[B]) affectedBy(ctx context.Context, w write[B]) (refs []diff.Ref, _ error) {
 	view := r.snap.view
+	if owner := r.snap.ownerOf(w.step.Object); owner != nil {
+		return []diff.Ref{owner.ref}, nil
+	}
+	if view.IsCompanion(w.step.Object) {
+		return nil, nil // Its route object is gone.
+	}
 	if view.engine.holdsRoutes(w.step.Object.Kind) {
 		return []diff.Ref{w.step.Object}, nil
 	}
@@ -175,7 +181,7 @@ func (r *resolver[B]) targets(ctx context.Context, route Route) (targets []gate.
 		}
 		targets = append(targets, target)
 	}
-	// A mirror's destination must go on existing, but no response depends on its pods.
+	// A mirror's destination must go on existing, but it has no share of the responses.
 	for _, mirror := range route.Mirrors {
 		target, err := r.target(ctx, mirror.Target, 0)
 		if err != nil {
@@ -186,10 +192,10 @@ func (r *resolver[B]) targets(ctx context.Context, route Route) (targets []gate.
 	return targets, nil
 }
 
-// target resolves one target. Its pods are asked about only if it has weight.
+// target resolves one target. Its pods are asked about only if a request depends on them.
 func (r *resolver[B]) target(ctx context.Context, t Target, weight int64) (out gate.Target, err error) {
 	name := t.Backend.Service
-	out = gate.Target{Name: poolTarget(t).Key(), Weight: weight}
+	out = gate.Target{Name: poolTarget(t).Key(), Weight: weight, Required: t.Required}
 	if !r.isOurs(name) {
 		return out, nil
 	}
@@ -203,7 +209,7 @@ func (r *resolver[B]) target(ctx context.Context, t Target, weight int64) (out g
 	// What a template does to its own subsets is the caller's wish.
 	ourSubset := slices.ContainsFunc(r.snap.backends.Wanted.Parts, func(part record.Part) bool { return part.Subset != "" && part.NamedBy(name, t.Subset) })
 	out.Gone = t.Undefined && (r.live == nil || ourSubset || !r.afterWrite) || now.Missing && !live.Missing
-	if out.Gone || t.Undefined || weight == 0 {
+	if out.Gone || t.Undefined || weight == 0 && !t.Required {
 		return out, nil
 	}
 	if !maps.Equal(now.Selector, live.Selector) {

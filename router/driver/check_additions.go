@@ -15,6 +15,8 @@ type Additions[B any] struct {
 	// Objects are the route objects that are to be created or to get a copy, with the content that they
 	// will have once nothing waits.
 	Objects []*Object[B]
+	// Companions are those of the route objects in which more than weights change, as they will be once nothing waits.
+	Companions []Companion[B]
 }
 
 // CopiedRoute is one of the user's routes that is to get a copy which it does not have.
@@ -46,6 +48,11 @@ func checkAdditions[B any](ctx context.Context, snap *snapshot[B], next evaluati
 	for _, object := range next.added {
 		if name := object.Ref.String(); !slices.Contains(view.checkedAdditions, name) {
 			additions.Objects, names = append(additions.Objects, object), append(names, name)
+		}
+	}
+	for _, c := range next.companions {
+		if name := c.Ref.String(); !slices.Contains(view.checkedAdditions, name) {
+			additions.Companions, names = append(additions.Companions, c), append(names, name)
 		}
 	}
 	for _, needed := range next.needed {

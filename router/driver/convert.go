@@ -14,6 +14,7 @@ func (l Limits) forPool() pool.Limits {
 	limits := pool.Limits{
 		MaxWeight: l.MaxWeight, MaxTotal: l.MaxTotal, LoneTakesAll: l.LoneTakesAll, DistinctTargets: l.DistinctTargets,
 		HasSubsets: l.Lacks&router.Subsets == 0, FirstMatchWins: l.FirstMatchWins,
+		MaxTargets: l.MaxTargets, OmitsIdle: l.OmitsIdle, ListsAhead: l.ListsAhead, NativeSticky: l.NativeSticky,
 	}
 	if l.PrefixBySegment {
 		limits.Paths = match.BySegment
@@ -22,7 +23,10 @@ func (l Limits) forPool() pool.Limits {
 }
 
 func poolTarget(t Target) pool.Target {
-	return pool.Target{Backend: t.Backend, Subset: t.Subset, Weight: t.Weight, Undefined: t.Undefined, Added: t.New}
+	return pool.Target{
+		Backend: t.Backend, Subset: t.Subset, Weight: t.Weight, PortName: t.PortName,
+		Undefined: t.Undefined, Required: t.Required, ByCompanion: t.ByCompanion, Omitted: t.Omitted, Added: t.New,
+	}
 }
 
 // poolRoutes makes two allocations however many routes there are, since a no-op converts them all.
@@ -50,7 +54,7 @@ func poolRoutes(routes []Route) []pool.Route {
 }
 
 func publicTarget(e pool.Entry) Target {
-	return Target{Backend: e.Backend, Subset: e.Subset, Weight: e.Weight, Undefined: e.Undefined, From: e.From, New: e.Added}
+	return Target{Backend: e.Backend, Subset: e.Subset, Weight: e.Weight, Undefined: e.Undefined, PortName: e.PortName, Omitted: e.Omitted, From: e.From, New: e.Added}
 }
 
 func publicTargets(entries []pool.Entry) []Target {

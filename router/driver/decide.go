@@ -23,6 +23,8 @@ type decisions[B any] struct {
 	// claims and routings are in the order of snapshot.routeObjects.
 	claims   []claim
 	routings []safety.Decision
+	// stayOut are the omitted targets that cannot be listed again yet.
+	stayOut []idleEntry
 }
 
 // decide works out what is safe now, and what the rest is waiting for.
@@ -54,12 +56,16 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	survey := safety.Survey{
 		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts, Seen: seenServing(snap),
-		Timer: snap.timer, Force: snap.goal.force, HoldCanaries: snap.goal.wayOut != nil,
+		Timer: snap.timer, Force: snap.goal.force, HoldCanaries: snap.goal.wayOut != nil, TimeToList: timeToList(snap, d.status),
 		NoDivert: snap.config.Settings.NoDivert, DivertOnlyToStable: snap.config.Settings.DivertOnlyToStable,
 	}
 	if d.guard, err = survey.Guard(ctx, look, objects); err != nil {
 		return d, nil, err
 	}
+	if d.stayOut, more, err = decideIdle(ctx, snap, look, d.guard.States.Outage()); err != nil {
+		return d, nil, err
+	}
+	waits = append(waits, more...)
 	d.routings = make([]safety.Decision, len(snap.routeObjects))
 	for i, o := range snap.routeObjects {
 		if o.toBeDeleted() {

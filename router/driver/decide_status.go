@@ -20,14 +20,14 @@ type gatewayStatus struct {
 }
 
 func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (status gatewayStatus, waits []wait.Wait, _ error) {
-	if snap.config.Status == nil || snap.goal.dryRun {
+	if snap.config.Status == nil && snap.config.Confirm == nil || snap.goal.dryRun {
 		return status, nil, nil
 	}
 	for _, o := range snap.routeObjects {
 		if o.claims.Mine == nil {
 			continue
 		}
-		result, rejected := snap.config.Status(o.live)
+		result, rejected := statusOf(ctx, snap, o.live)
 		if !o.configured() {
 			// What we hand back is the user's, whether or not a gateway accepts it or ever answers. We
 			// wait only for one that is known to be behind, and only while that can save a request.
@@ -54,6 +54,16 @@ func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B])
 		status.unaccepted = append(status.unaccepted, o.ref)
 	}
 	return status, waits, nil
+}
+
+func statusOf[B any](ctx context.Context, snap *snapshot[B], object *Object[B]) (result router.Result, err error) {
+	if result.Done = true; snap.config.Status != nil {
+		result, err = snap.config.Status(object)
+	}
+	if err != nil || !result.Done || snap.config.Confirm == nil {
+		return result, err
+	}
+	return snap.config.Confirm(ctx, snap.view, object)
 }
 
 // statusWait makes sure that a status which is not Done holds Done up, whatever reason it gives.

@@ -62,6 +62,13 @@ type Config[B any] struct {
 	// stops a write, but no destination is removed meanwhile, and the error is returned once
 	// nothing is left to write. An object that is being handed back waits only for ReasonPending.
 	Status func(object *Object[B]) (router.Result, error)
+	// Confirm is Status for a data plane that has to be asked, and may do I/O of its own. It is called
+	// in every evaluation in which Status, if there is one, is Done.
+	Confirm func(ctx context.Context, view *View[B], object *Object[B]) (router.Result, error)
+	// Companions returns the other objects that edits need, each whole and as it should be. It is given just
+	// what Dialect.Render is, so the shares are those that are safe now. One that it no longer returns is
+	// deleted. Dialect.Routes must report what an object and its View.Companions do together.
+	Companions func(ctx context.Context, view *View[B], object *Object[B], edits []Edit) ([]Companion[B], error)
 	// InUse reports whether something that is not a route's target still needs an object that
 	// would otherwise be deleted. It is then left in place.
 	InUse func(ctx context.Context, view *View[B], object *Object[B]) (bool, error)
@@ -179,6 +186,23 @@ type Limits struct {
 	// Unversioned means that an object's marks and content cannot be written in one
 	// conditional step. The engine then writes a record of both states first.
 	Unversioned bool
+
+	// MaxTargets bounds the backends among which a route is split on the way to what was asked.
+	// Config.Validate has to refuse a Traffic that asks for more.
+	MaxTargets int
+	// OmitsIdle means that a route must not list a backend which gets nothing. See Target.Omitted.
+	OmitsIdle bool
+	// ListsAhead means that a route must list a backend at weight 0 before it gives it traffic. The backend
+	// gains once Settings.Settle has passed, and Config.Status and Config.Confirm are Done.
+	ListsAhead bool
+	// SettlesSteps is for a proxy that reports no status. Each change of a route then takes Settings.Settle
+	// to be Done. ListsAhead and NamesCompanions imply it.
+	SettlesSteps bool
+	// NamesCompanions means that routes refer to their companions, which are then created and given time to
+	// settle first, and deleted last. Otherwise a companion takes effect alone, and is written after its route object.
+	NamesCompanions bool
+	// NativeSticky means that the proxy has stickiness of its own. See Copy.Sticky.
+	NativeSticky bool
 }
 
 // Object is an object as it was read or is to be written.

@@ -26,6 +26,8 @@ type evaluation[B any] struct {
 	copied []CopiedRoute[B]
 	// added are the route objects that are to be created or to get such a copy, as they were asked for.
 	added []*Object[B]
+	// companions are those of the route objects in which more than weights change, as they were asked for.
+	companions []Companion[B]
 }
 
 // evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
@@ -49,7 +51,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	}
 	next := evaluation[B]{
 		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, built.waits...), rejected: decided.status.rejected,
-		needed: decided.destinations.needed, copied: built.copied, added: built.added,
+		needed: decided.destinations.needed, copied: built.copied, added: built.added, companions: built.companions,
 	}
 	if snap.goal.wayOut != nil {
 		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)
@@ -66,6 +68,8 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		return next, nil
 	case len(next.batch) > 0:
 		next.batch = announced(snap, next.batch)
+		return next, nil
+	case built.awaitsCompanions:
 		return next, nil
 	}
 
@@ -97,7 +101,9 @@ func announced[B any](snap *snapshot[B], batch []write[B]) []write[B] {
 // nothingFollowsWeights reports whether a change of weights leaves no status to read and nothing to
 // remove. That spares the most common write a second evaluation.
 func nothingFollowsWeights[B any](snap *snapshot[B], decided decisions[B]) bool {
-	if snap.config.Status != nil || snap.config.Limits.Unversioned || snap.goal.dryRun {
+	config := snap.config
+	hasStatus := config.Status != nil || config.Confirm != nil
+	if hasStatus || config.Companions != nil || config.Limits.ListsAhead || config.Limits.Unversioned || snap.goal.dryRun {
 		return false
 	}
 	for _, o := range snap.routeObjects {

@@ -20,7 +20,7 @@ func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
 	var seen router.Observation
 	for i, ref := range refs {
 		inConfig := i < len(e.config.Objects)
-		if view.loaded(ref) == nil || !inConfig && view.claims(ref).ID == "" {
+		if view.loaded(ref) == nil || !inConfig && (view.claims(ref).ID == "" || view.IsCompanion(ref)) {
 			continue
 		}
 		seen = withRecorded(seen, view, ref, timer)

@@ -28,7 +28,9 @@ type snapshot[B any] struct {
 	routeObjects []*routeObject[B]
 	// destinations are the other objects that bear our mark, highest layer first.
 	destinations []*Object[B]
-	backends     pool.Backends
+	// companions are those that bear our mark.
+	companions []*Object[B]
+	backends   pool.Backends
 }
 
 // routesPending reports whether a route object has yet to be generated.
@@ -42,13 +44,20 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 	if err != nil {
 		return nil, err
 	}
+	var companions []*Object[B]
+	destinations = slices.DeleteFunc(destinations, func(d *Object[B]) bool {
+		if view.IsCompanion(d.Ref) {
+			companions = append(companions, d)
+		}
+		return view.IsCompanion(d.Ref)
+	})
 	wanted, err := readWanted(ctx, view, g, routeObjects, destinations)
 	if err != nil {
 		return nil, err
 	}
 	snap := &snapshot[B]{
 		config: &view.engine.config, view: view, goal: g, timer: timer, afterWrite: afterWrite,
-		destinations: destinations, backends: pool.NewBackends(wanted),
+		destinations: destinations, companions: companions, backends: pool.NewBackends(wanted),
 	}
 	for _, found := range routeObjects {
 		o, err := readRouteObject(ctx, view, look, found, wanted)
@@ -141,11 +150,11 @@ type foundObject struct {
 	recordedOnly bool
 }
 
-// findObjects starts from the config and follows the records, which name each other.
+// findObjects starts from the config and follows the records, which name each other. Companions are
+// among the destinations that it returns.
 func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], err error) {
 	if g.wayOut != nil {
-		routeObjects, destinations = findOneObject(ctx, view, g)
-		return routeObjects, destinations, nil
+		return findOneObject(ctx, view, g)
 	}
 	e := view.engine
 	refs, err := startingRefs(ctx, view)
@@ -181,7 +190,11 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 				}
 			}
 		}
-		if e.holdsRoutes(found.ref.Kind) {
+		if found.shift && claims.ID == "" && e.config.Companions != nil && !e.config.Limits.NamesCompanions {
+			// Finalize with Keep leaves a companion in effect and without a mark, so no search finds it.
+			refs = pool.AppendNew(refs, view.CompanionRef(found.ref, found.ref.Kind, ""))
+		}
+		if e.holdsRoutes(found.ref.Kind) && (inConfig || !view.IsCompanion(found.ref)) {
 			routeObjects = append(routeObjects, found)
 		} else {
 			destinations = append(destinations, object)

@@ -25,6 +25,8 @@ type routeObject[B any] struct {
 	reading    pool.Reading
 	// copyTargets get requests through our generated routes. targets adds those in the pools.
 	copyTargets, targets []pool.Target
+	// companions are those that exist, and are not being deleted.
+	companions []diff.Ref
 
 	// base is what edits are made to: the live object, or what its template gives. baseRoutes are
 	// all of its routes, and managed are those to edit.
@@ -60,6 +62,11 @@ func readRouteObject[B any](ctx context.Context, view *View[B], look *lookups[B]
 	if o.live != nil {
 		if o.liveRoutes, o.reading, err = readLiveRoutes(ctx, view, look, found, generates, wanted); err != nil {
 			return nil, err
+		}
+		for _, c := range view.Companions(ref) {
+			if !c.Deleting {
+				o.companions = append(o.companions, c.Ref)
+			}
 		}
 		o.copyTargets = pool.CopyTargets(o.reading.Copies, o.claims.Mine, wanted)
 		o.targets = append(slices.Clip(o.copyTargets), pool.LiveTargets(o.reading.Managed, wanted.Limits)...)

@@ -53,6 +53,16 @@ type Target struct {
 	Undefined bool
 	// Host is optional. It is the Host that the route gives this target's requests, if it sets one.
 	Host string
+	// PortName is optional. It is the port's name, where the route gives that and Backend.Port is 0. A New
+	// target whose Port is 0 keeps the name.
+	PortName string
+	// Required is set if the whole route fails while this target has no pods, whatever its weight.
+	Required bool
+	// ByCompanion is set for a target that is in one of View.Companions, and so is never the user's.
+	ByCompanion bool
+	// Omitted is for Limits.OmitsIdle. Render takes such a target out of the route and stores it elsewhere
+	// in the object. Routes reports it in its former place, with this set and a Weight of 0.
+	Omitted bool
 
 	// Dialect.Routes fills in the fields above. The engine sets those below, for Render.
 
@@ -93,6 +103,8 @@ type Copy struct {
 	Targets []Target
 	// Mirrors are added to the source's own.
 	Mirrors []Mirror
+	// Sticky is set, with Limits.NativeSticky, if the copy is to keep each visitor on one of its Targets.
+	Sticky *router.Sticky
 }
 
 // Splice returns a section's items with edits made: dropped items are left out, and each

@@ -101,6 +101,9 @@ func (v *View[B]) references(ctx context.Context, service string) (all []safety.
 			return nil, err
 		}
 		for _, object := range objects {
+			if v.IsCompanion(object.Ref) {
+				continue // Its route object speaks for it.
+			}
 			routes, err := config.Dialect.Routes(ctx, v, object)
 			if err = cmp.Or(err, checkContext(ctx)); err != nil {
 				return nil, err

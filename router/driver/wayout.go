@@ -63,7 +63,7 @@ func wayOutObjects[B any](ctx context.Context, view *View[B]) []Selection {
 	selections := slices.Clone(view.engine.config.Objects)
 	refs, _ := observedRefs(ctx, view) // If the search fails, the config is all that is known.
 	for _, ref := range refs[min(len(selections), len(refs)):] {
-		if view.engine.holdsRoutes(ref.Kind) {
+		if view.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref) {
 			selections = append(selections, Selection{Ref: ref})
 		}
 	}
@@ -121,9 +121,15 @@ func wayOutGoals(g goal, selection *Selection, accepted *router.Traffic) (goals 
 }
 
 // findOneObject is findObjects for a way out. It passes over the destinations that cannot be read.
-func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B]) {
+func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], _ error) {
 	selection := g.wayOut.selection
 	for _, ref := range view.claims(selection.Ref).Mine.Related {
+		if view.accompanies(ref, selection.Ref) {
+			if _, err := view.Get(ctx, ref); err != nil {
+				return nil, nil, err // Without it, nothing says where requests go.
+			}
+			continue
+		}
 		if !view.engine.writesKind(ref.Kind) || view.engine.holdsRoutes(ref.Kind) {
 			continue
 		}
@@ -131,7 +137,7 @@ func findOneObject[B any](ctx context.Context, view *View[B], g goal) (routeObje
 			destinations = append(destinations, object)
 		}
 	}
-	return []foundObject{{ref: selection.Ref, inConfig: selection, shift: true, recordedOnly: true}}, destinations
+	return []foundObject{{ref: selection.Ref, inConfig: selection, shift: true, recordedOnly: true}}, destinations, nil
 }
 
 // destinationsAsTheyAre is decideDestinations for a way out that leaves them all alone.
@@ -164,7 +170,7 @@ func selectsRevision[B any](ctx context.Context, snap *snapshot[B], b router.Bac
 // wayOutBatch returns the next batch of writes, but only if there is something to get away from, and
 // they change more than records.
 func wayOutBatch[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) ([]write[B], error) {
-	if !slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) > 0 }) {
+	if !slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) > 0 || w.after == nil }) {
 		return nil, nil
 	}
 	targets, wanted := snap.routeObjects[0].targets, snap.backends.Wanted
