@@ -160,6 +160,7 @@ func (m *mesh) send(request routertest.Request) (reply routertest.Reply, err err
 	}
 	entries, total := services(m.server.Object("TraefikService", namespace, m.ingress[at].Name)), 0.0
 	for _, entry := range entries {
+		reply.Needs = append(reply.Needs, entry["name"].(string))
 		weight, written := entry["weight"].(int64)
 		if !written {
 			weight = 1

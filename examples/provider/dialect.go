@@ -3,12 +3,10 @@ package provider
 import (
 	"cmp"
 	"context"
-	"maps"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -17,28 +15,31 @@ type dialect struct {
 	namespace string
 }
 
-// entries returns the live list, which must not be changed.
-func entries(object *kube.Object) []any {
-	found, _, _ := unstructured.NestedFieldNoCopy(object.Body, "spec", "weighted", "services")
-	list, _ := found.([]any)
-	return list
+// entries returns the live list, with the entries that Render took out back in their places. Traefik fails
+// the whole route while it lists a Service that has no pods, even at weight 0.
+func entries(object *kube.Object) []manifest.Entry {
+	var list manifest.Targets
+	for _, item := range jsontree.List(object.Body, "spec", "weighted", "services") {
+		list.Entries = append(list.Entries, manifest.Entry{Name: jsontree.String(item, "name"), Value: jsontree.Map(item)})
+	}
+	return manifest.WithOmitted(object.Body, []manifest.Targets{list})[0].Entries
 }
 
 func (d dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) ([]driver.Route, error) {
-	route := driver.Route{Section: "weighted"}
-	for _, item := range entries(object) {
-		entry, _ := item.(kube.Tree)
-		route.Targets = append(route.Targets, d.target(entry, object.Ref.Namespace))
-	}
-	if len(route.Targets) == 0 {
-		return nil, nil // it is a TraefikService of another type
-	}
-	// An entry with no weight counts as 1, and NoWeight as 0. They agree only on a lone entry,
-	// so one of several is left with its 1 written out.
-	for i, target := range route.Targets {
-		if target.Weight == driver.NoWeight && len(route.Targets) > 1 {
-			route.Targets[i].Weight = 1
+	route, all := driver.Route{Section: "weighted"}, entries(object)
+	for _, entry := range all {
+		target := d.target(entry.Value, object.Ref.Namespace)
+		target.Omitted, target.Required = entry.Omitted, !entry.Omitted
+		switch {
+		case entry.Omitted:
+			target.Weight = 0
+		case target.Weight == driver.NoWeight && len(all) > 1:
+			target.Weight = 1 // Traefik counts no weight as 1, and the engine as 0. They agree only on a lone entry.
 		}
+		route.Targets = append(route.Targets, target)
+	}
+	if len(all) == 0 || len(all) == 1 && route.Targets[0].Weight == 0 {
+		return nil, nil // It is a TraefikService of another type, or one that serves nothing.
 	}
 	return []driver.Route{route}, nil
 }
@@ -66,27 +67,26 @@ func (dialect) Render(_ context.Context, _ *kube.View, object *kube.Object, edit
 		return object.Body, nil
 	}
 	// There is one route, and no feature that would take a copy of it.
-	var services []any
+	var list manifest.Targets
 	for _, target := range edits[0].Targets {
-		source, _ := entries(object)[target.From].(kube.Tree)
-		services = append(services, spell(source, target))
+		entry := spell(entries(object)[target.From].Value, target)
+		list.Entries = append(list.Entries, manifest.Entry{Name: jsontree.String(entry, "name"), Value: entry, Omitted: target.Omitted})
 	}
-	body := runtime.DeepCopyJSON(object.Body)
-	return body, unstructured.SetNestedSlice(body, services, "spec", "weighted", "services")
+	body := jsontree.With(object.Body, list.Listed(), "spec", "weighted", "services")
+	return manifest.NoteOmitted(body, []manifest.Targets{list})
 }
 
 // spell keeps every field of the source entry that the target does not speak of.
 func spell(source kube.Tree, target driver.Target) kube.Tree {
-	entry := kube.Tree{}
-	maps.Copy(entry, source)
+	entry := jsontree.With(source, target.Weight, "weight")
+	if target.Weight == driver.NoWeight {
+		delete(entry, "weight")
+	}
 	if target.New {
 		entry["name"] = target.Backend.Service
 		if target.Backend.Port != 0 {
 			entry["port"] = int64(target.Backend.Port)
 		}
-	}
-	if entry["weight"] = target.Weight; target.Weight == driver.NoWeight {
-		delete(entry, "weight")
 	}
 	return entry
 }

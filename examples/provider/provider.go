@@ -1,8 +1,8 @@
 // Package provider is an example of a provider that is written outside the library, with its
 // public API only. It shifts the weights of Traefik's TraefikServices.
 //
-// It passes the conformance suite on the in-memory cluster of package kubetest. It has not been
-// tried against Traefik itself.
+// It passes the conformance suite, and carries traffic on a real Traefik in this module's end-to-end
+// tests. For production, package traefik does more.
 package provider
 
 import (
@@ -53,7 +53,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 		Config: driver.Config[kube.Tree]{
 			Provider: "traefik", Owner: config.Owner, Namespace: config.Namespace, Settings: config.Settings,
 			Objects: objects,
-			Limits:  driver.Limits{Lacks: lacks, LoneTakesAll: true},
+			Limits:  driver.Limits{Lacks: lacks, LoneTakesAll: true, OmitsIdle: true},
 			Dialect: dialect{namespace: config.Namespace},
 		},
 	})

@@ -19,22 +19,28 @@ func noRoute(t *trial) {
 func featuresWork(t *trial) {
 	t.start(route("shop", "v1"))
 	r := t.router("a")
-	for _, f := range features() {
+	for _, f := range t.features() {
 		if t.offer(r, f.want, f.needs) {
 			f.check(t)
 		}
+	}
+	if t.harness.SingleCanary {
+		t.refuses(applying(r, twoCanaries()), router.ErrUnsupported)
 	}
 	t.refuses(applying(r, matching(router.Match{})), router.ErrInvalid)
 }
 
 func noRounding(t *trial) {
 	mixed := route("mixed", "v1")
-	mixed.To = map[string]int{"v1": 50, "v3": 50}
+	pool, rest := 100.0, ""
+	if !t.harness.SingleCanary {
+		mixed.To, pool, rest = map[string]int{"v1": 50, "v3": 50}, 50, " v3=50"
+	}
 	t.start(mixed)
 	r := t.router("a")
 	for _, percent := range []float64{1, 0.5, 33.33, 0.01} {
 		if t.appliesOrRefuses(r, split(percent)) {
-			t.sends(get("/mixed"), fmt.Sprintf("v1=%.6g v2=%.6g v3=50", 50-percent/2, percent/2))
+			t.sends(get("/mixed"), fmt.Sprintf("v1=%.6g v2=%.6g%s", pool-percent*pool/100, percent*pool/100, rest))
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 func secondApply(t *trial) {
 	t.start(route("shop", "v1"))
 	r := t.router("a")
-	for _, f := range features() {
+	for _, f := range t.features() {
 		asked, _ := json.Marshal(f.want)
 		if !t.offer(r, f.want, f.needs) {
 			continue
@@ -86,7 +86,11 @@ func changed(plan diff.Plan) []string {
 
 func userEditsSurvive(t *trial) {
 	mixed, lookalike := route("mixed", "v1"), route("lookalike", "v1")
-	mixed.To, lookalike.To = map[string]int{"v1": 60, "v3": 40}, map[string]int{"v1": 90, "v2": 10}
+	untouched, atFirst, later := "v1=100", "v1=75 v2=25", "v1=50 v2=50"
+	if !t.harness.SingleCanary {
+		mixed.To, lookalike.To = map[string]int{"v1": 60, "v3": 40}, map[string]int{"v1": 90, "v2": 10}
+		untouched, atFirst, later = "v1=90 v2=10", "v1=45 v2=15 v3=40", "v1=30 v2=30 v3=40"
+	}
 	routes := []Route{route("shop", "v1"), mixed, lookalike, route("old", "v3")}
 	edit := func(t *trial) {
 		t.must(t.mesh.AddRoute(route("late", "v2")))
@@ -100,17 +104,17 @@ func userEditsSurvive(t *trial) {
 	t.start(routes...)
 	r := t.router("a", "shop", "mixed")
 	t.inspect = func() {
-		t.sends(tester("/lookalike"), "v1=90 v2=10")
+		t.sends(tester("/lookalike"), untouched)
 		t.sends(tester("/old"), "v3=100")
 	}
 	t.apply(r, t.busy(plain(), 25))
-	t.sends(get("/mixed"), "v1=45 v2=15 v3=40")
+	t.sends(get("/mixed"), atFirst)
 	t.timeoutIs(get("/shop"), 7*time.Second)
 
 	edit(t)
 	t.apply(r, t.busy(plain(), 50))
 	t.sends(get("/shop"), "v1=50 v2=50")
-	t.sends(get("/mixed"), "v1=30 v2=30 v3=40")
+	t.sends(get("/mixed"), later)
 	t.sends(get("/late"), "v2=100")
 	t.timeoutIs(get("/shop"), 9*time.Second)
 

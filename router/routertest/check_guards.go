@@ -20,7 +20,7 @@ func policyStays(t *trial) {
 	}
 	t.must(t.mesh.AttachPolicy(guarded.Name))
 	r := t.router("a")
-	for _, f := range features() {
+	for _, f := range t.features() {
 		if t.lacks(f.needs) {
 			continue
 		}

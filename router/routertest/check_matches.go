@@ -27,14 +27,20 @@ func headerNarrows(t *trial) {
 		router.Canary{Service: "v2", Match: []router.Match{testers(), both}},
 		router.Canary{Service: "v3", Match: []router.Match{{Headers: tests{"x-staff": {Exact: "yes"}}}}},
 	)
+	if t.harness.SingleCanary {
+		t.refuses(applying(r, matching(both)), router.ErrUnsupported)
+		want = matching(testers())
+	}
 	if !t.offer(r, want, router.HeaderMatch) {
 		return
 	}
 	t.sends(tester("/shop"), "v2=100")
-	t.sends(get("/shop", "x-a", "1", "x-b", "2"), "v2=100")
 	t.sends(get("/shop", "x-a", "1"), "v1=100")
-	t.sends(get("/shop", "x-staff", "yes"), "v3=100")
-	t.sends(get("/shop", "x-staff", "yes", "x-tester", "yes"), "v2=100")
+	if !t.harness.SingleCanary {
+		t.sends(get("/shop", "x-a", "1", "x-b", "2"), "v2=100")
+		t.sends(get("/shop", "x-staff", "yes"), "v3=100")
+		t.sends(get("/shop", "x-staff", "yes", "x-tester", "yes"), "v2=100")
+	}
 
 	// The generated route is its source, whole, and follows it.
 	t.timeoutIs(tester("/shop"), 7*time.Second)

@@ -132,3 +132,32 @@ func outageHoldsNothingUp(t *trial) {
 	t.finalize(r)
 	t.objectsAre("after Finalize", users)
 }
+
+// idleMayGo takes the pods of a backend away once it is Done that it gets nothing, as every rollout does.
+func idleMayGo(t *trial) {
+	listed := route("shop", "v1")
+	if !t.harness.SingleCanary {
+		listed.To["v2"] = 0
+	}
+	t.start(listed)
+	users, r := t.objects(), t.router("a")
+	for _, step := range []struct {
+		want         router.Traffic
+		shares, idle string
+	}{{split(100), "v2=100", "v1"}, {only("v1"), "v1=100", "v2"}} {
+		t.apply(r, split(30))
+		if t.apply(r, step.want).Reason == router.ReasonStillNeeded {
+			continue
+		}
+		t.setReady(step.idle, false)
+		for _, needed := range t.sends(get("/shop"), step.shares).Needs {
+			if t.destinations()[needed] == step.idle {
+				t.Fatalf("it is Done that %s gets nothing, and without its pods every request fails", step.idle)
+			}
+		}
+		t.apply(r, step.want)
+		t.setReady(step.idle, true)
+	}
+	t.finalize(r)
+	t.objectsAre("after Finalize", users)
+}

@@ -40,14 +40,18 @@ func from(app string) Request {
 }
 
 // features covers every router.Feature.
-func features() []feature {
+func (t *trial) features() []feature {
 	shop, post := get("/shop"), Request{Method: http.MethodPost, Path: "/shop"}
 	group := func(value string) Request { return get("/shop", "x-group", value) }
 	goes := func(want string) func(*trial) { return func(t *trial) { t.Helper(); t.sends(shop, want) } }
 	sticky := split(30)
 	sticky.Sticky = &router.Sticky{Cookie: "side"}
+	weights := feature{router.Weights, twoCanaries(), shop, goes("v1=65 v2=30 v3=5")}
+	if t.harness.SingleCanary {
+		weights.want, weights.check = split(5), goes("v1=95 v2=5")
+	}
 	return []feature{
-		{router.Weights, beside(router.Canary{Service: "v2", Percent: 30}, router.Canary{Service: "v3", Percent: 5}), shop, goes("v1=65 v2=30 v3=5")},
+		weights,
 		matchFeature(router.HeaderMatch, router.Match{Headers: tests{"X-Group": {Exact: "beta"}}}, group("beta"), group("beta2")),
 		matchFeature(router.HeaderMatch|router.HeaderPattern, router.Match{Headers: tests{"x-group": {Regex: "b[0-9]+"}}}, group("b12"), group("ab12"), group("b12c")),
 		matchFeature(router.CookieMatch, router.Match{Cookies: tests{"group": {Exact: "beta"}}},

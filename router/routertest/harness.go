@@ -18,6 +18,9 @@ type Harness struct {
 	Offers router.Feature
 	// Unversioned allows a router to overwrite a concurrent write, if it reports that as Drift.
 	Unversioned bool
+	// SingleCanary is for a provider whose routes lead to one Service, beside which one canary can get a
+	// share and a test of one header. Run then writes no other Route, and checks that more is refused.
+	SingleCanary bool
 	// Generated, if set, names a Service that a new Mesh lacks, and that its routers create from
 	// a template when a Traffic names it. It must select the pods of version v2.
 	Generated string
@@ -116,7 +119,7 @@ func promises() []promise {
 		{"EveryStateServes", []scenario{{"Rollout", rolloutServes}, {"Subsets", subsetsServe}, {"Pin", pinServes}}},
 		{"NoShareOnAnEmptyBackend", []scenario{
 			{"Gain", emptyGainsNothing}, {"Divert", emptiedIsDiverted}, {"NeverSeen", unseenIsReported}, {"Outage", outageHoldsNothingUp},
-			{"StableOnly", divertsOnlyToStable},
+			{"StableOnly", divertsOnlyToStable}, {"Idle", idleMayGo},
 		}},
 		{"DoneIsTrue", []scenario{
 			{"NoRoute", noRoute}, {"Features", featuresWork}, {"Precision", noRounding}, {"Drain", doneMeansDrained},

@@ -51,6 +51,9 @@ type Reply struct {
 	Timeout time.Duration
 	// HasPolicy is set if the policy of Mesh.AttachPolicy applies to them.
 	HasPolicy bool
+	// Needs lists the destinations without whose pods the proxy fails all these requests, whatever their
+	// share. Find them out on the real proxy: to Traefik they are all that a route lists, even at weight 0.
+	Needs []string
 }
 
 // Share is the part of a Reply's requests that one destination gets.

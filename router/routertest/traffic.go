@@ -21,6 +21,10 @@ func split(percent float64) router.Traffic {
 	return beside(router.Canary{Service: "v2", Percent: percent})
 }
 
+func twoCanaries() router.Traffic {
+	return beside(router.Canary{Service: "v2", Percent: 30}, router.Canary{Service: "v3", Percent: 5})
+}
+
 // matching gives Service v2 the requests that meet any of the matches.
 func matching(matches ...router.Match) router.Traffic {
 	return beside(router.Canary{Service: "v2", Match: matches})

@@ -1,4 +1,4 @@
-// Package kubeharness is the routertest.Harness of the Istio and Gateway API providers. It reaches
+// Package kubeharness is the routertest.Harness of each Kubernetes provider. It reaches
 // the cluster only through the API, so it serves for the in-memory server and for a real one.
 package kubeharness
 
@@ -52,6 +52,8 @@ func InMemory(server *kubetest.Server) Cluster {
 type dialect struct {
 	// kinds are those that routers write beside Services, the kind of the route object first.
 	kinds []kube.Kind
+	// morePorts is how many ports each Service has after 80.
+	morePorts int
 	// spec is that of the route object, apart from its list of routes, which is named section.
 	spec    tree
 	section string
@@ -89,6 +91,11 @@ type mesh struct {
 
 func (d dialect) newMesh(t testing.TB, cluster Cluster) routertest.Mesh {
 	t.Helper()
+	return d.deployed(t, cluster).forSuite()
+}
+
+func (d dialect) deployed(t testing.TB, cluster Cluster) *mesh {
+	t.Helper()
 	m := &mesh{dialect: d, ctx: t.Context(), cluster: cluster, namespace: fmt.Sprint("conformance-", namespaces.Add(1))}
 	m.listed = map[kube.Kind]*unstructured.UnstructuredList{}
 	var err error
@@ -98,6 +105,10 @@ func (d dialect) newMesh(t testing.TB, cluster Cluster) routertest.Mesh {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return m
+}
+
+func (m *mesh) forSuite() routertest.Mesh {
 	return routertest.Mesh{
 		Router: m.newRouter, AddRoute: m.addRoute, SetTimeout: m.setTimeout, SetReady: m.setReady, EditRecords: m.editRecords,
 		AttachPolicy: m.attachPolicy, Send: m.reply, Destinations: m.destinations, Objects: m.objects,

@@ -49,8 +49,12 @@ func (m *mesh) deploy() error {
 			return err
 		}
 	}
+	ports := []any{tree{"name": "http", "port": int64(80), "targetPort": int64(8080)}}
+	for i := range m.morePorts {
+		ports = append(ports, tree{"name": fmt.Sprint("http-", i), "port": int64(81 + i), "targetPort": int64(8080)})
+	}
 	for name, selector := range selectors {
-		spec := tree{"selector": selector, "ports": []any{tree{"name": "http", "port": int64(80), "targetPort": int64(8080)}}}
+		spec := tree{"selector": selector, "ports": ports}
 		if err := m.create(services(), name, spec); err != nil {
 			return err
 		}

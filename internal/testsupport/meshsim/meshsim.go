@@ -1,5 +1,5 @@
 // Package meshsim says where a request would go, given the raw JSON trees of
-// Istio or Gateway API objects.
+// Istio, Gateway API, Ingress or Traefik objects.
 //
 // It judges the routers in tests, so it shares no code with them and imports
 // only the standard library. Numbers in a tree may be int64 or float64.
@@ -13,6 +13,7 @@ import (
 // Request is one request or connection from a client in the route's namespace.
 type Request struct {
 	Protocol string // "http" (the default; also gRPC), "tcp" or "tls"
+	Host     string // read for Ingresses and IngressRoutes only
 	Port     int
 	SNI      string
 	Method   string // GET by default
@@ -57,6 +58,8 @@ type Outcome struct {
 
 	// Destinations and Mirrors leave out those that get no traffic.
 	Destinations, Mirrors []Destination
+	// Needs lists the Services without whose pods the whole route fails.
+	Needs []string
 }
 
 func (r Request) withDefaults() Request {

@@ -1,0 +1,147 @@
+package nginx
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
+)
+
+const (
+	annotationPrefix = "nginx.ingress.kubernetes.io/"
+	canaryAnnotation = annotationPrefix + "canary"
+	// copiesAnnotation has the engine's name for each path's header test, since a path has no name of its own.
+	copiesAnnotation = ownership.KeyPrefix + "copies"
+)
+
+func isCanary(ingress kube.Tree) bool {
+	canary, _ := strconv.ParseBool(jsontree.String(ingress, "metadata", "annotations", canaryAnnotation))
+	return canary
+}
+
+// weightIn returns a canary's part of whole. As in the controllers, what is not an integer is 0, and a total is at least 100.
+func weightIn(annotations map[string]string) int64 {
+	weight, _ := strconv.ParseInt(annotations[canaryAnnotation+"-weight"], 10, 32)
+	total, _ := strconv.ParseInt(annotations[canaryAnnotation+"-weight-total"], 10, 32)
+	return min(max(weight, 0)*whole/max(total, 100), whole)
+}
+
+// canaryIngresses returns one Ingress for each split, since annotations apply to all of its paths. There
+// are several only while some paths are held back.
+func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
+	plans, err := plan(view, source.Body, edits)
+	if err != nil {
+		return nil, err
+	}
+	if len(plans) > 0 && view.Want() != nil && isCanary(source.Body) {
+		return nil, &router.Error{Kind: router.ErrInvalid, Object: source.Ref, Message: "it is itself a canary Ingress; name the one that it stands beside"}
+	}
+	var groups [][]pathPlan
+	for _, p := range plans {
+		at := slices.IndexFunc(groups, func(group []pathPlan) bool {
+			return group[0].canary.weight == p.canary.weight && group[0].canary.header == p.canary.header
+		})
+		switch {
+		case p.canary.backend == nil:
+		case at < 0:
+			groups = append(groups, []pathPlan{p})
+		default:
+			groups[at] = append(groups[at], p)
+		}
+	}
+	for i, group := range groups {
+		ref := view.CompanionRef(source.Ref, kindIngress, "")
+		if i > 0 {
+			ref = view.CompanionRef(source.Ref, kindIngress, strconv.Itoa(i+1))
+		}
+		live, err := view.Get(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		var liveBody kube.Tree
+		if live != nil {
+			liveBody = jsontree.With(live.Body, withoutKeys(live.Body, saysWhoGetsRequests), "metadata", "annotations")
+		}
+		body := manifest.Generate("networking.k8s.io/v1", ref, liveBody, canaryTemplate(source.Body, group))
+		if names := copyNames(group); names != "" {
+			body = jsontree.With(body, names, "metadata", "annotations", copiesAnnotation)
+		}
+		companions = append(companions, driver.Companion[kube.Tree]{Ref: ref, Body: body})
+	}
+	return companions, nil
+}
+
+// canaryTemplate keeps the source's class, TLS, labels and annotations. Which of those a controller takes
+// from the source anyway differs between them, and one left out could be the login or the allow-list.
+func canaryTemplate(source kube.Tree, group []pathPlan) kube.Tree {
+	annotations := withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || allocates(key) })
+	maps.Copy(annotations, group[0].canary.annotations())
+	// Otherwise a visitor whom a weight once sent to the canary would stay there.
+	if group[0].canary.weight == 0 && annotations[annotationPrefix+"affinity"] != nil {
+		annotations[annotationPrefix+"affinity-canary-behavior"] = "legacy"
+	}
+	var rules []any
+	for i, p := range group {
+		if i == 0 || p.path.rule != group[i-1].path.rule {
+			rules = append(rules, jsontree.With(jsontree.Map(jsontree.List(source, "spec", "rules")[p.path.rule]), nil, "http"))
+		}
+		rule := jsontree.Map(rules[len(rules)-1])
+		items := append(jsontree.List(rule, "http", "paths"), jsontree.With(p.path.item, p.canary.backend, "backend"))
+		rules[len(rules)-1] = jsontree.With(rule, items, "http", "paths")
+	}
+	spec := jsontree.With(jsontree.With(jsontree.Map(source, "spec"), nil, "defaultBackend"), rules, "rules")
+	return kube.Tree{"metadata": kube.Tree{"labels": jsontree.Map(source, "metadata", "labels"), "annotations": annotations}, "spec": spec}
+}
+
+func (c canaryPath) annotations() kube.Tree {
+	annotations := c.header.annotations()
+	annotations[canaryAnnotation] = "true"
+	if c.weight%100 == 0 {
+		annotations[canaryAnnotation+"-weight"] = strconv.FormatInt(c.weight/100, 10)
+	} else {
+		annotations[canaryAnnotation+"-weight"], annotations[canaryAnnotation+"-weight-total"] = strconv.FormatInt(c.weight, 10), strconv.Itoa(whole)
+	}
+	return annotations
+}
+
+func copyNames(group []pathPlan) string {
+	if group[0].canary.copyName == "" {
+		return ""
+	}
+	names := map[string]string{}
+	for _, p := range group {
+		names[strconv.FormatUint(p.path.digest(), 36)] = p.canary.copyName
+	}
+	text, _ := json.Marshal(names) // A map of strings always encodes.
+	return string(text)
+}
+
+// withoutKeys returns an Ingress's annotations, less those that drop is true of.
+func withoutKeys(ingress kube.Tree, drop func(key string) bool) kube.Tree {
+	kept := kube.Tree{}
+	for key, value := range jsontree.Map(ingress, "metadata", "annotations") {
+		if !drop(key) {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func saysWhoGetsRequests(key string) bool {
+	return key == canaryAnnotation || strings.HasPrefix(key, canaryAnnotation+"-") || key == copiesAnnotation
+}
+
+// allocates reports whether an annotation has a certificate or a DNS name made, which two Ingresses would fight over.
+func allocates(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return strings.HasSuffix(domain, "cert-manager.io") || domain == "external-dns.alpha.kubernetes.io" || key == "kubernetes.io/tls-acme"
+}

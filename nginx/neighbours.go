@@ -1,0 +1,97 @@
+package nginx
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
+)
+
+// A controller attaches a canary to the Service and port of its path, and not to the path. So whether a canary
+// Ingress does what it says depends on the other Ingresses of its namespace.
+
+// checkNeighbours refuses a canary Ingress that would be ignored, or would reach requests that it is not meant for.
+func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+	if len(additions.Companions) == 0 {
+		return nil
+	}
+	ingresses, err := view.List(ctx, kindIngress, d.Namespace)
+	if err != nil {
+		return err
+	}
+	for _, canary := range additions.Companions {
+		neighbours := slices.DeleteFunc(slices.Clone(ingresses), func(other *kube.Object) bool {
+			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body)
+		})
+		for _, p := range pathsOf(canary.Body) {
+			split := d.upstreamsSplitBy(view, p, neighbours)
+			for _, other := range neighbours {
+				if err := d.checkNeighbour(p, split, other); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// upstreamsSplitBy returns the upstreams of stable's to which a canary's path attaches.
+func (d dialect) upstreamsSplitBy(view *kube.View, canary path, neighbours []*kube.Object) (upstreams []string) {
+	for _, source := range neighbours {
+		if !d.isConfigured(source) {
+			continue
+		}
+		for _, p := range pathsOf(source.Body) {
+			if want := view.Want(); p.digest() == canary.digest() && want != nil {
+				upstreams = append(upstreams, upstreamOf(jsontree.With(p.backend(), want.Stable.Service, "service", "name")))
+			}
+		}
+	}
+	return upstreams
+}
+
+func (d dialect) checkNeighbour(canary path, split []string, other *kube.Object) error {
+	paths := pathsOf(other.Body)
+	if isCanary(other.Body) {
+		if slices.ContainsFunc(paths, func(p path) bool { return p.digest() == canary.digest() }) {
+			return &router.Error{Kind: router.ErrOwned, Object: other.Ref, Message: fmt.Sprintf("it is a canary of %s already, and a path has only one; delete it first", canary)}
+		}
+		return nil
+	}
+	check := func(what string, backend kube.Tree, isShifted bool) error {
+		switch upstream := upstreamOf(backend); {
+		case upstream == upstreamOf(canary.backend()) && d.Controller == IngressNginx:
+			return unsupported(other.Ref, "", "%s leads to %s, and ingress-nginx sends nothing to a canary that another Ingress uses; give one of them a Service of its own", what, upstream)
+		case slices.Contains(split, upstream) && !isShifted:
+			return unsupported(other.Ref, "", "%s leads to %s too, and would be split with it; make it a path of an Ingress in the Config, or give it a Service of its own", what, upstream)
+		}
+		return nil
+	}
+	for i, backends := range backendsOf(other.Body, paths) {
+		// A path that names the canary in place of the user's backend is about to be given back.
+		if weReplacedIt := d.isConfigured(other) && backends.Entries[0].Omitted; weReplacedIt {
+			continue
+		}
+		if err := check("its path "+paths[i].String(), paths[i].backend(), d.isConfigured(other)); err != nil {
+			return err
+		}
+	}
+	return check("its default backend", defaultBackendOf(other.Body), false)
+}
+
+func (d dialect) isConfigured(ingress *kube.Object) bool {
+	return slices.Contains(d.Ingresses, Ingress{Name: ingress.Ref.Name})
+}
+
+// mayShareController is true of an Ingress without a class, which any controller may take.
+func mayShareController(a, b kube.Tree) bool {
+	classOf := func(ingress kube.Tree) string {
+		return cmp.Or(jsontree.String(ingress, "spec", "ingressClassName"), jsontree.String(ingress, "metadata", "annotations", "kubernetes.io/ingress.class"))
+	}
+	return classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b)
+}

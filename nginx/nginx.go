@@ -1,0 +1,112 @@
+// Package nginx shifts traffic with the canary annotations of ingress-nginx, which is retired, and of
+// Traefik's implementation of them.
+//
+// Each of the user's Ingresses gets a canary Ingress, which the router creates and deletes. While a
+// canary has all the traffic, the user's Ingress names it directly, so that stable may have no pods.
+package nginx
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
+)
+
+const (
+	kindIngress = "Ingress"
+	// whole is the total weight of a path, so that one unit is 0.01%.
+	whole = 10000
+
+	lacks = router.QueryMatch | router.QueryPattern | router.PathMatch | router.PathRegex | router.MethodMatch |
+		router.SourceLabelMatch | router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets
+)
+
+// Config configures New.
+type Config struct {
+	Owner ownership.Owner
+	// Namespace is that of the Ingresses and of the backends' Services.
+	Namespace string
+	Ingresses []Ingress
+	// Controller says what reads the annotations.
+	Controller Controller
+
+	// Workloads is the cluster of the Services and Pods, if it is not that of the Ingresses.
+	Workloads *kube.Cluster
+	Settings  router.Settings
+}
+
+// Ingress names one of the user's. All its paths that lead to stable are shifted.
+type Ingress struct {
+	Name string
+}
+
+// Controller is an implementation of the canary annotations.
+type Controller int
+
+const (
+	// IngressNginx is kubernetes/ingress-nginx. What is safe on it is safe on Traefik too.
+	IngressNginx Controller = iota
+	// Traefik is the kubernetesingressnginx provider of Traefik, from 3.7. It allows a canary's
+	// Service to be used by another Ingress too.
+	Traefik
+)
+
+// New returns a Router over the cluster that holds the Ingresses. It does no I/O.
+func New(cluster *kube.Cluster, config Config) (router.Router, error) {
+	switch {
+	case len(config.Ingresses) == 0:
+		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Ingresses", Message: "there are none"}
+	case config.Controller != IngressNginx && config.Controller != Traefik:
+		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Controller", Message: "it is not a Controller"}
+	}
+	return kube.NewRouter(cluster, dialect{config}.provider())
+}
+
+// Scope is the part of a Config that Sweep needs.
+type Scope struct {
+	Workloads  *kube.Cluster
+	Controller Controller
+}
+
+// Sweep finalizes what this package's routers left for owners that are gone.
+func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
+	return kube.Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) kube.Provider {
+		return dialect{Config{Owner: owner, Namespace: namespace, Workloads: scope.Workloads, Controller: scope.Controller}}.provider()
+	}, sweep)
+}
+
+// Kinds returns the kind to watch and cache, which is Ingress.
+func Kinds() []kube.Kind {
+	return []kube.Kind{{GroupVersionKind: schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: kindIngress}, Resource: "ingresses"}}
+}
+
+// dialect is the driver.Dialect of one router.
+type dialect struct{ Config }
+
+func (d dialect) provider() kube.Provider {
+	objects := make([]driver.Selection, len(d.Ingresses))
+	for i, ingress := range d.Ingresses {
+		objects[i].Ref = diff.Ref{Kind: kindIngress, Namespace: d.Namespace, Name: ingress.Name}
+	}
+	return kube.Provider{
+		RouteKinds: Kinds(), Workloads: d.Workloads,
+		Config: driver.Config[kube.Tree]{
+			Provider: "nginx", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects,
+			Limits: driver.Limits{
+				Lacks: lacks, Offers: driver.EngineFeatures | router.CloneAnnotations,
+				MaxTotal: whole, MaxTargets: 2, DistinctTargets: true, OmitsIdle: true, SettlesSteps: true,
+			},
+			Dialect: d, MayLeadTo: mayLeadTo, Validate: checkTraffic, Companions: d.canaryIngresses, CheckAdditions: d.checkNeighbours,
+		},
+	}
+}
+
+func unsupported(object diff.Ref, field, format string, args ...any) error {
+	return &router.Error{Kind: router.ErrUnsupported, Object: object, Field: field, Message: fmt.Sprintf(format, args...)}
+}

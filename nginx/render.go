@@ -1,0 +1,121 @@
+package nginx
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
+	"github.com/trafficshift/trafficshift/router/driver"
+)
+
+// pathPlan deals a path's targets out to the user's Ingress and its canary, which name one each.
+type pathPlan struct {
+	path path
+	// index is its place among the Ingress's paths.
+	index int
+	// users is the backend that the user wrote, and main the one that their Ingress is to name.
+	users, main kube.Tree
+	// canary has no backend if the path needs none.
+	canary canaryPath
+}
+
+func plan(view *kube.View, ingress kube.Tree, edits []driver.Edit) (plans []pathPlan, _ error) {
+	var stable string
+	if want := view.Want(); want != nil {
+		stable = want.Stable.Service
+	}
+	paths := pathsOf(ingress)
+	backends := backendsOf(ingress, paths)
+	for _, edit := range edits {
+		if i := edit.Route.Index; edit.Route.Section == sectionPaths {
+			p, err := planPath(paths[i], backends[i].Entries[0].Value, edit, stable)
+			if err != nil {
+				return nil, err
+			}
+			p.index, plans = i, append(plans, p)
+		}
+	}
+	return plans, nil
+}
+
+func planPath(at path, users kube.Tree, edit driver.Edit, stable string) (p pathPlan, err error) {
+	p = pathPlan{path: at, users: users, main: users}
+	backendOf := func(t driver.Target) kube.Tree { return spell(users, t) }
+	weighted := slices.DeleteFunc(slices.Clone(edit.Targets), func(t driver.Target) bool { return t.Weight <= 0 })
+	if len(weighted) == 0 {
+		return p, nil
+	}
+	// A header leads only to the canary Ingress's backend. While two others have to keep their shares, it waits.
+	for _, c := range edit.Copies {
+		matched := backendOf(c.Targets[0])
+		isMatched := func(t driver.Target) bool { return upstreamOf(backendOf(t)) == upstreamOf(matched) }
+		if others := slices.DeleteFunc(slices.Clone(weighted), isMatched); len(others) == 1 {
+			p.main, p.canary = backendOf(others[0]), canaryPath{backend: matched, weight: whole - shareOf(others[0], weighted), copyName: c.Name}
+			p.canary.header, err = headerTestFor(c.When)
+			return p, err
+		}
+	}
+	main := slices.MaxFunc(weighted, func(a, b driver.Target) int {
+		return cmp.Compare(claimToBeMain(a, at, edit.Route, stable), claimToBeMain(b, at, edit.Route, stable))
+	})
+	p.main = backendOf(main)
+	for _, t := range weighted {
+		if upstreamOf(backendOf(t)) != upstreamOf(p.main) {
+			p.canary = canaryPath{backend: backendOf(t), weight: shareOf(t, weighted)}
+		}
+	}
+	return p, nil
+}
+
+// claimToBeMain ranks the targets that the user's Ingress could name. A new one gets all requests until the
+// canary Ingress is written too, so stable takes the place back only when it is known to be ready for more.
+func claimToBeMain(t driver.Target, at path, live driver.Route, stable string) int {
+	hasAsMuch := slices.ContainsFunc(live.Targets, func(now driver.Target) bool { return now.Backend.Service == stable && now.Weight >= t.Weight })
+	switch {
+	case t.Backend.Service == stable && !hasAsMuch:
+		return 2
+	case t.Backend.Service == serviceOf(at.backend()):
+		return 1
+	}
+	return 0
+}
+
+func shareOf(t driver.Target, all []driver.Target) int64 {
+	var total int64
+	for _, other := range all {
+		total += other.Weight
+	}
+	return t.Weight * whole / total
+}
+
+// spell returns the backend for a target. One that has no port of its own takes the user's.
+func spell(users kube.Tree, t driver.Target) kube.Tree {
+	backend := jsontree.With(users, t.Backend.Service, "service", "name")
+	if t.Backend.Port != 0 {
+		return jsontree.With(backend, kube.Tree{"number": int64(t.Backend.Port)}, "service", "port")
+	}
+	return backend
+}
+
+// Render changes the user's Ingress only where its own backend is to get nothing, or to be the canary.
+func (dialect) Render(_ context.Context, view *kube.View, ingress *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+	plans, err := plan(view, ingress.Body, edits)
+	if err != nil {
+		return nil, err
+	}
+	body := ingress.Body
+	backends := backendsOf(body, pathsOf(body))
+	for _, p := range plans {
+		entries := []manifest.Entry{{Name: serviceOf(p.main), Value: p.main}}
+		if upstreamOf(p.main) != upstreamOf(p.users) {
+			entries = slices.Insert(entries, 0, manifest.Entry{Name: serviceOf(p.users), Value: p.users, Omitted: true})
+		}
+		if backends[p.index].Entries = entries; upstreamOf(p.main) != upstreamOf(p.path.backend()) {
+			body = withBackend(body, p.path, p.main)
+		}
+	}
+	return manifest.NoteOmitted(body, backends)
+}

@@ -1,0 +1,76 @@
+package traefik
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// condition is a parsed rule: a matcher with its argument, or an operator with its operands.
+type condition struct {
+	// matcher is in lower case, as Traefik also allows.
+	matcher, argument string
+	operator          token.Token
+	operands          []condition
+}
+
+// parseRule reports whether Traefik 3 could load a rule. One that it could not overlaps everything.
+func parseRule(rule string) (_ condition, valid bool) {
+	expression, err := parser.ParseExpr(rule)
+	if err != nil {
+		return condition{}, false
+	}
+	return conditionOf(expression)
+}
+
+func conditionOf(expression ast.Expr) (c condition, valid bool) {
+	switch e := ast.Unparen(expression).(type) {
+	case *ast.BinaryExpr:
+		left, leftValid := conditionOf(e.X)
+		right, rightValid := conditionOf(e.Y)
+		return condition{operator: e.Op, operands: []condition{left, right}}, leftValid && rightValid && (e.Op == token.LAND || e.Op == token.LOR)
+	case *ast.UnaryExpr:
+		_, valid := conditionOf(e.X)
+		return c, valid && e.Op == token.NOT
+	case *ast.CallExpr:
+		name, isName := e.Fun.(*ast.Ident)
+		if !isName || len(e.Args) == 0 {
+			return c, false
+		}
+		c.matcher = strings.ToLower(name.Name)
+		if literal, isLiteral := e.Args[0].(*ast.BasicLit); isLiteral && len(e.Args) == 1 {
+			c.argument, _ = strconv.Unquote(literal.Value) // Without one, nothing is known of it.
+		}
+		takesOne := slices.Contains([]string{"host", "hostregexp", "path", "pathprefix", "pathregexp", "method", "clientip", "query", "queryregexp"}, c.matcher)
+		takesTwo := slices.Contains([]string{"header", "headerregexp", "query", "queryregexp"}, c.matcher)
+		return c, takesOne && len(e.Args) == 1 || takesTwo && len(e.Args) == 2
+	}
+	return c, false
+}
+
+// areDisjoint reports whether hosts, paths or methods show that no request meets both conditions.
+func areDisjoint(a, b condition) bool {
+	if a.operands == nil {
+		a, b = b, a
+	}
+	switch a.operator {
+	case token.LOR:
+		return areDisjoint(a.operands[0], b) && areDisjoint(a.operands[1], b)
+	case token.LAND:
+		return areDisjoint(a.operands[0], b) || areDisjoint(a.operands[1], b)
+	}
+	if a.argument == "" || b.argument == "" || strings.ContainsAny(a.argument+b.argument, "*{") {
+		return false
+	}
+	isPath := func(c condition) bool { return c.matcher == "path" || c.matcher == "pathprefix" }
+	includes := func(outer, inner condition) bool {
+		return outer.argument == inner.argument || outer.matcher == "pathprefix" && strings.HasPrefix(inner.argument, outer.argument)
+	}
+	if isPath(a) && isPath(b) {
+		return !includes(a, b) && !includes(b, a)
+	}
+	return a.matcher == b.matcher && (a.matcher == "host" || a.matcher == "method") && !strings.EqualFold(a.argument, b.argument)
+}

@@ -1,0 +1,102 @@
+package traefik
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// A route has no name, so the rule of a generated one ends in a mark: a condition that every request
+// meets, since no header's name has a colon. It holds the copy's name, and a digest of the requests that it is for.
+const (
+	markStart = ` && !Header("trafficshift:copy", "`
+	markEnd   = `")`
+)
+
+func readMark(rule string) (name string, digest uint64, isCopy bool) {
+	at := strings.LastIndex(rule, markStart)
+	if at < 0 || !strings.HasSuffix(rule[at+len(markStart):], markEnd) {
+		return "", 0, false
+	}
+	name, text, _ := strings.Cut(strings.TrimSuffix(rule[at+len(markStart):], markEnd), " ")
+	digest, _ = strconv.ParseUint(text, 36, 64) // A damaged one only has the route written afresh.
+	return name, digest, true
+}
+
+func isCopy(route any) bool {
+	_, _, marked := readMark(jsontree.String(route, "match"))
+	return marked
+}
+
+// copyRule returns the rule for the requests that meet source and condition, which may be empty, and none of excluded.
+func copyRule(name, source, condition string, excluded []string) string {
+	rule, digest := "("+strings.TrimSpace(source)+")", jsontree.Seed.Text(source)
+	if condition != "" {
+		rule, digest = rule+" && ("+condition+")", digest.Text(condition)
+	}
+	for _, other := range excluded {
+		rule += " && !(" + strings.TrimSpace(other) + ")"
+	}
+	return rule + markStart + name + " " + strconv.FormatUint(uint64(digest), 36) + markEnd
+}
+
+// anyOf returns the condition for meeting any of the matches.
+func anyOf(matches []router.Match) string {
+	alternatives := make([]string, len(matches))
+	for i, m := range matches {
+		var all []string
+		for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+			all = append(all, valueTest("Header", name, m.Headers[name]))
+		}
+		for _, name := range slices.Sorted(maps.Keys(m.Query)) {
+			all = append(all, valueTest("Query", name, m.Query[name]))
+		}
+		if m.Path != nil {
+			all = append(all, pathTest(*m.Path))
+		}
+		if m.Method != "" {
+			all = append(all, matcher("Method", m.Method))
+		}
+		alternatives[i] = strings.Join(all, " && ")
+	}
+	return strings.Join(alternatives, " || ")
+}
+
+func valueTest(subject, name string, test router.StringMatch) string {
+	if test.Exact != "" {
+		return matcher(subject, name, test.Exact)
+	}
+	return matcher(subject+"Regexp", name, anchored(test))
+}
+
+func pathTest(test router.StringMatch) string {
+	switch {
+	case test.Exact != "":
+		return matcher("Path", test.Exact)
+	case test.Prefix != "":
+		return matcher("PathPrefix", test.Prefix)
+	}
+	return matcher("PathRegexp", anchored(test))
+}
+
+// anchored returns a pattern for Traefik, which searches a value instead of matching it whole.
+func anchored(test router.StringMatch) string {
+	if test.Regex != "" {
+		return "^(?:" + test.Regex + ")$"
+	}
+	return "^" + regexp.QuoteMeta(test.Prefix)
+}
+
+// matcher quotes as Go does, since Traefik reads a rule as a Go expression. The usual backticks cannot hold a backtick.
+func matcher(name string, args ...string) string {
+	quoted := make([]string, len(args))
+	for i, arg := range args {
+		quoted[i] = strconv.Quote(arg)
+	}
+	return name + "(" + strings.Join(quoted, ", ") + ")"
+}

@@ -1,0 +1,101 @@
+// Package traefik shifts traffic on Traefik's IngressRoutes and weighted TraefikServices, of the API
+// group traefik.io.
+//
+// Traefik fails a whole route if any Service in it has no pods, even at weight 0. So a backend that gets
+// nothing is taken out of its route, and put back as the user wrote it.
+package traefik
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
+)
+
+const (
+	kindRoute      = "IngressRoute"
+	kindService    = "TraefikService"
+	kindMiddleware = "Middleware"
+)
+
+// Config configures New.
+type Config struct {
+	Owner ownership.Owner
+	// Namespace is that of the backends' Services.
+	Namespace string
+	Routes    []Route
+
+	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
+	Workloads *kube.Cluster
+	Settings  router.Settings
+}
+
+// Route names one of the user's objects. All its routes that lead to stable are shifted.
+type Route struct {
+	// Kind is "IngressRoute", which is the default, or "TraefikService", which has weights only.
+	Kind string
+	Name string
+	// Namespace defaults to the Config's.
+	Namespace string
+}
+
+// New returns a Router over the cluster that holds the routes. It does no I/O.
+func New(cluster *kube.Cluster, config Config) (router.Router, error) {
+	if len(config.Routes) == 0 {
+		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Routes", Message: "there are none"}
+	}
+	return kube.NewRouter(cluster, dialect{config}.provider())
+}
+
+// Scope is the part of a Config that Sweep needs.
+type Scope struct {
+	Workloads *kube.Cluster
+}
+
+// Sweep finalizes what this package's routers left for owners that are gone.
+func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
+	return kube.Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) kube.Provider {
+		return dialect{Config{Owner: owner, Namespace: namespace, Workloads: scope.Workloads}}.provider()
+	}, sweep)
+}
+
+// Kinds returns the kinds to watch and cache: IngressRoute, TraefikService and Middleware.
+func Kinds() []kube.Kind {
+	return []kube.Kind{kind(kindRoute, "ingressroutes"), kind(kindService, "traefikservices"), kind(kindMiddleware, "middlewares")}
+}
+
+func kind(name, resource string) kube.Kind {
+	return kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "traefik.io", Version: "v1alpha1", Kind: name}, Resource: resource}
+}
+
+// dialect is the driver.Dialect of one router.
+type dialect struct{ Config }
+
+func (d dialect) provider() kube.Provider {
+	objects := make([]driver.Selection, len(d.Config.Routes))
+	for i, route := range d.Config.Routes {
+		objects[i].Ref = diff.Ref{Kind: cmp.Or(route.Kind, kindRoute), Namespace: cmp.Or(route.Namespace, d.Namespace), Name: route.Name}
+	}
+	return kube.Provider{
+		RouteKinds: Kinds()[:2], DestinationKinds: Kinds()[2:], Workloads: d.Workloads,
+		Config: driver.Config[kube.Tree]{
+			Provider: "traefik", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects,
+			Limits: driver.Limits{
+				Lacks: router.Subsets | router.SourceLabelMatch, Offers: driver.EngineFeatures | router.CloneAnnotations,
+				LoneTakesAll: true, OmitsIdle: true, SettlesSteps: true, NamesCompanions: true, NativeSticky: true,
+			},
+			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: companions,
+		},
+	}
+}
+
+func unsupported(object diff.Ref, field, format string, args ...any) error {
+	return &router.Error{Kind: router.ErrUnsupported, Object: object, Field: field, Message: fmt.Sprintf(format, args...)}
+}
