@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -20,7 +21,14 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 	if len(additions.Companions) == 0 {
 		return nil
 	}
-	ingresses, err := view.List(ctx, kindIngress, d.Namespace)
+	var services []string
+	for _, b := range view.Backends() {
+		services = append(services, b.Service)
+	}
+	ingresses, err := view.Find(ctx, kindIngress, "neighbours of "+strings.Join(services, " "), func(ingress kube.Tree) bool {
+		return jsontree.String(ingress, "metadata", "namespace") == d.Namespace &&
+			(isCanary(ingress) || slices.ContainsFunc(services, func(service string) bool { return mayLeadTo(ingress, service) }))
+	})
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func plan(view *kube.View, ingress kube.Tree, edits []driver.Edit) (plans []path
 			if err != nil {
 				return nil, err
 			}
-			p.index, plans = i, append(plans, p)
+			p.index = i
+			plans = append(plans, p)
 		}
 	}
 	return plans, nil

@@ -30,9 +30,11 @@ status=0
 	batches TestAppMesh $((sequences / 10))
 	batches TestIstio "$sequences"
 	batches TestGatewayAPI "$sequences"
+	batches TestNginx "$sequences"
+	batches TestTraefik "$sequences"
 } | xargs -n 2 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'run_batch "$@"' _ || status=1
 
-for test in TestIstio TestGatewayAPI TestAppMesh; do
+for test in TestIstio TestGatewayAPI TestNginx TestTraefik TestAppMesh; do
 	cat "$work/$test"-*.log | grep -o '{sequences:.*}' | tr -d '{}' | tr ' ' '\n' |
 		awk -F: -v test="$test" '!($1 in sum) { keys[++n] = $1 } { sum[$1] += $2 }
 			END { printf "%s", test; for (i = 1; i <= n; i++) printf " %s:%d", keys[i], sum[keys[i]]; print "" }' || status=1

@@ -128,10 +128,12 @@ func services(object *unstructured.Unstructured) (entries []kube.Tree) {
 	return entries
 }
 
-// setTimeout uses another duration, of the first entry, because a TraefikService has no timeout.
+// setTimeout uses another duration, of each entry, because a TraefikService has no timeout.
 func (m *mesh) setTimeout(route string, timeout time.Duration) error {
 	object := m.server.Object("TraefikService", namespace, route)
-	services(object)[0]["responseForwarding"] = kube.Tree{"flushInterval": timeout.String()}
+	for _, entry := range services(object) {
+		entry["responseForwarding"] = kube.Tree{"flushInterval": timeout.String()}
+	}
 	return m.server.Update(object)
 }
 

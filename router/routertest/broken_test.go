@@ -33,6 +33,8 @@ type broken struct {
 	// annotations are a clone's, and sweepKeeps is set if a sweep heeds Keep.
 	annotations map[string]string
 	sweepKeeps  bool
+	// needs are the destinations without which its proxy fails every request.
+	needs []string
 }
 
 func (b *broken) Apply(ctx context.Context, want router.Traffic, opts ...router.Option) (router.Result, error) {
@@ -256,6 +258,7 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 		{"NoShareOnAnEmptyBackend/Gain", "assumes readiness", assumesReady, "moved to v2, which has no pods"},
 		{"NoShareOnAnEmptyBackend/Divert", "does not divert", func(b *broken) { b.config.Settings.NoDivert = true }, `want "v2=100"`},
 		{"NoShareOnAnEmptyBackend/NeverSeen", "assumes readiness", assumesReady, "want Unserved"},
+		{"NoShareOnAnEmptyBackend/Idle", "leaves stable listed where that matters", func(b *broken) { b.needs = []string{"v1"} }, "without its pods every request fails"},
 		{"NoShareOnAnEmptyBackend/Outage", "waits for stable", func(b *broken) {
 			b.after(func(final bool, result *router.Result, _ *error) {
 				if final && b.fake.health["v1"] == router.Empty {
@@ -313,12 +316,13 @@ func flawed(flaw func(*broken)) Harness {
 		fake := NewFake()
 		mesh, hasPolicy := meshOf(fake), false
 		mesh.AttachPolicy = func(string) error { hasPolicy = true; return nil }
+		last := new(broken)
 		mesh.Send = func(request Request) (Reply, error) {
 			reply := fake.Send(request)
+			reply.Needs = last.needs
 			reply.HasPolicy = hasPolicy && len(fake.objects[tableRef()].Body.Routes) == 1 // No copy has the policy.
 			return reply, nil
 		}
-		var last *broken
 		mesh.Annotate = func(string, map[string]string) error { return nil }
 		mesh.Annotations = func(string) (map[string]string, error) { return last.annotations, nil }
 		mesh.Sweep = func(sweep router.Sweep) ([]router.Swept, error) {

@@ -22,8 +22,10 @@ import (
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
+	"github.com/trafficshift/trafficshift/traefik"
 )
 
 // rest stands for the seconds between two calls of a controller, in which its informers catch up.
@@ -36,10 +38,15 @@ type crowd struct {
 	informers dynamicinformer.DynamicSharedInformerFactory
 	kinds     []kube.Kind
 	others    int
+	stranger  func(number int) string
 }
 
 func newCrowd(b *testing.B) *crowd {
-	cp, err := testbed.Start(b.Context()) // of its own, so that no other benchmark meets the crowd
+	return newCrowdOf(b, scenario.Stranger, slices.Concat(istio.Kinds(), gatewayapi.Kinds()))
+}
+
+func newCrowdOf(b *testing.B, stranger func(int) string, kinds []kube.Kind, options ...testbed.Option) *crowd {
+	cp, err := testbed.Start(b.Context(), options...) // of its own, so that no other benchmark meets the crowd
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -48,9 +55,9 @@ func newCrowd(b *testing.B) *crowd {
 			b.Error(err)
 		}
 	})
-	c := &crowd{World: scenario.NewWorld(b, cp.Platform(), "crowd"), client: dynamic.NewForConfigOrDie(cp.Config)}
+	c := &crowd{World: scenario.NewWorld(b, cp.Platform(), "crowd"), client: dynamic.NewForConfigOrDie(cp.Config), stranger: stranger}
 	c.Unwatch()
-	c.kinds = slices.Concat(istio.Kinds(), gatewayapi.Kinds(), kube.WorkloadKinds())
+	c.kinds = slices.Concat(kinds, kube.WorkloadKinds())
 	c.informers = dynamicinformer.NewDynamicSharedInformerFactory(c.client, 0)
 	for _, kind := range c.kinds {
 		c.informers.ForResource(kind.GroupVersionResource())
@@ -99,7 +106,7 @@ func (c *crowd) growTo(others int) {
 	for writer := range writers {
 		group.Go(func() {
 			for i := c.others + writer; i < others; i += writers {
-				c.create(scenario.Stranger(i))
+				c.create(c.stranger(i))
 			}
 		})
 	}
@@ -233,6 +240,27 @@ func BenchmarkWholeRollouts(b *testing.B) {
 			report(name+"milliseconds of CPU among 1,000", 1000*among[1000].seconds, -1)
 			report(name+"that, over its writes made bare", among[1000].seconds/among[1000].bareSeconds, 3)
 			report(name+"CPU among 10,000, over 1,000", among[10000].seconds/among[1000].seconds, 10)
+		}
+	}
+}
+
+func BenchmarkIngressRollouts(b *testing.B) {
+	for b.Loop() {
+		c := newCrowdOf(b, scenario.IngressStranger, slices.Concat(nginx.Kinds(), traefik.Kinds()), testbed.WithTraefikCRDs())
+		var alone []rolloutCost
+		for _, rollout := range scenario.IngressRollouts() {
+			alone = append(alone, c.cost(rollout))
+		}
+		c.growTo(1000)
+		for i, rollout := range scenario.IngressRollouts() {
+			name, among := rollout.Name+": ", c.cost(rollout)
+			most, _ := c.mostListsInACall(rollout)
+			require(b, name+"requests, in a new process", max(alone[i].requests, among.requests), 16)
+			report(name+"KB read, alone", alone[i].bytes/1000, -1)
+			require(b, name+"bytes read among 1,000, over alone", among.bytes/alone[i].bytes, 1.2)
+			report(name+"milliseconds of CPU among 1,000", 1000*among.seconds, -1)
+			report(name+"that, over its writes made bare", among.seconds/among.bareSeconds, 3)
+			require(b, name+"with no cache, most whole lists of a kind in a call", float64(most), 1)
 		}
 	}
 }

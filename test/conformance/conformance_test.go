@@ -12,7 +12,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	cp, err := testbed.Start(t.Context(), testbed.WithCRDs("../scenarios/testdata/loginpolicy.yaml"))
+	cp, err := testbed.Start(t.Context(), testbed.WithCRDs("../scenarios/testdata/loginpolicy.yaml"), testbed.WithTraefikCRDs())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,9 @@ func TestConformance(t *testing.T) {
 		return kubeharness.Cluster{Config: cp.Config, SetPods: cp.SetPods, AwaitEndpoints: cp.AwaitEndpoints, Apply: cp.Apply}
 	}
 	for name, harness := range map[string]routertest.Harness{
-		"Istio": kubeharness.Istio(cluster),
+		"Istio":   kubeharness.Istio(cluster),
+		"Nginx":   kubeharness.Nginx(cluster),
+		"Traefik": kubeharness.Traefik(cluster),
 		// No gateway runs here, so no route gets a status.
 		"GatewayAPI": kubeharness.GatewayAPI(cluster, gatewayapi.StatusOptional),
 	} {

@@ -23,10 +23,12 @@ import (
 var cp *testbed.ControlPlane
 
 // components is what to fetch. The istiod tests add to it.
-var components = []testbed.Component{testbed.NeedTraefik}
+var components = []testbed.Component{testbed.NeedTraefik, testbed.NeedTraefikCRDs}
 
 // sharedTraefik starts on first use. Each test keeps to a namespace and hostname of its own.
-var sharedTraefik = sync.OnceValues(func() (*testbed.Traefik, error) { return testbed.StartTraefik(context.Background(), cp) })
+var sharedTraefik = sync.OnceValues(func() (*testbed.Traefik, error) {
+	return testbed.StartTraefik(context.Background(), cp, "--providers.kubernetescrd", "--providers.kubernetesingressnginx")
+})
 
 func TestMain(m *testing.M) {
 	testbed.Isolate(components...)
@@ -34,7 +36,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if cp, err = testbed.Start(context.Background()); err != nil {
+	if cp, err = testbed.Start(context.Background(), testbed.WithTraefikCRDs()); err != nil {
 		log.Fatal(err)
 	}
 	status := m.Run()

@@ -34,6 +34,10 @@ func TestIstio(t *testing.T) { run(t, newIstio) }
 
 func TestGatewayAPI(t *testing.T) { run(t, newGatewayAPI) }
 
+func TestNginx(t *testing.T) { run(t, newNginx) }
+
+func TestTraefik(t *testing.T) { run(t, newTraefik) }
+
 func TestAppMesh(t *testing.T) { run(t, newAppMesh) }
 
 func run(t *testing.T, newMesh func(*rapid.T) mesh) {

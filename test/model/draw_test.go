@@ -45,6 +45,12 @@ func (m *machine) drawRoute(t *rapid.T) route {
 	if m.routesDiffer {
 		r.listsV2 = chance(t, "this one lists v2", 3)
 	}
+	if m.can.singleCanary {
+		r.withLegacy, r.listsV2 = false, false
+	}
+	if m.can.ingress && m.origin.service == "web" {
+		r.listsV2 = false // No Traffic would name it, so it would be the user's own doing that the route fails with its pods.
+	}
 	if !m.can.kubernetes || rapid.Bool().Draw(t, "named") {
 		r.name = fmt.Sprint("route-", r.id)
 	}
@@ -102,6 +108,9 @@ func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
 	}
 	left := 100.0
 	for i := range pick(t, "canaries", 0, 1, 1, 1, 2) {
+		if i > 0 && m.can.singleCanary {
+			break
+		}
 		b := backend(i + 1)
 		canary := router.Canary{Service: b.Service, Revision: b.Revision, CloneOf: b.CloneOf, Percent: min(left, pick(t, "percent", 0.0, 10, 50, 100))}
 		// A route that lists v2 without weight would be just as asked, which is taken for our work with its marks lost.
@@ -111,7 +120,7 @@ func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
 		left -= canary.Percent
 		want.Canaries = append(want.Canaries, m.withFeatures(t, canary, i == 0))
 	}
-	if m.can.kubernetes && chance(t, "sticky", 8) {
+	if m.can.kubernetes && !m.can.singleCanary && chance(t, "sticky", 8) {
 		want.Sticky = &router.Sticky{Cookie: "side"}
 	}
 	return want
@@ -119,16 +128,19 @@ func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
 
 func (m *machine) withFeatures(t *rapid.T, canary router.Canary, first bool) router.Canary {
 	drawMatch := func() []router.Match {
-		if chance(t, "by path", 4) {
+		if !m.can.singleCanary && chance(t, "by path", 4) {
 			return []router.Match{{Path: &router.StringMatch{Prefix: pick(t, "path", requestsTo(m.routes["web"][0])[1:]...).path}}}
 		}
 		return []router.Match{{Headers: map[string]router.StringMatch{"x-group": {Exact: pick(t, "group", "a", "b")}}}}
 	}
 	if chance(t, "match", 3) {
 		canary.Match = drawMatch()
-		if chance(t, "part of the match", 4) {
+		if !m.can.singleCanary && chance(t, "part of the match", 4) {
 			canary.MatchPercent = new(50.0)
 		}
+	}
+	if m.can.singleCanary {
+		return canary
 	}
 	if m.can.kubernetes && chance(t, "mirror", 8) {
 		canary.Mirror = &router.Mirror{Percent: 10}
@@ -136,9 +148,10 @@ func (m *machine) withFeatures(t *rapid.T, canary router.Canary, first bool) rou
 			canary.Mirror.Match = drawMatch()
 		}
 	}
-	if m.can.kubernetes && chance(t, "header edit", 8) {
+	isSplit := canary.Percent > 0 && canary.Percent < 100 || canary.MatchPercent != nil
+	if mayEdit := m.can.kubernetes && (!m.can.ingress || !isSplit); mayEdit && chance(t, "header edit", 8) {
 		canary.RequestHeaders.Set = map[string]string{"x-track": "canary"}
-		if rapid.Bool().Draw(t, "a cookie too") {
+		if !m.can.ingress && rapid.Bool().Draw(t, "a cookie too") {
 			canary.ResponseHeaders.Add = map[string]string{"set-cookie": canaryCookie}
 		}
 	}

@@ -34,10 +34,14 @@ type tree = kube.Tree
 
 // cluster is the mesh of Istio or of Gateway API, on the in-memory API server.
 type cluster struct {
-	t       *rapid.T
-	server  *kubetest.Server
+	t      *rapid.T
+	server *kubetest.Server
+	// kinds are those that routers write beside Services, and kind is the first: that of the route objects.
+	kinds   []kube.Kind
 	kind    kube.Kind
 	section string
+	// ports counts those of each Service, from 80.
+	ports int
 	// hasWebhook gives every route that is written a default, as a mutating webhook does.
 	hasWebhook bool
 	overQuota  bool
@@ -48,7 +52,7 @@ type cluster struct {
 }
 
 func newIstio(t *rapid.T) mesh {
-	c := newCluster(t, istio.Kinds()[0], "http")
+	c := newCluster(t, istio.Kinds()[:2], "http", 1)
 	names := []string{"v1", "front", "v1-front"}
 	subsets := make([]any, len(names))
 	for i, name := range names {
@@ -58,10 +62,10 @@ func newIstio(t *rapid.T) mesh {
 	return c
 }
 
-func newGatewayAPI(t *rapid.T) mesh { return newCluster(t, gatewayapi.Kinds()[0], "rules") }
+func newGatewayAPI(t *rapid.T) mesh { return newCluster(t, gatewayapi.Kinds()[:1], "rules", 1) }
 
-func newCluster(t *rapid.T, kind kube.Kind, section string) *cluster {
-	c := &cluster{t: t, server: kubetest.New(), kind: kind, section: section, hasWebhook: chance(t, "webhook", 4)}
+func newCluster(t *rapid.T, kinds []kube.Kind, section string, ports int) *cluster {
+	c := &cluster{t: t, server: kubetest.New(), kinds: kinds, kind: kinds[0], section: section, ports: ports, hasWebhook: chance(t, "webhook", 4)}
 	for _, p := range allPods() {
 		c.setPod(p, true)
 	}
@@ -252,10 +256,10 @@ const filler = "example.com/filler"
 
 func (c *cluster) dump() string {
 	var out strings.Builder
-	for _, kind := range []schema.GroupVersionKind{c.kind.GroupVersionKind, istio.Kinds()[1].GroupVersionKind, serviceKind()} {
-		for _, object := range c.list(kind) {
+	for _, kind := range slices.Concat(c.kinds, kube.WorkloadKinds()[:1]) {
+		for _, object := range c.list(kind.GroupVersionKind) {
 			metadata, spec := jsontree.Map(object, "metadata"), jsontree.Map(object, "spec")
-			if kind == serviceKind() {
+			if kind.GroupVersionKind == serviceKind() {
 				spec = jsontree.Map(spec, "selector")
 			}
 			fmt.Fprintf(&out, "%s %s %s\n", kind.Kind, metadata["name"], bytes.ReplaceAll(c.encode(spec), []byte(`"`), nil))
@@ -407,7 +411,12 @@ func (c *cluster) setService(name string, exists bool) {
 	if slices.Contains(versions(), name) {
 		selector = tree{"app": "web", "version": name}
 	}
-	c.write(manifest(serviceKind(), name, tree{"selector": selector, "ports": []any{tree{"port": int64(80)}}, "publishNotReadyAddresses": name == "v3"}))
+	ports := []any{tree{"port": int64(80)}}
+	for i := 1; i < c.ports; i++ {
+		ports[0] = tree{"name": "p0", "port": int64(80)}
+		ports = append(ports, tree{"name": fmt.Sprint("p", i), "port": int64(80 + i)})
+	}
+	c.write(manifest(serviceKind(), name, tree{"selector": selector, "ports": ports, "publishNotReadyAddresses": name == "v3"}))
 }
 
 func (c *cluster) hasService(name string) bool { return c.get(serviceKind(), name) != nil }

@@ -59,7 +59,7 @@ func newMachine(t *rapid.T, mesh mesh, total *tally) *machine {
 	total.sequences++
 	m.origin = drawOrigin(t, m.can)
 	m.listsV2, m.routesDiffer = chance(t, "listsV2", 6), chance(t, "routes differ", 4)
-	m.generated = m.can.kubernetes && chance(t, "generated", 5)
+	m.generated = m.can.kubernetes && !m.can.ingress && chance(t, "generated", 5)
 	for _, object := range objects() {
 		m.routes[object] = []route{m.drawRoute(t)}
 		if !m.isGenerated(object) {

@@ -53,6 +53,8 @@ type flow struct {
 	percent float64
 	// setsCookie is set if its responses have the cookie that a canary adds.
 	setsCookie bool
+	// needs has the pods of each Service without which its whole route fails.
+	needs [][]pod
 }
 
 // canaryCookie is what a canary may add to its responses.
@@ -124,7 +126,13 @@ type config struct {
 }
 
 // abilities is what can be drawn for a mesh.
-type abilities struct{ kubernetes, subsets, prefixBySegment bool }
+type abilities struct {
+	kubernetes, subsets, prefixBySegment bool
+	// ingress is for a provider without templates, in which a route cannot be told from its copy or its twin.
+	ingress bool
+	// singleCanary allows a route one Service, and one canary with a share and a header.
+	singleCanary bool
+}
 
 // mesh is a provider, with the user, the pods and the proxies around it.
 type mesh interface {

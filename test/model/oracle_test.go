@@ -44,8 +44,9 @@ func (m *machine) routesOf(object string) []route {
 
 // lostShare is the percentage of flows that reaches no living pod.
 func (m *machine) lostShare(flows []flow) (lost float64) {
+	allDead := func(pods []pod) bool { return !slices.ContainsFunc(pods, func(p pod) bool { return !m.dead[p] }) }
 	for _, f := range flows {
-		if !slices.ContainsFunc(f.pods, func(p pod) bool { return !m.dead[p] }) {
+		if allDead(f.pods) || slices.ContainsFunc(f.needs, allDead) {
 			lost += f.percent
 		}
 	}
@@ -259,6 +260,7 @@ func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 		isTrue = m.forgotten || !m.allIsWell()
 	case errors.Is(err, router.ErrUnsupported):
 		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell() || m.needsTwoCookieTests(err) ||
+			strings.Contains(err.Error(), "to one side of a split, and a route leads to legacy") ||
 			m.want.Sticky != nil && slices.ContainsFunc(m.want.Canaries, addsCookie)
 	case errors.Is(err, router.ErrRejected):
 		isTrue = m.overQuota && strings.Contains(err.Error(), "exceeded quota")

@@ -31,7 +31,7 @@ func (m *machine) editRoute(t *rapid.T) {
 	case edit == "name":
 		edited.name = fresh.name
 		routes[at] = edited
-	case len(routes) < mostRoutes && slices.Contains(m.configured, object):
+	case len(routes) < mostRoutes && !m.can.ingress && slices.Contains(m.configured, object):
 		m.copyUnseen = true
 		edited.id, edited.path, edited.name = fresh.id, fresh.path, fresh.name
 		routes = append(routes, edited)
@@ -64,7 +64,7 @@ func (m *machine) addOrDeleteRoute(t *rapid.T) {
 	routes := slices.Clone(m.routes[object])
 	if len(routes) < mostRoutes {
 		added := m.drawRoute(t)
-		if m.can.kubernetes && chance(t, "a twin", 5) && !m.routesDiffer {
+		if m.can.kubernetes && !m.can.ingress && chance(t, "a twin", 5) && !m.routesDiffer {
 			added = routes[0].twin(added.id)
 		}
 		m.routes[object] = append(routes, added)

@@ -25,7 +25,11 @@ func amongStrangers(t *testing.T, rollout scenario.Rollout, strangers int) *scen
 	w.Unwatch()
 	w.Create(rollout.Manifests)
 	for i := range strangers {
-		w.Create(scenario.Stranger(i))
+		if slices.Contains(scenario.Meshes(), rollout.Mesh) {
+			w.Create(scenario.Stranger(i))
+		} else {
+			w.Create(scenario.IngressStranger(i))
+		}
 	}
 	return w
 }
@@ -35,7 +39,7 @@ func wholeLists(w *scenario.World) map[string]int {
 	counts := map[string]int{}
 	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		resource, query := request.URL.Path[strings.LastIndex(request.URL.Path, "/")+1:], request.URL.Query()
-		isList := request.Method == http.MethodGet && slices.Contains([]string{"virtualservices", "destinationrules", "httproutes"}, resource)
+		isList := request.Method == http.MethodGet && slices.Contains([]string{"virtualservices", "destinationrules", "httproutes", "ingresses", "ingressroutes"}, resource)
 		w.Check(!isList || query.Has("limit"), "%s is not paged", request.URL)
 		if isList && !query.Has("labelSelector") && !query.Has("continue") && query.Get("limit") != "1" {
 			counts[resource]++
@@ -46,7 +50,7 @@ func wholeLists(w *scenario.World) map[string]int {
 }
 
 func TestWithACacheARolloutListsNoStranger(t *testing.T) {
-	for _, rollout := range scenario.Rollouts() {
+	for _, rollout := range append(scenario.Rollouts(), scenario.IngressRollouts()...) {
 		w := amongStrangers(t, rollout, 3)
 		w.Restart(kube.WithCache(w.Server.Cache()))
 		lists := wholeLists(w)
@@ -58,8 +62,11 @@ func TestWithACacheARolloutListsNoStranger(t *testing.T) {
 }
 
 func TestWithoutACacheACallListsAKindOnceAndOnlyIfItMust(t *testing.T) {
-	needed := map[string]string{"subsets": "map[destinationrules:7 virtualservices:1]", "hosts": "map[]", "pin and clone": "map[httproutes:1]"}
-	for _, rollout := range scenario.Rollouts() {
+	needed := map[string]string{
+		"subsets": "map[destinationrules:7 virtualservices:1]", "hosts": "map[]", "pin and clone": "map[httproutes:1]",
+		"nginx": "map[ingresses:1]", "traefik": "map[]",
+	}
+	for _, rollout := range append(scenario.Rollouts(), scenario.IngressRollouts()...) {
 		w := amongStrangers(t, rollout, 3)
 		lists, total := wholeLists(w), map[string]int{}
 		rollout.Run(w, func() {

@@ -26,9 +26,27 @@ func Rollouts() []Rollout {
 	}
 	return []Rollout{
 		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 16},
-		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), []router.Traffic{Hosts(10), Hosts(50), Hosts(100), only("web-canary")}, 16},
+		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), stepsByHost(), 16},
 		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 28},
 	}
+}
+
+// IngressRollouts returns one for each ingress provider.
+func IngressRollouts() []Rollout {
+	return []Rollout{
+		{"nginx", Nginx(), Ingress("web", "", "shop/=web"), stepsByHost(), 16},
+		{"traefik", Traefik(), IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "web")), stepsByHost(), 16},
+	}
+}
+
+func stepsByHost() []router.Traffic {
+	return []router.Traffic{Hosts(10), Hosts(50), Hosts(100), only("web-canary")}
+}
+
+// IngressStranger returns the Ingress and the IngressRoute of another application.
+func IngressStranger(number int) string {
+	name := fmt.Sprint("other-", number)
+	return Ingress(name, "", name+"/="+name) + IngressRoute(name, TraefikRoute(`Host("`+name+`")`, 0, name))
 }
 
 // Run takes every step until it is Done, with a new router for each call. It calls between after each call.

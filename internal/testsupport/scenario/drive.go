@@ -68,6 +68,9 @@ func (w *World) Router(m Mesh, adjust ...func(*Setup)) router.Router {
 	for _, f := range adjust {
 		f(&setup)
 	}
+	if m == Nginx() || m == Traefik() {
+		return w.ingressRouter(m, setup)
+	}
 	if m.Kind == "HTTPRoute" {
 		return w.Gateway(func(c *gatewayapi.Config) {
 			c.Settings, c.Routes = setup.Settings, nil

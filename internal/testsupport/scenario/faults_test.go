@@ -29,7 +29,16 @@ func scripts() []script {
 	steps := func(split func(string, string, float64, ...router.Match) router.Traffic) []router.Traffic {
 		return []router.Traffic{split("v1", "v2", 10, toCanary()), split("v1", "v2", 50), split("v1", "old", 20), split("old", "", 0)}
 	}
+	throughCompanions := steps(Clones)
+	throughCompanions[1].Sticky, throughCompanions[1].Canaries[0].Mirror = &router.Sticky{Cookie: "side"}, &router.Mirror{Percent: 10}
+	throughCompanions[2].Canaries[0].Percent = 100
+	toAll := steps(Clones)
+	toAll[2].Canaries[0].Percent = 100
 	return []script{
+		{"nginx clones", func(w *World) router.Router { return w.Router(Nginx()) }, func(w *World) { w.Create(Ingress("web", "", "shop/=shared")) }, toAll},
+		{"Traefik clones", func(w *World) router.Router { return w.Router(Traefik()) }, func(w *World) {
+			w.Create(IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "shared")))
+		}, throughCompanions},
 		{"Istio subsets", func(w *World) router.Router { return w.Istio() }, func(w *World) { plain(w, Meshes()[0], "shared") }, steps(Subsets)},
 		{"Istio generated", func(w *World) router.Router { return w.Istio(w.Template(bareTemplate)) }, (*World).CreateOwner, steps(Subsets)},
 		{"Gateway API clones", func(w *World) router.Router { return w.Gateway() }, func(w *World) { plain(w, Meshes()[1], "shared") }, steps(Clones)},
@@ -91,7 +100,7 @@ type checkpoint struct {
 
 func save(w *World) checkpoint {
 	var objects []kube.Tree
-	for _, kind := range []string{"Rollout", "Service", "DestinationRule", "VirtualService", "HTTPRoute"} {
+	for _, kind := range append([]string{"Rollout", "Service", "DestinationRule", "VirtualService", "HTTPRoute"}, ingressKinds()...) {
 		for _, object := range w.List(kind) {
 			for _, field := range []string{"resourceVersion", "generation", "creationTimestamp"} {
 				delete(jsontree.Map(object, "metadata"), field)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,8 +25,10 @@ import (
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/kubetest"
+	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/traefik"
 )
 
 // T is what testing.T and rapid.T have in common.
@@ -196,7 +199,7 @@ func (w *World) Scale(version string, n int) {
 
 func (w *World) resource(kind string) dynamic.ResourceInterface {
 	resource := schema.GroupVersionResource{Group: "acme.io", Version: "v1", Resource: "rollouts"}
-	for _, k := range append(append(istio.Kinds(), gatewayapi.Kinds()...), kube.WorkloadKinds()...) {
+	for _, k := range slices.Concat(istio.Kinds(), gatewayapi.Kinds(), nginx.Kinds(), traefik.Kinds(), kube.WorkloadKinds()) {
 		if k.Kind == kind {
 			k.Version = cmp.Or(w.Versions[kind], k.Version)
 			resource = k.GroupVersionResource()
@@ -257,7 +260,11 @@ func (w *World) Delete(kind, name string) {
 func (w *World) Snapshot() string {
 	w.Helper()
 	all := map[string]any{}
-	for _, kind := range []string{"VirtualService", "DestinationRule", "HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "Service"} {
+	kinds := []string{"VirtualService", "DestinationRule", "HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "Service"}
+	if w.Server != nil {
+		kinds = append(kinds, ingressKinds()...)
+	}
+	for _, kind := range kinds {
 		for _, object := range w.List(kind) {
 			metadata, spec := jsontree.Map(object, "metadata"), jsontree.Map(object, "spec")
 			annotations := jsontree.Strings(metadata, "annotations")

@@ -46,6 +46,7 @@ type Option func(*options)
 type options struct {
 	crds     []string
 	releases *Releases
+	traefik  bool
 }
 
 // WithCRDs installs the CRDs in these files or directories too, each in place of
@@ -53,6 +54,9 @@ type options struct {
 func WithCRDs(paths ...string) Option {
 	return func(o *options) { o.crds = append(o.crds, paths...) }
 }
+
+// WithTraefikCRDs installs Traefik's own CRDs too.
+func WithTraefikCRDs() Option { return func(o *options) { o.traefik = true } }
 
 // WithReleases installs the CRDs of other releases than those which the module requires.
 func WithReleases(releases Releases) Option { return func(o *options) { o.releases = &releases } }
@@ -74,6 +78,11 @@ func Start(ctx context.Context, opts ...Option) (*ControlPlane, error) {
 	found, err := fetch(ctx, NeedControlPlane)
 	if err == nil && o.releases != nil {
 		err = o.releases.locate(ctx, found)
+	}
+	if err == nil && o.traefik {
+		var more paths
+		more, err = fetch(ctx, NeedTraefikCRDs)
+		o.crds = append(o.crds, more["traefik-crds"])
 	}
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ spec:
 
 // StartTraefik starts Traefik and returns once it has programmed its Gateway. Run
 // one at a time on a control plane, under [Isolate] if requests are to be sent.
-func StartTraefik(ctx context.Context, cp *ControlPlane) (*Traefik, error) {
+func StartTraefik(ctx context.Context, cp *ControlPlane, moreFlags ...string) (*Traefik, error) {
 	found, err := fetch(ctx, NeedTraefik)
 	if err != nil {
 		return nil, err
@@ -51,11 +51,11 @@ func StartTraefik(ctx context.Context, cp *ControlPlane) (*Traefik, error) {
 		return nil, err
 	}
 	t := &Traefik{Address: loopback(ports[0]), URL: "http://" + loopback(ports[0])}
-	if t.process, err = cp.launch(found["traefik"], []string{"KUBECONFIG=" + cp.Kubeconfig},
+	if t.process, err = cp.launch(found["traefik"], []string{"KUBECONFIG=" + cp.Kubeconfig}, append([]string{
 		"--global.checknewversion=false", "--global.sendanonymoususage=false",
-		"--entrypoints.web.address="+t.Address,
+		"--entrypoints.web.address=" + t.Address,
 		"--providers.kubernetesgateway", "--providers.providersthrottleduration=100ms",
-	); err != nil {
+	}, moreFlags...)...); err != nil {
 		return nil, err
 	}
 	if err := t.process.await(ctx, cp.gatewayProgrammed); err != nil {

@@ -1,0 +1,109 @@
+package clustertest
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+const wholeHost = `Host("a")`
+
+func onTraefik(t *testing.T, routes ...string) ingressWorld {
+	return behind(t, scenario.Traefik(), scenario.IngressRoute("web", routes...))
+}
+
+func beta(percent float64) router.Traffic {
+	return scenario.Hosts(percent, scenario.Header("x-beta", "yes"))
+}
+
+func TestACopyStealsNothingFromARouteJustAhead(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 10, "web"), scenario.TraefikRoute(`PathPrefix("/near")`, 11, "legacy"),
+		scenario.TraefikRoute(`PathPrefix("/far")`, 12, "legacy"), scenario.TraefikRoute(`PathPrefix("/behind")`, 9, "legacy"))
+	w.Create(scenario.IngressRoute("other", scenario.TraefikRoute(`PathPrefix("/theirs")`, 11, "legacy")))
+	w.Shift(w.router(), beta(0))
+	for _, where := range []string{"a/near", "a/far", "a/theirs"} {
+		w.sends(where, "legacy=100", "x-beta", "yes")
+	}
+	w.sends("a/behind", "web-canary=100", "x-beta", "yes")
+}
+
+func TestRoutesThatCannotBeCopiedStillTakeWeights(t *testing.T) {
+	for words, manifests := range map[string]string{
+		"syntax of Traefik 3": scenario.IngressRoute("web", "{kind: Rule, syntax: v2, match: '"+wholeHost+"', services: [{name: web, port: 80}]}"),
+		"its priority is -1":  scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, -1, "web")),
+		"at least 2 apart":    scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 0, "web")) + scenario.IngressRoute("other", scenario.TraefikRoute(wholeHost, 0, "legacy")),
+	} {
+		w := behind(t, scenario.Traefik(), manifests)
+		w.Refuses(w.router(), beta(10), router.ErrUnsupported, words)
+		w.Shift(w.router(), scenario.Hosts(10))
+	}
+}
+
+func TestHeaderEditsStayWithTheCanary(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 0, "web"))
+	want := beta(0)
+	want.Canaries[0].RequestHeaders = router.HeaderEdits{Set: map[string]string{"x-track": "canary"}, Remove: []string{"x-beta"}}
+	w.Shift(w.router(), want)
+	edited, other := w.sends("a/", "web-canary=100", "x-beta", "yes").Destinations[0], w.sends("a/", "web=100").Destinations[0]
+	w.Check(edited.RequestHeaders["x-track"] == "canary" && len(edited.Removed) == 1 && len(other.RequestHeaders) == 0, "got %+v and %+v", edited, other)
+	want.Canaries[0].Percent = 10
+	w.Refuses(w.router(), want, router.ErrUnsupported, "one side of a split")
+	w.Restores(w.router(), w.before)
+}
+
+// Traefik hears of each kind apart, and fails a route that names an object which it does not know.
+func TestACompanionOutlastsItsRouteOnBothSides(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 0, "web"))
+	mirrored := scenario.Hosts(0)
+	mirrored.Canaries[0].Mirror = &router.Mirror{Percent: 10}
+	expect := func(want router.Traffic, companions, mirrors int) {
+		t.Helper()
+		result, err := w.router().Apply(w.Context(), want)
+		w.Must(err)
+		outcome := w.sends("a/", "web=100")
+		w.Check(len(w.List("TraefikService")) == companions && len(outcome.Mirrors) == mirrors, "%s\n%s", result.Message, w.Snapshot())
+		w.Advance(result.RequeueAfter)
+	}
+	expect(mirrored, 2, 0)
+	expect(mirrored, 2, 1)
+	expect(onlyTo("web"), 2, 0)
+	expect(onlyTo("web"), 0, 0)
+}
+
+func TestAnEmptyMirrorIsDroppedEvenWithoutDiverting(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 0, "web"))
+	r := w.Router(w.mesh, func(s *scenario.Setup) { s.Settings.NoDivert = true })
+	mirrored := scenario.Hosts(0)
+	mirrored.Canaries[0].Mirror = &router.Mirror{Percent: 10}
+	w.Shift(r, mirrored)
+	w.Scale("v2", 0)
+	w.Try(r, mirrored, router.ReasonNotReady)
+	w.Check(!slices.Contains(w.sends("a/", "web=100").Needs, "web-canary"), "it is still listed:\n%s", w.Snapshot())
+}
+
+func TestFinalizeDoesNotListAnEmptyServiceAgain(t *testing.T) {
+	w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web-canary, port: 80, weight: 0, scheme: h2c}, {name: web, port: 80, weight: 5}]}")
+	r := w.router()
+	w.Shift(r, scenario.Hosts(10))
+	w.Shift(r, onlyTo("web"))
+	w.Scale("v2", 0)
+	result := w.Run(func() (router.Result, error) { return r.Finalize(w.Context()) })
+	w.Check(result.Reason == router.ReasonNotReady && slices.Equal(w.sends("a/", "web=100").Needs, []string{"web"}), "%s\n%s", result.Message, w.Snapshot())
+	w.Scale("v2", 1)
+	w.Restores(r, w.before)
+}
+
+func TestAnOmittedServiceSurvivesAnEditOfItsRule(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(`Host("preview")`, 0, "web-canary"), scenario.TraefikRoute(wholeHost, 0, "web"))
+	w.Shift(w.router(), scenario.Hosts(100))
+	w.Edit("IngressRoute", "web", func(object kube.Tree) {
+		jsontree.Map(jsontree.List(object, "spec", "routes")[1])["match"] = `Host("b")`
+	})
+	w.Shift(w.router(), onlyTo("web"))
+	w.sends("b/", "web=100")
+	w.sends("preview/", "web-canary=100")
+}
