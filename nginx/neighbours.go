@@ -32,6 +32,12 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 	if err != nil {
 		return err
 	}
+	var shifted []uint64
+	for _, canary := range additions.Companions {
+		for _, p := range pathsOf(canary.Body) {
+			shifted = append(shifted, p.digest())
+		}
+	}
 	for _, canary := range additions.Companions {
 		neighbours := slices.DeleteFunc(slices.Clone(ingresses), func(other *kube.Object) bool {
 			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body)
@@ -39,7 +45,7 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 		for _, p := range pathsOf(canary.Body) {
 			split := d.upstreamsSplitBy(view, p, neighbours)
 			for _, other := range neighbours {
-				if err := d.checkNeighbour(p, split, other); err != nil {
+				if err := d.checkNeighbour(p, split, shifted, other); err != nil {
 					return err
 				}
 			}
@@ -63,7 +69,8 @@ func (d dialect) upstreamsSplitBy(view *kube.View, canary path, neighbours []*ku
 	return upstreams
 }
 
-func (d dialect) checkNeighbour(canary path, split []string, other *kube.Object) error {
+// checkNeighbour is given the digests of all the paths that are to have a canary.
+func (d dialect) checkNeighbour(canary path, split []string, shifted []uint64, other *kube.Object) error {
 	paths := pathsOf(other.Body)
 	if isCanary(other.Body) {
 		if slices.ContainsFunc(paths, func(p path) bool { return p.digest() == canary.digest() }) {
@@ -81,8 +88,8 @@ func (d dialect) checkNeighbour(canary path, split []string, other *kube.Object)
 		return nil
 	}
 	for i, backends := range backendsOf(other.Body, paths) {
-		// A path that names the canary in place of the user's backend is about to be given back.
-		if weReplacedIt := d.isConfigured(other) && backends.Entries[0].Omitted; weReplacedIt {
+		// Such a path may name the canary now, but will not beside a canary Ingress.
+		if isOursToRewrite := d.isConfigured(other) && (backends.Entries[0].Omitted || slices.Contains(shifted, backends.Route)); isOursToRewrite {
 			continue
 		}
 		if err := check("its path "+paths[i].String(), paths[i].backend(), d.isConfigured(other)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/manifest"
@@ -54,6 +55,9 @@ func planPath(at path, users kube.Tree, edit driver.Edit, stable string) (p path
 		matched := backendOf(c.Targets[0])
 		isMatched := func(t driver.Target) bool { return upstreamOf(backendOf(t)) == upstreamOf(matched) }
 		if others := slices.DeleteFunc(slices.Clone(weighted), isMatched); len(others) == 1 {
+			if other := others[0].Backend.Service; others[0].Unserved && other != serviceOf(at.backend()) {
+				return p, unsupported(diff.Ref{}, "", "for a header to lead to %s, %s would have to name %s, which has no pods and would fail every request", serviceOf(matched), at, other)
+			}
 			p.main, p.canary = backendOf(others[0]), canaryPath{backend: matched, weight: whole - shareOf(others[0], weighted), copyName: c.Name}
 			p.canary.header, err = headerTestFor(c.When)
 			return p, err
@@ -77,8 +81,10 @@ func claimToBeMain(t driver.Target, at path, live driver.Route, stable string) i
 	hasAsMuch := slices.ContainsFunc(live.Targets, func(now driver.Target) bool { return now.Backend.Service == stable && now.Weight >= t.Weight })
 	switch {
 	case t.Backend.Service == stable && !hasAsMuch:
-		return 2
+		return 3
 	case t.Backend.Service == serviceOf(at.backend()):
+		return 2
+	case !t.Unserved:
 		return 1
 	}
 	return 0

@@ -38,7 +38,7 @@ type Entry struct {
 func newManaged(route Route) *Managed {
 	m := &Managed{Route: route, Entries: make([]Entry, len(route.Targets))}
 	for i, target := range route.Targets {
-		m.Entries[i] = Entry{Target: target, From: i, UserWeight: target.Weight, InPool: target.ByCompanion}
+		m.Entries[i] = Entry{Target: target, From: i, UserWeight: target.Weight, InPool: target.isSurelyInPool()}
 		m.Entries[i].Added = target.Added || target.ByCompanion
 	}
 	assignIDs(m.Entries)

@@ -79,6 +79,8 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	}
 	if mine == nil {
 		reading.RecordLost = p.recover(object, reading.Copies, wanted)
+	} else if !object.Claims.HasOthers {
+		p.takeOmitting(wanted.Limits)
 	}
 	switch {
 	case selection == nil:
@@ -137,6 +139,16 @@ func (p *pairing) takeCopies(object Object) (ours []Route) {
 		p.taken[i] = isOurs || claimed
 	}
 	return ours
+}
+
+// takeOmitting takes the routes that no record fits although they lack a target that we took out, so that it is put back.
+func (p *pairing) takeOmitting(limits Limits) {
+	for i, route := range p.routes {
+		if !p.taken[i] && slices.ContainsFunc(route.Targets, func(t Target) bool { return t.Omitted }) {
+			p.at(i).undo(new(record.Route), limits)
+			p.taken[i] = true
+		}
+	}
 }
 
 func (p *pairing) hold(i int, holder *record.Record) {

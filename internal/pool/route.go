@@ -96,6 +96,9 @@ type Target struct {
 	Added bool
 }
 
+// isSurelyInPool reports whether only we can have made a target what it is, whatever a record says.
+func (t Target) isSurelyInPool() bool { return t.ByCompanion || t.Omitted }
+
 // OwnNamespace may stand between a kind and a name that has a dot, to say that no namespace follows.
 // Keys are older than it is, and leave it out.
 const OwnNamespace = "/./"

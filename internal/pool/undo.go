@@ -35,7 +35,7 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 	for i := range m.Entries {
 		e := &m.Entries[i]
 		// A companion is written after the record, which may therefore not name its target.
-		e.InPool, e.Added = e.ByCompanion || recorded.InPool(e.ID), e.ByCompanion || slices.Contains(recorded.Added, e.ID)
+		e.InPool, e.Added = e.isSurelyInPool() || recorded.InPool(e.ID), e.ByCompanion || slices.Contains(recorded.Added, e.ID)
 		if !e.InPool {
 			outsideTotal += m.LiveWeight(*e, limits)
 			continue

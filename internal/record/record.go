@@ -49,7 +49,7 @@ type Record struct {
 	// left the config takes no search.
 	Related []diff.Ref `json:"related,omitempty"`
 
-	// Changed is when the routes last changed or, on a companion, when it was created. Only the
+	// Changed is when the routes last changed or, on a companion, when it took effect. Only the
 	// providers that give proxies time for such a change store it.
 	Changed int64 `json:"changed,omitempty"`
 

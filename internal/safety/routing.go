@@ -46,6 +46,8 @@ type RouteSplit struct {
 	Copies []CopySplit
 	// Listed are the backends that the route is to list ahead of their traffic.
 	Listed []int
+	// Unserved are the backends that have a share, and no pods that can be seen.
+	Unserved []int
 }
 
 // CopySplit is the split of one class of a route's requests.
@@ -137,6 +139,11 @@ func (g Guard) routing(object Object, splits, wants [][]int64, f Features) (rout
 		}
 		if route.Selected && g.Backends.Wanted.Limits.ListsAhead {
 			split.Listed = g.toList(route)
+		}
+		for backend, s := range g.statesFor(route) {
+			if split.Shares[backend] > 0 && !s.Serves() {
+				split.Unserved = append(split.Unserved, backend)
+			}
 		}
 		routing.Routes[i] = split
 	}

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -52,9 +53,9 @@ func (t Targets) listedNames() (names []string) {
 	return names
 }
 
-// omission is what OmittedAnnotation says of one route.
+// omission is what OmittedAnnotation says of some routes that are alike.
 type omission struct {
-	Route string `json:"route"`
+	Routes []string `json:"routes"`
 	// Beside names the entries that stayed.
 	Beside  []string       `json:"beside"`
 	Entries []omittedEntry `json:"entries"`
@@ -74,16 +75,19 @@ func NoteOmitted(object jsontree.Tree, routes []Targets) (jsontree.Tree, error) 
 	var notes []omission
 	var whole []Targets
 	for _, route := range routes {
-		note := omission{Route: route.id(), Beside: route.listedNames()}
+		note := omission{Routes: []string{route.id()}, Beside: route.listedNames()}
 		for at, e := range route.Entries {
 			if e.Omitted {
 				note.Entries = append(note.Entries, omittedEntry{at, e.Name, e.Value})
 			}
 		}
-		if len(note.Entries) > 0 {
-			notes = append(notes, note)
-		} else {
+		switch last := len(notes) - 1; {
+		case len(note.Entries) == 0:
 			whole = append(whole, route)
+		case last >= 0 && slices.Equal(notes[last].Beside, note.Beside) && reflect.DeepEqual(notes[last].Entries, note.Entries):
+			notes[last].Routes = append(notes[last].Routes, route.id()) // An object has little room for annotations.
+		default:
+			notes = append(notes, note)
 		}
 	}
 	for i := range notes {
@@ -124,9 +128,12 @@ func WithOmitted(object jsontree.Tree, routes []Targets) []Targets {
 	}
 	var orphans []omission
 	for _, note := range notes {
-		hasItsID := func(route Targets) bool { return route.id() == note.Route }
-		if restore(note, hasItsID); !slices.ContainsFunc(routes, hasItsID) {
-			orphans = append(orphans, note)
+		for _, id := range note.Routes {
+			digest, _ := strconv.ParseUint(id, 36, 64) // A damaged one is no route's.
+			hasItsID := func(route Targets) bool { return route.Route == digest }
+			if restore(note, hasItsID); !slices.ContainsFunc(routes, hasItsID) {
+				orphans = append(orphans, note)
+			}
 		}
 	}
 	// A route gets another ID when the user edits its match.

@@ -103,14 +103,17 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			out.companions = append(out.companions, rendered.askedCompanions...)
 		}
 		urgent := snap.goal.wayOut != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
-		objects, settling, err := accompanied(snap, o, object, rendered.companions, urgent)
+		if !o.configured() && out.awaitsCompanions && !urgent {
+			continue // Its record may be the only one to say what stable has replaced.
+		}
+		all, err := accompanied(snap, o, object, rendered.companions, urgent)
 		if err != nil {
 			return built[B]{}, err
 		}
-		if len(settling) > 0 {
-			waits, out.awaitsCompanions = settling, true
+		if all.held {
+			waits, out.awaitsCompanions = nil, true
 		}
-		out.objects, out.waits = append(out.objects, objects...), append(out.waits, waits...)
+		out.objects, out.waits = append(out.objects, all.objects...), slices.Concat(out.waits, waits, all.waits)
 	}
 	out.objects = append(out.objects, deleteOrphans(snap)...)
 	slices.SortStableFunc(out.objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })

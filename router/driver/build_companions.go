@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -33,39 +34,65 @@ func renderCompanions[B any](ctx context.Context, snap *snapshot[B], o *routeObj
 	return companions, nil
 }
 
-// accompanied returns a route object and its companions in the order of writing. While the routes
-// have to wait for a new companion, it returns only what is new, and those waits.
-func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B], wanted []Companion[B], urgent bool) ([]desired[B], []wait.Wait, error) {
+// accompaniedObject is a route object and its companions, in the order of writing.
+type accompaniedObject[B any] struct {
+	objects []desired[B]
+	waits   []wait.Wait
+	// held is set while the routes stay as they are, until proxies know a new companion.
+	held bool
+}
+
+// accompanied adds a route object's companions to it. If urgent is set, it waits for none.
+func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B], wanted []Companion[B], urgent bool) (out accompaniedObject[B], _ error) {
 	var kept, young, deleted []desired[B]
-	var waits []wait.Wait
 	for _, c := range wanted {
 		companion, err := buildCompanion(snap, c, object)
 		if err != nil {
-			return nil, nil, err
+			return out, err
 		}
 		kept = append(kept, companion)
-		if remaining := snap.timer.Remaining(companion.record.Changed); remaining > 0 && !urgent {
+		if remaining := snap.timer.Remaining(companion.record.Changed); remaining > 0 {
 			young = append(young, companion)
-			waits = append(waits, wait.For(router.ReasonSettling, router.Backend{}, "Waiting for proxies to learn of %s.", c.Ref).Lasting(remaining))
+			out.waits = append(out.waits, wait.For(router.ReasonSettling, router.Backend{}, "Waiting for proxies to learn of %s.", c.Ref).Lasting(remaining))
 		}
-	}
-	if len(young) > 0 {
-		return young, waits, nil
 	}
 	for _, ref := range o.companions {
 		if !slices.ContainsFunc(wanted, func(c Companion[B]) bool { return c.Ref == ref }) {
-			deleted = append(deleted, companionDeletion[B](ref))
-			deleted[len(deleted)-1].reliesOn = object.reliesOn
+			deletion := companionDeletion[B](ref)
+			deletion.reliesOn = object.reliesOn
+			deleted = append(deleted, deletion)
 		}
 	}
-	if !snap.config.Limits.NamesCompanions {
+	proxiesMayNameThem := object.record != nil && snap.timer.Remaining(object.record.Changed) > 0
+	switch {
+	case snap.config.companionsActAlone():
 		// They move requests themselves, so the record that describes them goes first.
-		return slices.Concat([]desired[B]{object}, kept, deleted), nil, nil
+		out.objects = slices.Concat([]desired[B]{object}, kept, deleted)
+	case len(young) > 0 && !urgent:
+		out.objects, out.held = append(firstClaim(snap, o, object), young...), true
+	case proxiesMayNameThem || snap.goal.wayOut != nil:
+		out.objects = append(kept, object)
+	default:
+		out.objects = slices.Concat(kept, []desired[B]{object}, deleted)
 	}
-	if proxiesMayNameThem := object.record != nil && snap.timer.Remaining(object.record.Changed) > 0; proxiesMayNameThem || snap.goal.wayOut != nil {
-		deleted = nil
+	return out, nil
+}
+
+// companionsActAlone reports whether there are companions that take effect without being named.
+func (c *Config[B]) companionsActAlone() bool {
+	return c.Companions != nil && !c.Limits.NamesCompanions
+}
+
+// firstClaim has an untouched route object name its companions before they are created. Another process
+// of this owner could otherwise give it a record that does not, and only a search would find them.
+func firstClaim[B any](snap *snapshot[B], o *routeObject[B], object desired[B]) []desired[B] {
+	hasOurWork := o.claims.ID != "" || o.reading.RecordLost || slices.ContainsFunc(o.managed, func(m *pool.Managed) bool { return m.Recorded != nil })
+	if hasOurWork || o.live == nil || object.record == nil {
+		return nil
 	}
-	return slices.Concat(kept, []desired[B]{object}, deleted), nil, nil
+	r := newRecord(snap, o.ref, claim{decision: ownership.Decision{Strategy: object.record.Strategy}, proof: object.record.Proof})
+	r.Related = object.record.Related
+	return []desired[B]{{ref: o.ref, phase: withRoutes, body: o.live.Body, record: r, reason: object.reason, drift: object.drift}}
 }
 
 // buildCompanion claims a companion by a label alone. An owner reference would let the garbage
@@ -74,17 +101,25 @@ func buildCompanion[B any](snap *snapshot[B], c Companion[B], owner desired[B]) 
 	facts := ownership.Facts{Owner: snap.config.Owner, Kind: c.Ref.Kind, Namespace: c.Ref.Namespace, Name: c.Ref.Name, Created: true, Outlived: true}
 	decision, err := ownership.Decide(facts, nil)
 	r, mine := newRecord(snap, c.Ref, claim{decision: decision, created: true}), snap.view.claims(c.Ref).Mine
+	companion := desired[B]{
+		ref: c.Ref, phase: withRoutes, body: c.Body, record: r, reason: decision.Reason,
+		onlyWeights: owner.onlyWeights && mine != nil, reliesOn: owner.reliesOn,
+	}
 	switch {
-	case !snap.config.Limits.NamesCompanions:
+	case !snap.config.Limits.timesSteps():
 	case snap.view.loaded(c.Ref) == nil:
 		r.Changed = settlingStart(snap.timer)
 	case mine != nil && !snap.timer.IsAhead(mine.Changed):
 		r.Changed = mine.Changed
 	}
-	return desired[B]{
-		ref: c.Ref, phase: withRoutes, body: c.Body, record: r, reason: decision.Reason,
-		onlyWeights: owner.onlyWeights && mine != nil, reliesOn: owner.reliesOn,
-	}, err
+	if snap.config.companionsActAlone() {
+		// Its write may come long after its route object's, so it is timed apart.
+		companion.drift, companion.trimmed = owner.drift, new(*r)
+		if snap.config.Limits.timesSteps() {
+			companion.trimmed.Changed = settlingStart(snap.timer)
+		}
+	}
+	return companion, err
 }
 
 func companionDeletion[B any](ref diff.Ref) desired[B] {

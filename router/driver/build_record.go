@@ -125,6 +125,9 @@ func relatedObjects[B any](snap *snapshot[B], decided decisions[B], self diff.Re
 	for _, d := range snap.destinations {
 		add(d.Ref)
 	}
+	for _, orphan := range deleteOrphans(snap) {
+		add(orphan.ref)
+	}
 	for _, needed := range decided.destinations.needed {
 		add(needed.support.Ref)
 	}

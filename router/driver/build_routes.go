@@ -78,7 +78,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		if err = cmp.Or(err, checkContext(ctx)); err != nil {
 			return out, err
 		}
-		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries), Copies: edited.publicCopies()})
+		edits = append(edits, Edit{Route: o.baseRoutes[route.Route.Place], Targets: publicTargets(edited.layout.Entries, routing.Routes[i].Unserved), Copies: edited.publicCopies()})
 		out.used = append(out.used, edited.used...)
 		hasCopies := len(edited.copies) > 0 || routing.LeavesCopies
 		if restored := !route.Selected && edited.layout.Total == 0 && !edited.layout.Omits() && !hasCopies; !restored {

@@ -17,7 +17,8 @@ func (l Limits) timesSteps() bool { return l.SettlesSteps || l.NamesCompanions |
 // stepStart returns when the routes that next describes came into effect, or 0 if there is nothing to wait for.
 func stepStart[B any](snap *snapshot[B], decided decisions[B], o *routeObject[B], rewrite safety.Rewrite, next *record.Record) int64 {
 	nothingToSave := !o.configured() && decided.guard.States.Outage()
-	mendsDrift := rewrite.Drifted && !snap.view.wrote(o.ref)
+	// A companion that acts alone and has yet to be written looks like drift, and has a time of its own.
+	mendsDrift := rewrite.Drifted && !snap.view.wrote(o.ref) && !snap.config.companionsActAlone()
 	switch {
 	case !snap.config.Limits.timesSteps() || nothingToSave:
 		return 0

@@ -210,7 +210,8 @@ func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) er
 			}
 		}
 		c.changes = append(c.changes, w.step)
-		if w.drift != "" {
+		saidOfItsRouteObject := view.IsCompanion(ref) && slices.ContainsFunc(c.drift, func(d router.Drift) bool { return d.Message == w.drift })
+		if w.drift != "" && !saidOfItsRouteObject {
 			c.drift = append(c.drift, router.Drift{Object: ref, Message: w.drift})
 		}
 		if err := view.put(ref, w.after, written); err != nil {

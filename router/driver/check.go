@@ -32,6 +32,8 @@ func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 			f()
 		}
 	}()
+	// atFirst has the routes that a route object had before the batch wrote it.
+	atFirst := map[diff.Ref][]gate.Route{}
 	for _, w := range batch {
 		ref := w.step.Object
 		// A new object has no requests to move unless it is a companion, and a record moves none.
@@ -53,8 +55,16 @@ func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 		if err != nil {
 			return err
 		}
-		if problem := gate.Check(before, after, roundingOf(snap.config.Limits)); problem != "" {
+		problem := gate.Check(before, after, roundingOf(snap.config.Limits))
+		if owner := snap.ownerOf(ref); problem != "" && owner != nil && atFirst[owner.ref] != nil {
+			// The two writes are one change, which may have been better for a moment than it ends up.
+			problem = gate.Check(atFirst[owner.ref], after, roundingOf(snap.config.Limits))
+		}
+		if problem != "" {
 			return gateRefusal(ref, problem)
+		}
+		if snap.config.Companions != nil {
+			atFirst[ref] = before
 		}
 	}
 	return nil

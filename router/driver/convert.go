@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"slices"
+
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -57,10 +59,11 @@ func publicTarget(e pool.Entry) Target {
 	return Target{Backend: e.Backend, Subset: e.Subset, Weight: e.Weight, Undefined: e.Undefined, PortName: e.PortName, Omitted: e.Omitted, From: e.From, New: e.Added}
 }
 
-func publicTargets(entries []pool.Entry) []Target {
+func publicTargets(entries []pool.Entry, unserved []int) []Target {
 	targets := make([]Target, len(entries))
 	for i, e := range entries {
 		targets[i] = publicTarget(e)
+		targets[i].Unserved = e.InPool && slices.Contains(unserved, e.BackendIndex)
 	}
 	return targets
 }

@@ -176,6 +176,8 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 		switch {
 		case err != nil:
 			return nil, nil, err
+		case !inConfig && claims.ID == "" && mayHaveLeftCompanions(view, found.ref):
+			return nil, nil, errNeedsSearch
 		case !inConfig && (claims.ID == "" || claims.Copied), object == nil && g.mode != modeApply:
 			continue
 		}
@@ -190,7 +192,7 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 				}
 			}
 		}
-		if found.shift && claims.ID == "" && e.config.Companions != nil && !e.config.Limits.NamesCompanions {
+		if found.shift && claims.ID == "" && e.config.companionsActAlone() {
 			// Finalize with Keep leaves a companion in effect and without a mark, so no search finds it.
 			refs = pool.AppendNew(refs, view.CompanionRef(found.ref, found.ref.Kind, ""))
 		}
@@ -202,6 +204,12 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 	}
 	slices.SortStableFunc(destinations, func(a, b *Object[B]) int { return e.layer(b.Ref.Kind) - e.layer(a.Ref.Kind) })
 	return routeObjects, destinations, nil
+}
+
+// mayHaveLeftCompanions reports whether an object that has lost our record may have had companions, which only that record named.
+func mayHaveLeftCompanions[B any](view *View[B], ref diff.Ref) bool {
+	isRouteObject := view.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref)
+	return view.engine.config.Companions != nil && isRouteObject && !view.mode.search && !view.wrote(ref)
 }
 
 // startingRefs returns the configured objects and then, if a search is called for, those that bear our label.

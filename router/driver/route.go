@@ -70,6 +70,8 @@ type Target struct {
 	From int
 	// New means that the target keeps From's other fields, but leads to its own Backend.
 	New bool
+	// Unserved is set, in Edit.Targets, for a backend that has a share and no ready pod that can be seen.
+	Unserved bool
 	// RequestHeaders and ResponseHeaders are edits to add. Only a Copy's targets have them.
 	RequestHeaders, ResponseHeaders router.HeaderEdits
 }

@@ -181,7 +181,7 @@ func (m *machine) takeTheWayOut(t *rapid.T) {
 	switch obstacle := pick(t, "obstacle", "none", "the other object is gone", "no room", "the clock"); {
 	case obstacle == "the other object is gone" && slices.Equal(m.configured, objects()):
 		m.mesh.deleteObject("extra")
-	case obstacle == "no room":
+	case obstacle == "no room" && !m.can.ingress: // There an entry that is taken out needs room too, as the manual says.
 		m.setFull(m.configured[0], true)
 	case obstacle == "the clock":
 		m.now = m.now.Add(-3 * time.Minute)

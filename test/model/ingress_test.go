@@ -73,6 +73,9 @@ func (g *ingress) follow(object string, r request) (flows, mirrors []flow) {
 	for _, service := range outcome.Needs {
 		for i := range flows {
 			flows[i].needs = append(flows[i].needs, g.flows([]meshsim.Destination{{Service: service}})[0].pods)
+			if g.isNginx() {
+				flows[i].fallback = flows[i].needs[0] // It ignores a canary that has no pods.
+			}
 		}
 	}
 	return flows, g.flows(outcome.Mirrors)

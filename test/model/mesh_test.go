@@ -55,6 +55,8 @@ type flow struct {
 	setsCookie bool
 	// needs has the pods of each Service without which its whole route fails.
 	needs [][]pod
+	// fallback takes its requests while it has no pods.
+	fallback []pod
 }
 
 // canaryCookie is what a canary may add to its responses.

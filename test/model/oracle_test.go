@@ -46,7 +46,7 @@ func (m *machine) routesOf(object string) []route {
 func (m *machine) lostShare(flows []flow) (lost float64) {
 	allDead := func(pods []pod) bool { return !slices.ContainsFunc(pods, func(p pod) bool { return !m.dead[p] }) }
 	for _, f := range flows {
-		if allDead(f.pods) || slices.ContainsFunc(f.needs, allDead) {
+		if allDead(f.pods) && allDead(f.fallback) || slices.ContainsFunc(f.needs, allDead) {
 			lost += f.percent
 		}
 	}
