@@ -38,7 +38,7 @@ func weightIn(annotations map[string]string) int64 {
 // canaryIngresses returns one Ingress for each split, since annotations apply to all of its paths. There
 // are several only while some paths are held back.
 func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
-	plans, err := plan(view, source.Body, edits)
+	plans, err := plan(view, source, edits)
 	if err != nil {
 		return nil, err
 	}

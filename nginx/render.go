@@ -23,16 +23,16 @@ type pathPlan struct {
 	canary canaryPath
 }
 
-func plan(view *kube.View, ingress kube.Tree, edits []driver.Edit) (plans []pathPlan, _ error) {
+func plan(view *kube.View, ingress *kube.Object, edits []driver.Edit) (plans []pathPlan, _ error) {
 	var stable string
 	if want := view.Want(); want != nil {
 		stable = want.Stable.Service
 	}
-	paths := pathsOf(ingress)
-	backends := backendsOf(ingress, paths)
+	paths, canaries := pathsOf(ingress.Body), canariesOf(view, ingress)
+	backends := backendsOf(ingress.Body, paths)
 	for _, edit := range edits {
 		if i := edit.Route.Index; edit.Route.Section == sectionPaths {
-			p, err := planPath(paths[i], backends[i].Entries[0].Value, edit, stable)
+			p, err := planPath(paths[i], backends[i].Entries[0].Value, canaries[backends[i].Route], edit, stable)
 			if err != nil {
 				return nil, err
 			}
@@ -43,25 +43,33 @@ func plan(view *kube.View, ingress kube.Tree, edits []driver.Edit) (plans []path
 	return plans, nil
 }
 
-func planPath(at path, users kube.Tree, edit driver.Edit, stable string) (p pathPlan, err error) {
+func planPath(at path, users kube.Tree, live canaryPath, edit driver.Edit, stable string) (p pathPlan, err error) {
 	p = pathPlan{path: at, users: users, main: users}
 	backendOf := func(t driver.Target) kube.Tree { return spell(users, t) }
 	weighted := slices.DeleteFunc(slices.Clone(edit.Targets), func(t driver.Target) bool { return t.Weight <= 0 })
 	if len(weighted) == 0 {
 		return p, nil
 	}
-	// A header leads only to the canary Ingress's backend. While two others have to keep their shares, it waits.
+	// A header leads only to the canary Ingress's backend. If that and two others are to be served, whichever is new waits.
 	for _, c := range edit.Copies {
 		matched := backendOf(c.Targets[0])
 		isMatched := func(t driver.Target) bool { return upstreamOf(backendOf(t)) == upstreamOf(matched) }
-		if others := slices.DeleteFunc(slices.Clone(weighted), isMatched); len(others) == 1 {
-			if other := others[0].Backend.Service; others[0].Unserved && other != serviceOf(at.backend()) {
-				return p, unsupported(diff.Ref{}, "", "for a header to lead to %s, %s would have to name %s, which has no pods and would fail every request", serviceOf(matched), at, other)
-			}
-			p.main, p.canary = backendOf(others[0]), canaryPath{backend: matched, weight: whole - shareOf(others[0], weighted), copyName: c.Name}
-			p.canary.header, err = headerTestFor(c.When)
-			return p, err
+		others := slices.DeleteFunc(slices.Clone(weighted), isMatched)
+		if isInEffect := live.copyName != "" && upstreamOf(live.backend) == upstreamOf(matched); isInEffect && len(others) > 1 {
+			others = slices.DeleteFunc(others, func(t driver.Target) bool { return t.Backend.Service != serviceOf(at.backend()) })
 		}
+		if len(others) != 1 {
+			continue
+		}
+		if other := others[0].Backend.Service; others[0].Unserved && other != serviceOf(at.backend()) {
+			return p, unsupported(diff.Ref{}, "", "for a header to lead to %s, %s would have to name %s, which has no pods and would fail every request", serviceOf(matched), at, other)
+		}
+		p.main, p.canary = backendOf(others[0]), canaryPath{backend: matched, copyName: c.Name}
+		if i := slices.IndexFunc(weighted, isMatched); i >= 0 {
+			p.canary.weight = shareOf(weighted[i], weighted)
+		}
+		p.canary.header, err = headerTestFor(c.When)
+		return p, err
 	}
 	main := slices.MaxFunc(weighted, func(a, b driver.Target) int {
 		return cmp.Compare(claimToBeMain(a, at, edit.Route, stable), claimToBeMain(b, at, edit.Route, stable))
@@ -109,7 +117,7 @@ func spell(users kube.Tree, t driver.Target) kube.Tree {
 
 // Render changes the user's Ingress only where its own backend is to get nothing, or to be the canary.
 func (dialect) Render(_ context.Context, view *kube.View, ingress *kube.Object, edits []driver.Edit) (kube.Tree, error) {
-	plans, err := plan(view, ingress.Body, edits)
+	plans, err := plan(view, ingress, edits)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ const (
 	ReasonNotReady Reason = "NotReady"
 	// ReasonServiceMissing means that a backend's Service does not exist.
 	ReasonServiceMissing Reason = "ServiceMissing"
-	// ReasonSettling means that proxies are being given time to learn of a destination.
+	// ReasonSettling means that proxies are being given time to learn of a destination, or of a step.
 	ReasonSettling Reason = "Settling"
 	// ReasonDraining means that proxies are being given time to stop using a backend.
 	ReasonDraining Reason = "Draining"

@@ -21,7 +21,7 @@
 //     first calls Store.List for each of Config.Kinds, to find the objects that bear our label.
 //  2. Dialect.Routes for each live route object. For one that is generated, Config.Template
 //     follows, and Dialect.Routes for its result.
-//  3. Config.Status for each route object that we have claimed.
+//  3. Config.Status, and then Config.Confirm, for each route object that we have claimed.
 //  4. Destinations.Add, for each Destinations in turn. If a Service may not select its new
 //     revision yet, all are called again without that backend. Finalize calls it only to
 //     restore a pinned selector ahead of the routes.
@@ -29,7 +29,7 @@
 //     each such destination that has traffic or is to get some. Under router.Force, Check is
 //     called only in step 2, to learn if a subset of the user's has stable's pods.
 //  6. For each route object, Config.Derive for each target that the engine adds, and then
-//     Dialect.Render. If part of the Traffic has to wait, both are called twice: for what was
+//     Dialect.Render and Config.Companions. If part of the Traffic has to wait, all are called twice: for what was
 //     asked, so that it is refused now or never, and for what is safe now.
 //  7. Store.Admit for every object that differs from the live one.
 //  8. If none does: Config.Scan, Config.MayLeadTo, Config.InUse and Destinations.Remove, for what is no longer wanted.
@@ -38,7 +38,7 @@
 //  10. Config.Lock, and then Store.Write for each object of the batch.
 //
 // Config.Check, Config.Resolve and Config.Prove may also be called earlier, and Dialect.Routes for anyone's
-// objects. A batch is all the destinations (layers below 0), or else all the route objects, or
+// objects. A batch is all the destinations (layers below 0), or else all the route objects and their companions, or
 // else what points at them (layers above 0), or else one layer of removals, from the top down.
 //
 // Apply starts on a fast path, which passes live as false and follows the records. It searches only if
@@ -46,7 +46,7 @@
 // If it has more to do than change weights among backends that have traffic, it goes on with a full
 // read. Config.Freshness says how much of that is live. After a conflict, and before a refusal is
 // believed, all of it is. Finalize and Plan always read live, and search unless there is a Config.Origin.
-// Plan calls neither Config.Status, Config.Lock nor Store.Write. Observe calls only Store.Get,
+// Plan calls neither Config.Status, Config.Confirm, Config.Lock nor Store.Write. Observe calls only Store.Get,
 // Store.List and Dialect.Routes.
 //
 // # What a provider may not do
@@ -59,7 +59,7 @@
 //   - Give different results for the same arguments. That is router.ErrInvalid, after one write
 //     at most. (What the Store changes in what it is sent, such as a default, is left alone.)
 //   - Do I/O other than through the View, except in the Store, Config.Check, Config.Prove,
-//     Config.InUse and Config.CheckAdditions. Plan would not see its own writes.
+//     Config.Confirm, Config.InUse and Config.CheckAdditions. Plan would not see its own writes.
 //   - Round, skip or widen what it cannot express. Return router.ErrUnsupported instead.
 //
 // # Errors

@@ -48,7 +48,8 @@ func (e *engine[B]) nextMode(mode readMode, err error) (next readMode, ok bool) 
 	case errors.Is(err, errNeedsSearch):
 		next.search = true
 	case errors.Is(err, errNeedsFullRead):
-		next.full = true
+		// Another process may have rewritten the record between our naming a companion and creating it.
+		next.full, next.search = true, mode.search || e.config.Limits.NamesCompanions
 	case mayBeStale && e.config.Freshness == NoticesLag:
 		next.full, next.live = true, true
 	}

@@ -197,3 +197,15 @@ func TestAPortsNameIsKeptOrLookedUp(t *testing.T) {
 		w.Check(fmt.Sprint(jsontree.Get(path, "backend", "service", "port")) == want, "with the ports %s, the canary's path is %v", ports, path)
 	}
 }
+
+func TestAMatchThatServesKeepsTheCanaryIngressWhileStableIsEmpty(t *testing.T) {
+	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	w.Scale("v1", 0)
+	w.Try(w.router(), scenario.Hosts(10, scenario.Header("x-beta", "yes")), router.ReasonUnserved)
+	next := router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "legacy", Percent: 10}}}
+	w.Try(w.router(), next, router.ReasonNotReady)
+	w.sends("a/", "web-canary=100", "x-beta", "yes")
+	w.Scale("v1", 1)
+	w.Shift(w.router(), next)
+	w.sends("a/", "legacy=10 web=90", "x-beta", "yes")
+}

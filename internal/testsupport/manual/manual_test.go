@@ -17,8 +17,10 @@ import (
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/traefik"
 )
 
 // read returns every file of the repository that has an extension, by path.
@@ -117,6 +119,12 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 			return istio.Sweep(t.Context(), w.Cluster, istio.Scope{}, s)
 		}},
 		onGateway(gatewayapi.Gateway{}), onGateway(gatewayapi.VPCLattice()),
+		{w.Router(scenario.Nginx(), func(s *scenario.Setup) { s.Settings = settings }), func(s router.Sweep) ([]router.Swept, error) {
+			return nginx.Sweep(t.Context(), w.Cluster, nginx.Scope{}, s)
+		}},
+		{w.Router(scenario.Traefik(), func(s *scenario.Setup) { s.Settings = settings }), func(s router.Sweep) ([]router.Swept, error) {
+			return traefik.Sweep(t.Context(), w.Cluster, traefik.Scope{}, s)
+		}},
 		{onAppMesh, func(s router.Sweep) ([]router.Swept, error) {
 			return appmesh.Sweep(t.Context(), client, appmesh.Scope{Mesh: "shop"}, s)
 		}},
@@ -131,22 +139,23 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 	sticky := scenario.Hosts(10)
 	sticky.Sticky = &router.Sticky{Cookie: "side"}
 	rows := map[string][]router.Traffic{
-		"Whole percentages":          {scenario.Hosts(10)},
-		"Fractions of a percent":     {scenario.Hosts(0.5)},
-		"Subsets of one Service":     {scenario.Subsets("v1", "v2", 10)},
-		"Pinned and cloned Services": {scenario.Clones("v1", "v2", 10)},
-		"Match: exact header, path, method": {
-			scenario.Hosts(0, router.Match{Headers: exact}), scenario.Hosts(0, router.Match{Path: &router.StringMatch{Prefix: "/a"}}), scenario.Hosts(0, router.Match{Method: "GET"}),
-		},
+		"Whole percentages":             {scenario.Hosts(10)},
+		"Fractions of a percent":        {scenario.Hosts(0.5)},
+		"Subsets of one Service":        {scenario.Subsets("v1", "v2", 10)},
+		"Pinned and cloned Services":    {scenario.Clones("v1", "v2", 10)},
+		"Several canaries at once":      {{Stable: sticky.Stable, Canaries: []router.Canary{{Service: "a", Percent: 1}, {Service: "b", Percent: 1}}}},
+		"Match: exact header":           {scenario.Hosts(0, router.Match{Headers: exact})},
+		"Match: path, method":           {scenario.Hosts(0, router.Match{Path: &router.StringMatch{Prefix: "/a"}}), scenario.Hosts(0, router.Match{Method: "GET"})},
 		"Match: header pattern, cookie": {scenario.Hosts(0, router.Match{Headers: regex}), scenario.Hosts(0, router.Match{Cookies: exact})},
 		"Match: exact query":            {scenario.Hosts(0, router.Match{Query: exact})},
 		"Match: query pattern":          {scenario.Hosts(0, router.Match{Query: regex})},
 		"Match: path regex":             {scenario.Hosts(0, router.Match{Path: &router.StringMatch{Regex: "/a|/b"}})},
 		"Match: source labels":          {scenario.Hosts(0, router.Match{SourceLabels: map[string]string{"a": "b"}})},
-		"Mirrors, header edits, stickiness": {
-			with(func(c *router.Canary) { c.Mirror = &router.Mirror{Percent: 10} }),
-			with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"a": "b"} }), sticky,
-		},
+		"Mirrors, stickiness":           {with(func(c *router.Canary) { c.Mirror = &router.Mirror{Percent: 10} }), sticky},
+		"Header edits, on a match": {with(func(c *router.Canary) {
+			c.Percent, c.Match, c.RequestHeaders.Set = 0, []router.Match{{Headers: exact}}, map[string]string{"a": "b"}
+		})},
+		"Header edits, on a share":       {with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"a": "b"} })},
 		"The sticky cookie's attributes": {{Stable: sticky.Stable, Sticky: &router.Sticky{Cookie: "side", Secure: true}}},
 		"A `Host` for a canary":          {with(func(c *router.Canary) { c.RequestHeaders.Set = map[string]string{"Host": "b"} })},
 		"Backends of other kinds":        {with(func(c *router.Canary) { c.Service, c.Kind = "a.example", "ServiceEntry" })},
@@ -156,7 +165,7 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 		"A sweep that keeps the routing": {{}},
 		"A plan of `Finalize`":           {{}},
 	}
-	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | App Mesh |\n")
+	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | nginx | Traefik | App Mesh |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	lines := strings.Split(table, "\n")[1:]
 	w.Check(len(lines) == len(rows), "the table has %d rows, and the test %d", len(lines), len(rows))
@@ -173,8 +182,16 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 	}
 }
 
+// What our ingress providers do, an outsider can.
+func TestTheIngressProvidersUseThePublicAPIOnly(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Imports}}", "../../../nginx", "../../../traefik", "../../../examples/provider").Output()
+	if err != nil || strings.Contains(string(out), "/internal/") {
+		t.Errorf("they import %s: %v", out, err)
+	}
+}
+
 func TestProvidersDoNotImportEachOthersClients(t *testing.T) {
-	for pkg, foreign := range map[string]string{"appmesh": "k8s.io/", "istio": "github.com/aws/", "gatewayapi": "istio.io/", "router/routertest": "k8s.io/"} {
+	for pkg, foreign := range map[string]string{"appmesh": "k8s.io/", "istio": "github.com/aws/", "gatewayapi": "istio.io/", "router/routertest": "k8s.io/", "nginx": "istio.io/", "traefik": "istio.io/"} {
 		out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../../"+pkg).Output()
 		if err != nil || strings.Contains(string(out), foreign) {
 			t.Errorf("%s imports %s, or cannot be listed: %v", pkg, foreign, err)

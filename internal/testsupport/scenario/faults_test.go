@@ -29,19 +29,26 @@ func scripts() []script {
 	steps := func(split func(string, string, float64, ...router.Match) router.Traffic) []router.Traffic {
 		return []router.Traffic{split("v1", "v2", 10, toCanary()), split("v1", "v2", 50), split("v1", "old", 20), split("old", "", 0)}
 	}
-	throughCompanions := steps(Clones)
-	throughCompanions[1].Sticky, throughCompanions[1].Canaries[0].Mirror = &router.Sticky{Cookie: "side"}, &router.Mirror{Percent: 10}
-	throughCompanions[2].Canaries[0].Percent = 100
-	toAll := steps(Clones)
-	toAll[2].Canaries[0].Percent = 100
 	return []script{
-		{"nginx clones", func(w *World) router.Router { return w.Router(Nginx()) }, func(w *World) { w.Create(Ingress("web", "", "shop/=shared")) }, toAll},
-		{"Traefik clones", func(w *World) router.Router { return w.Router(Traefik()) }, func(w *World) {
-			w.Create(IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "shared")))
-		}, throughCompanions},
 		{"Istio subsets", func(w *World) router.Router { return w.Istio() }, func(w *World) { plain(w, Meshes()[0], "shared") }, steps(Subsets)},
 		{"Istio generated", func(w *World) router.Router { return w.Istio(w.Template(bareTemplate)) }, (*World).CreateOwner, steps(Subsets)},
 		{"Gateway API clones", func(w *World) router.Router { return w.Gateway() }, func(w *World) { plain(w, Meshes()[1], "shared") }, steps(Clones)},
+	}
+}
+
+// ingressScripts go through every kind of companion, and through 100%, at which stable is taken out.
+func ingressScripts() []script {
+	steps := func() []router.Traffic {
+		return []router.Traffic{Clones("v1", "v2", 10, toCanary()), Clones("v1", "v2", 50), Clones("v1", "old", 100), Clones("old", "", 0)}
+	}
+	onTraefik := steps()
+	onTraefik[1].Sticky, onTraefik[1].Canaries[0].Mirror = &router.Sticky{Cookie: "side"}, &router.Mirror{Percent: 10}
+	onTraefik[2].Canaries[0].RequestHeaders.Set = map[string]string{"a": "b"}
+	return []script{
+		{"nginx clones", func(w *World) router.Router { return w.Router(Nginx()) }, func(w *World) { w.Create(Ingress("web", "", "shop/=shared")) }, steps()},
+		{"Traefik clones", func(w *World) router.Router { return w.Router(Traefik()) }, func(w *World) {
+			w.Create(IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "shared")))
+		}, onTraefik},
 	}
 }
 
@@ -191,7 +198,7 @@ func (s script) faultPoints(t *testing.T, start checkpoint, step int, f fault) (
 }
 
 func TestEveryRequestFailsInTurn(t *testing.T) {
-	for _, s := range scripts() {
+	for _, s := range append(scripts(), ingressScripts()...) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			w := NewWorld(t, InMemory(), "faults")

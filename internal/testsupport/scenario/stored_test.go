@@ -3,6 +3,7 @@ package scenario
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,6 +68,32 @@ func TestStoredObjectsOpenWhole(t *testing.T) {
 			w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", directory, result.Drift, result.Changes)
 			w.Expect(where)
 			w.Restores(s.router(w), before)
+		}
+	}
+}
+
+// An ingress provider's objects are stored after each step that leaves something of another sort on them.
+func TestStoredIngressObjectsOpenWhole(t *testing.T) {
+	for _, s := range ingressScripts() {
+		w := NewWorld(t, InMemory(), "faults")
+		s.setup(w)
+		before := w.Snapshot()
+		for step, want := range s.steps[:3] {
+			name := fmt.Sprintf("%s-step-%d.json", strings.ToLower(strings.Fields(s.name)[0]), step+1)
+			if w.Shift(s.router(w), want); *store != "" {
+				w.Must(os.MkdirAll(filepath.Join("testdata", *store), 0o750))
+				w.Must(os.WriteFile(filepath.Join("testdata", *store, name), []byte(save(w).objects+"\n"), 0o600))
+			}
+			files, err := filepath.Glob(filepath.Join("testdata", "format-*", name))
+			w.Check(err == nil && len(files) > 0, "%s is not stored: %v", name, err)
+			for _, file := range files {
+				objects, err := os.ReadFile(file)
+				w.Must(err)
+				w := restore(t, checkpoint{string(objects), time.Hour})
+				result := w.Shift(s.router(w), want)
+				w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", file, result.Drift, result.Changes)
+				w.Restores(s.router(w), before)
+			}
 		}
 	}
 }
