@@ -58,6 +58,7 @@ func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kub
 			groups[at] = append(groups[at], p)
 		}
 	}
+	var shrinking []driver.Companion[kube.Tree]
 	for i, group := range groups {
 		ref := view.CompanionRef(source.Ref, kindIngress, "")
 		if i > 0 {
@@ -75,9 +76,20 @@ func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kub
 		if names := copyNames(group); names != "" {
 			body = jsontree.With(body, names, "metadata", "annotations", copiesAnnotation)
 		}
-		companions = append(companions, driver.Companion[kube.Tree]{Ref: ref, Body: body})
+		if companion := (driver.Companion[kube.Tree]{Ref: ref, Body: body}); losesAPath(liveBody, group) {
+			shrinking = append(shrinking, companion)
+		} else {
+			companions = append(companions, companion)
+		}
 	}
-	return companions, nil
+	// A path that moves to another Ingress is added there before it is taken out here.
+	return append(companions, shrinking...), nil
+}
+
+func losesAPath(live kube.Tree, group []pathPlan) bool {
+	return slices.ContainsFunc(pathsOf(live), func(had path) bool {
+		return !slices.ContainsFunc(group, func(p pathPlan) bool { return p.path.digest() == had.digest() })
+	})
 }
 
 // canaryTemplate keeps the source's class, TLS, labels and annotations. Which of those a controller takes

@@ -72,7 +72,7 @@ func planPath(at path, users kube.Tree, live canaryPath, edit driver.Edit, stabl
 		return p, err
 	}
 	main := slices.MaxFunc(weighted, func(a, b driver.Target) int {
-		return cmp.Compare(claimToBeMain(a, at, edit.Route, stable), claimToBeMain(b, at, edit.Route, stable))
+		return cmp.Compare(claimToBeMain(a, at, stable), claimToBeMain(b, at, stable))
 	})
 	p.main = backendOf(main)
 	for _, t := range weighted {
@@ -83,12 +83,11 @@ func planPath(at path, users kube.Tree, live canaryPath, edit driver.Edit, stabl
 	return p, nil
 }
 
-// claimToBeMain ranks the targets that the user's Ingress could name. A new one gets all requests until the
-// canary Ingress is written too, so stable takes the place back only when it is known to be ready for more.
-func claimToBeMain(t driver.Target, at path, live driver.Route, stable string) int {
-	hasAsMuch := slices.ContainsFunc(live.Targets, func(now driver.Target) bool { return now.Backend.Service == stable && now.Weight >= t.Weight })
+// claimToBeMain ranks the targets that the user's Ingress could name. One that is new there gets all
+// requests until the canary Ingress is written too, so it must have pods.
+func claimToBeMain(t driver.Target, at path, stable string) int {
 	switch {
-	case t.Backend.Service == stable && !hasAsMuch:
+	case t.Backend.Service == stable && !t.Unserved:
 		return 3
 	case t.Backend.Service == serviceOf(at.backend()):
 		return 2

@@ -15,7 +15,7 @@ func TestWhichRulesAreKnownToShareNoRequest(t *testing.T) {
 		{`Host("a")`, `PathPrefix("/x")`, false},
 		{`PathPrefix("/api")`, `PathPrefix("/apiv2")`, false},
 		{`PathPrefix("/api")`, `Path("/a")`, true},
-		{`Host("a") && (Method("GET") || Path("/x"))`, `Method("POST") && Path("/y")`, true},
+		{`Host("a") && (Path("/w") || Path("/x"))`, `Method("POST") && Path("/y")`, true},
 	} {
 		a, aValid := parseRule(c.a)
 		b, bValid := parseRule(c.b)

@@ -65,7 +65,7 @@ type Config[B any] struct {
 	// Confirm is Status for a data plane that has to be asked, and may do I/O of its own. It is called
 	// in every evaluation in which Status, if there is one, is Done.
 	Confirm func(ctx context.Context, view *View[B], object *Object[B]) (router.Result, error)
-	// Companions returns the other objects that edits need, each whole and as it should be. It is given just
+	// Companions returns the other objects that edits need, each whole and in the order of writing. It is given just
 	// what Dialect.Render is, so the shares are those that are safe now. One that it no longer returns is
 	// deleted. Dialect.Routes must report what an object and its View.Companions do together.
 	Companions func(ctx context.Context, view *View[B], object *Object[B], edits []Edit) ([]Companion[B], error)
