@@ -30,46 +30,62 @@ func plan(view *kube.View, ingress *kube.Object, edits []driver.Edit) (plans []p
 	}
 	paths, canaries := pathsOf(ingress.Body), canariesOf(view, ingress)
 	backends := backendsOf(ingress.Body, paths)
+	dropped := map[string]bool{}
 	for _, edit := range edits {
-		if i := edit.Route.Index; edit.Route.Section == sectionPaths {
-			p, err := planPath(paths[i], backends[i].Entries[0].Value, canaries[backends[i].Route], edit, stable)
+		dropped[edit.Route.Name] = edit.Drop
+	}
+	for _, edit := range edits {
+		if edit.Route.Section != sectionPaths {
+			continue
+		}
+		i := edit.Route.Index
+		p, live := pathPlan{path: paths[i], index: i, users: backends[i].Entries[0].Value}, canaries[backends[i].Route]
+		var tests []canaryPath
+		if live.copyName != "" && !dropped[live.copyName] {
+			tests = append(tests, live)
+		}
+		for _, c := range edit.Copies {
+			header, err := headerTestFor(c.When)
 			if err != nil {
 				return nil, err
 			}
-			p.index = i
-			plans = append(plans, p)
+			tests = append(tests, canaryPath{backend: spell(p.users, c.Targets[0]), header: header, copyName: c.Name})
 		}
+		p, err := p.dealt(edit.Targets, tests, live, stable)
+		if err != nil {
+			return nil, err
+		}
+		plans = append(plans, p)
 	}
 	return plans, nil
 }
 
-func planPath(at path, users kube.Tree, live canaryPath, edit driver.Edit, stable string) (p pathPlan, err error) {
-	p = pathPlan{path: at, users: users, main: users}
-	backendOf := func(t driver.Target) kube.Tree { return spell(users, t) }
-	weighted := slices.DeleteFunc(slices.Clone(edit.Targets), func(t driver.Target) bool { return t.Weight <= 0 })
-	if len(weighted) == 0 {
+// dealt returns p with its main backend and its canary. tests are the header tests that are wanted, in order of precedence.
+func (p pathPlan) dealt(targets []driver.Target, tests []canaryPath, live canaryPath, stable string) (pathPlan, error) {
+	at := p.path
+	backendOf := func(t driver.Target) kube.Tree { return spell(p.users, t) }
+	weighted := slices.DeleteFunc(slices.Clone(targets), func(t driver.Target) bool { return t.Weight <= 0 })
+	if p.main = p.users; len(weighted) == 0 {
 		return p, nil
 	}
 	// A header leads only to the canary Ingress's backend. If that and two others are to be served, whichever is new waits.
-	for _, c := range edit.Copies {
-		matched := backendOf(c.Targets[0])
-		isMatched := func(t driver.Target) bool { return upstreamOf(backendOf(t)) == upstreamOf(matched) }
+	for _, test := range tests {
+		isMatched := func(t driver.Target) bool { return upstreamOf(backendOf(t)) == upstreamOf(test.backend) }
 		others := slices.DeleteFunc(slices.Clone(weighted), isMatched)
-		if isInEffect := live.copyName != "" && upstreamOf(live.backend) == upstreamOf(matched); isInEffect && len(others) > 1 {
+		if isInEffect := live.copyName != "" && upstreamOf(live.backend) == upstreamOf(test.backend); isInEffect && len(others) > 1 {
 			others = slices.DeleteFunc(others, func(t driver.Target) bool { return t.Backend.Service != serviceOf(at.backend()) })
 		}
 		if len(others) != 1 {
 			continue
 		}
 		if other := others[0].Backend.Service; others[0].Unserved && other != serviceOf(at.backend()) {
-			return p, unsupported(diff.Ref{}, "", "for a header to lead to %s, %s would have to name %s, which has no pods and would fail every request", serviceOf(matched), at, other)
+			return p, unsupported(diff.Ref{}, "", "for a header to lead to %s, %s would have to name %s, which has no pods and would fail every request", serviceOf(test.backend), at, other)
 		}
-		p.main, p.canary = backendOf(others[0]), canaryPath{backend: matched, copyName: c.Name}
+		p.main, p.canary, p.canary.weight = backendOf(others[0]), test, 0
 		if i := slices.IndexFunc(weighted, isMatched); i >= 0 {
 			p.canary.weight = shareOf(weighted[i], weighted)
 		}
-		p.canary.header, err = headerTestFor(c.When)
-		return p, err
+		return p, nil
 	}
 	main := slices.MaxFunc(weighted, func(a, b driver.Target) int {
 		return cmp.Compare(claimToBeMain(a, at, stable), claimToBeMain(b, at, stable))

@@ -41,7 +41,11 @@ func canariesOf(view *kube.View, source *kube.Object) map[uint64]canaryPath {
 		var copyNames map[string]string
 		_ = json.Unmarshal([]byte(annotations[copiesAnnotation]), &copyNames) // Without names, its test is written afresh.
 		for _, p := range pathsOf(companion.Body) {
-			canaries[p.digest()] = canaryPath{p.backend(), weightIn(annotations), headerTestIn(annotations), copyNames[strconv.FormatUint(p.digest(), 36)]}
+			canary := canaryPath{backend: p.backend(), weight: weightIn(annotations), header: headerTestIn(annotations)}
+			if name := copyNames[strconv.FormatUint(p.digest(), 36)]; (driver.Route{Name: name}).Generated() && canary.header != (headerTest{}) {
+				canary.copyName = name
+			}
+			canaries[p.digest()] = canary
 		}
 	}
 	return canaries
@@ -52,7 +56,7 @@ func (d dialect) Routes(_ context.Context, view *kube.View, ingress *kube.Object
 	paths, canaries := pathsOf(ingress.Body), canariesOf(view, ingress)
 	for i, backends := range backendsOf(ingress.Body, paths) {
 		canary := canaries[backends.Route]
-		if canary.copyName != "" && canary.header != (headerTest{}) {
+		if canary.copyName != "" {
 			routes = append(routes, driver.Route{
 				Name: canary.copyName, Section: sectionHeaders, Index: len(routes) - i, Targets: []driver.Target{d.target(ingress, canary.backend, whole)},
 				Match: uint64(jsontree.Hash(backends.Route).Text(canary.header.name).Text(canary.header.value).Text(canary.header.pattern)),

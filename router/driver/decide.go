@@ -46,12 +46,13 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	waits = append(waits, more...)
 
+	recordGoesFirst := snap.config.Limits.Unversioned || snap.config.companionsActAlone()
 	objects := make([]safety.Object, len(snap.routeObjects))
 	for i, o := range snap.routeObjects {
 		objects[i] = safety.Object{
 			Routes: o.managed, Configured: o.configured(), Spreader: spreaderFor(ctx, snap, o), Targets: o.targets, Copies: o.reading.Copies,
 			InEffect: o.claims.Mine.CanariesInEffect(), UsedByCopies: snap.backends.IndexesOf(o.copyTargets), ClaimID: snap.view.engine.identity.ID,
-			CopiesUnrecorded: snap.config.Limits.Unversioned && !o.generated() && !o.copiesAsRecorded(),
+			CopiesUnrecorded: recordGoesFirst && !o.generated() && !o.copiesAsRecorded(),
 		}
 	}
 	survey := safety.Survey{

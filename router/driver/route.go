@@ -87,7 +87,7 @@ type Mirror struct {
 type Edit struct {
 	// Route is as Dialect.Routes returned it for the object that Render is given.
 	Route Route
-	// Drop removes the route, which is an earlier copy.
+	// Drop removes the route, which is an earlier copy. One that has no Edit stays as it is.
 	Drop bool
 	// Targets replace the route's. The user's come first, in their order.
 	Targets []Target
