@@ -37,7 +37,7 @@ func weightIn(annotations map[string]string) int64 {
 
 // canaryIngresses returns one Ingress for each split, since annotations apply to all of its paths. There
 // are several only while some paths are held back.
-func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
+func (d dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
 	plans, err := plan(view, source, edits)
 	if err != nil {
 		return nil, err
@@ -73,6 +73,9 @@ func (dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kub
 			liveBody = jsontree.With(live.Body, withoutKeys(live.Body, saysWhoGetsRequests), "metadata", "annotations")
 		}
 		body := manifest.Generate("networking.k8s.io/v1", ref, liveBody, canaryTemplate(source.Body, group))
+		for key, value := range d.Labels {
+			body = jsontree.With(body, value, "metadata", "labels", key)
+		}
 		if names := copyNames(group); names != "" {
 			body = jsontree.With(body, names, "metadata", "annotations", copiesAnnotation)
 		}
@@ -95,7 +98,7 @@ func losesAPath(live kube.Tree, group []pathPlan) bool {
 // canaryTemplate keeps the source's class, TLS, labels and annotations. Which of those a controller takes
 // from the source anyway differs between them, and one left out could be the login or the allow-list.
 func canaryTemplate(source kube.Tree, group []pathPlan) kube.Tree {
-	annotations := withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || allocates(key) })
+	annotations := withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || ordersACertificate(key) })
 	maps.Copy(annotations, group[0].canary.annotations())
 	// Otherwise a visitor whom a weight once sent to the canary would stay there.
 	if group[0].canary.weight == 0 && annotations[annotationPrefix+"affinity"] != nil {
@@ -152,8 +155,8 @@ func saysWhoGetsRequests(key string) bool {
 	return key == canaryAnnotation || strings.HasPrefix(key, canaryAnnotation+"-") || key == copiesAnnotation
 }
 
-// allocates reports whether an annotation has a certificate or a DNS name made, which two Ingresses would fight over.
-func allocates(key string) bool {
+// ordersACertificate reports whether an annotation has a certificate made, which two Ingresses would fight over.
+func ordersACertificate(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	return strings.HasSuffix(domain, "cert-manager.io") || domain == "external-dns.alpha.kubernetes.io" || key == "kubernetes.io/tls-acme"
+	return strings.HasSuffix(domain, "cert-manager.io") || key == "kubernetes.io/tls-acme"
 }

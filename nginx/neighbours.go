@@ -60,9 +60,9 @@ func (d dialect) upstreamsSplitBy(view *kube.View, canary path, neighbours []*ku
 		if !d.isConfigured(source) {
 			continue
 		}
-		for _, p := range pathsOf(source.Body) {
-			if want := view.Want(); p.digest() == canary.digest() && want != nil {
-				upstreams = append(upstreams, upstreamOf(jsontree.With(p.backend(), want.Stable.Service, "service", "name")))
+		for _, backends := range backendsOf(source.Body, pathsOf(source.Body)) {
+			if want := view.Want(); backends.Route == canary.digest() && want != nil {
+				upstreams = append(upstreams, upstreamOf(spell(backends.Entries[0].Value, driver.Target{Backend: want.Stable})))
 			}
 		}
 	}

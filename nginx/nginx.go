@@ -35,6 +35,9 @@ type Config struct {
 	Ingresses []Ingress
 	// Controller says what reads the annotations.
 	Controller Controller
+	// Labels are added to each canary Ingress. It has its source's anyway, except for those by which a
+	// deployment tool would prune it. Set any of those that the controller selects Ingresses by.
+	Labels map[string]string
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the Ingresses.
 	Workloads *kube.Cluster

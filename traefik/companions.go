@@ -105,7 +105,7 @@ func headersFor(view *kube.View, of diff.Ref, targets []driver.Target) (kube.Tre
 }
 
 // companions gives each object its route's labels, since Traefik may be told to load only what has them.
-func companions(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (all []driver.Companion[kube.Tree], _ error) {
+func (d dialect) companions(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (all []driver.Companion[kube.Tree], _ error) {
 	lists := servicesOf(object.Body)
 	for _, edit := range edits {
 		if !takesCopies(object.Body, edit) {
@@ -126,6 +126,9 @@ func companions(ctx context.Context, view *kube.View, object *kube.Object, edits
 		}
 		template := kube.Tree{"metadata": kube.Tree{"labels": jsontree.Map(object.Body, "metadata", "labels")}, "spec": c.Body}
 		all[i].Body = manifest.Generate("traefik.io/v1alpha1", c.Ref, cmp.Or(live, new(kube.Object)).Body, template)
+		for key, value := range d.Labels {
+			all[i].Body = jsontree.With(all[i].Body, value, "metadata", "labels", key)
+		}
 	}
 	return all, nil
 }

@@ -47,7 +47,7 @@ func rivalsOf(ctx context.Context, view *kube.View, object *kube.Object, source 
 			theirs, isValid := parseRule(text)
 			switch {
 			case areDisjoint(ours, theirs):
-			case usesOldSyntax(route) || text == rule && priorityOf(route) == priority:
+			case usesOldSyntax(route) || !listensWherever(object.Body, other.Body) || text == rule && priorityOf(route) == priority:
 				return nil, unsupported(object.Ref, source.String(), "a copy could take requests from %s, whose rule %s has about its priority; set the two at least 2 apart", other.Ref, text)
 			case isValid: // Traefik does not load any other.
 				rules = append(rules, text)
@@ -60,12 +60,29 @@ func rivalsOf(ctx context.Context, view *kube.View, object *kube.Object, source 
 
 func usesOldSyntax(route any) bool { return jsontree.String(route, "syntax") == "v2" }
 
-// mayShareRequests reports whether two IngressRoutes may listen on one entry point.
+func entryPointsOf(ingressRoute kube.Tree) (names []string) {
+	for _, name := range jsontree.List(ingressRoute, "spec", "entryPoints") {
+		names = append(names, jsontree.String(name))
+	}
+	return names
+}
+
+func classOf(ingressRoute kube.Tree) string {
+	return cmp.Or(jsontree.String(ingressRoute, "spec", "ingressClassName"), jsontree.String(ingressRoute, "metadata", "annotations", "kubernetes.io/ingress.class"))
+}
+
+// mayShareRequests reports whether two IngressRoutes may listen on one entry point of one Traefik. TLS cannot
+// tell them apart, since an entry point may turn it on for a route that does not ask for it.
 func mayShareRequests(a, b kube.Tree) bool {
-	ofA, ofB := jsontree.List(a, "spec", "entryPoints"), jsontree.List(b, "spec", "entryPoints")
-	shareOne := slices.ContainsFunc(ofA, func(name any) bool {
-		return slices.ContainsFunc(ofB, func(other any) bool { return jsontree.String(name) == jsontree.String(other) })
-	})
-	// An entry point may turn TLS on for the routes that do not ask for it, so TLS cannot tell two apart.
-	return len(ofA) == 0 || len(ofB) == 0 || shareOne
+	ofA, ofB := entryPointsOf(a), entryPointsOf(b)
+	shareOne := len(ofA) == 0 || len(ofB) == 0 || slices.ContainsFunc(ofA, func(name string) bool { return slices.Contains(ofB, name) })
+	return shareOne && (classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b))
+}
+
+// listensWherever reports whether a rival surely sees every request that a source does. If not, to leave
+// its rule out of a copy would drop the match where only the source listens.
+func listensWherever(source, rival kube.Tree) bool {
+	ours, theirs := entryPointsOf(source), entryPointsOf(rival)
+	onAll := len(theirs) == 0 || len(ours) > 0 && !slices.ContainsFunc(ours, func(name string) bool { return !slices.Contains(theirs, name) })
+	return onAll && (jsontree.Get(source, "spec", "tls") == nil) == (jsontree.Get(rival, "spec", "tls") == nil)
 }

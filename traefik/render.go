@@ -10,7 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (d dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	section, items, lists := sectionRoutes, itemsOf(object.Body), servicesOf(object.Body)
 	if object.Ref.Kind == kindService {
 		section = sectionWeighted
@@ -22,6 +22,11 @@ func (dialect) Render(ctx context.Context, view *kube.View, object *kube.Object,
 			return nil, unsupported(object.Ref, "", weightsOnly)
 		}
 		edited[at].Entries = spellAll(lists[at], edit.Targets)
+		if becomesSplit(lists[at], edit) {
+			if err := d.checkSharedEntries(ctx, view, object, lists[at]); err != nil {
+				return nil, err
+			}
+		}
 		copies, err := copiesOf(ctx, view, object, lists[at], edit)
 		return append(copies, jsontree.With(jsontree.Map(item), edited[at].Listed(), "services")), err
 	})

@@ -31,6 +31,9 @@ type Config struct {
 	// Namespace is that of the backends' Services.
 	Namespace string
 	Routes    []Route
+	// Labels are added to each object that is generated. It has its IngressRoute's anyway, except for those by
+	// which a deployment tool would prune it. Set any of those that are in Traefik's labelSelector.
+	Labels map[string]string
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
 	Workloads *kube.Cluster
@@ -78,10 +81,14 @@ func kind(name, resource string) kube.Kind {
 // dialect is the driver.Dialect of one router.
 type dialect struct{ Config }
 
+func (d dialect) refOf(route Route) diff.Ref {
+	return diff.Ref{Kind: cmp.Or(route.Kind, kindRoute), Namespace: cmp.Or(route.Namespace, d.Namespace), Name: route.Name}
+}
+
 func (d dialect) provider() kube.Provider {
 	objects := make([]driver.Selection, len(d.Config.Routes))
 	for i, route := range d.Config.Routes {
-		objects[i].Ref = diff.Ref{Kind: cmp.Or(route.Kind, kindRoute), Namespace: cmp.Or(route.Namespace, d.Namespace), Name: route.Name}
+		objects[i].Ref = d.refOf(route)
 	}
 	return kube.Provider{
 		RouteKinds: Kinds()[:2], DestinationKinds: Kinds()[2:], Workloads: d.Workloads,
@@ -91,7 +98,7 @@ func (d dialect) provider() kube.Provider {
 				Lacks: router.Subsets | router.SourceLabelMatch, Offers: driver.EngineFeatures | router.CloneAnnotations,
 				LoneTakesAll: true, OmitsIdle: true, SettlesSteps: true, NamesCompanions: true, NativeSticky: true,
 			},
-			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: companions,
+			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: d.companions,
 		},
 	}
 }

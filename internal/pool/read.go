@@ -80,7 +80,7 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	if mine == nil {
 		reading.RecordLost = p.recover(object, reading.Copies, wanted)
 	} else if !object.Claims.HasOthers {
-		p.takeOmitting(wanted.Limits)
+		p.takeOmitting(mine.Routes, wanted.Limits)
 	}
 	switch {
 	case selection == nil:
@@ -141,13 +141,20 @@ func (p *pairing) takeCopies(object Object) (ours []Route) {
 	return ours
 }
 
-// takeOmitting takes the routes that no record fits although they lack a target that we took out, so that it is put back.
-func (p *pairing) takeOmitting(limits Limits) {
+// takeOmitting takes the routes that lack a target which we took out, and that nothing else has paired. Any
+// record that has such a target's weight will do to put it back.
+func (p *pairing) takeOmitting(recorded []record.Route, limits Limits) {
 	for i, route := range p.routes {
-		if !p.taken[i] && slices.ContainsFunc(route.Targets, func(t Target) bool { return t.Omitted }) {
-			p.at(i).undo(new(record.Route), limits)
-			p.taken[i] = true
+		omitted := slices.IndexFunc(route.Targets, func(t Target) bool { return t.Omitted })
+		if p.taken[i] || omitted < 0 {
+			continue
 		}
+		r := new(record.Route)
+		if at := slices.IndexFunc(recorded, func(r record.Route) bool { return r.InPool(route.Targets[omitted].Key()) }); at >= 0 {
+			r = &recorded[at]
+		}
+		p.at(i).undo(r, limits)
+		p.taken[i] = true
 	}
 }
 

@@ -56,6 +56,8 @@ func (t Targets) listedNames() (names []string) {
 // omission is what OmittedAnnotation says of some routes that are alike.
 type omission struct {
 	Routes []string `json:"routes"`
+	// Places has the index of each.
+	Places []int `json:"places"`
 	// Beside names the entries that stayed.
 	Beside  []string       `json:"beside"`
 	Entries []omittedEntry `json:"entries"`
@@ -74,8 +76,8 @@ type omittedEntry struct {
 func NoteOmitted(object jsontree.Tree, routes []Targets) (jsontree.Tree, error) {
 	var notes []omission
 	var whole []Targets
-	for _, route := range routes {
-		note := omission{Routes: []string{route.id()}, Beside: route.listedNames()}
+	for place, route := range routes {
+		note := omission{Routes: []string{route.id()}, Places: []int{place}, Beside: route.listedNames()}
 		for at, e := range route.Entries {
 			if e.Omitted {
 				note.Entries = append(note.Entries, omittedEntry{at, e.Name, e.Value})
@@ -85,7 +87,8 @@ func NoteOmitted(object jsontree.Tree, routes []Targets) (jsontree.Tree, error) 
 		case len(note.Entries) == 0:
 			whole = append(whole, route)
 		case last >= 0 && slices.Equal(notes[last].Beside, note.Beside) && reflect.DeepEqual(notes[last].Entries, note.Entries):
-			notes[last].Routes = append(notes[last].Routes, route.id()) // An object has little room for annotations.
+			// An object has little room for annotations.
+			notes[last].Routes, notes[last].Places = append(notes[last].Routes, route.id()), append(notes[last].Places, place)
 		default:
 			notes = append(notes, note)
 		}
@@ -118,40 +121,51 @@ func WithOmitted(object jsontree.Tree, routes []Targets) []Targets {
 	}
 	routes = slices.Clone(routes)
 	restored := make([]bool, len(routes))
-	restore := func(note omission, isItsRoute func(Targets) bool) {
+	restore := func(note omission, isItsRoute func(place int, route Targets) bool) bool {
 		for i, route := range routes {
-			if !restored[i] && isItsRoute(route) && note.standsFor(route) {
+			if !restored[i] && isItsRoute(i, route) && note.standsFor(route) {
 				routes[i], restored[i] = note.putBack(route), true
-				return
+				return true
 			}
 		}
+		return false
 	}
-	var orphans []omission
+	type orphan struct {
+		omission
+		place int
+	}
+	var orphans []orphan
 	for _, note := range notes {
-		for _, id := range note.Routes {
+		for i, id := range note.Routes[:min(len(note.Routes), len(note.Places))] {
 			digest, _ := strconv.ParseUint(id, 36, 64) // A damaged one is no route's.
-			hasItsID := func(route Targets) bool { return route.Route == digest }
-			if restore(note, hasItsID); !slices.ContainsFunc(routes, hasItsID) {
-				orphans = append(orphans, note)
+			if slices.ContainsFunc(routes, func(route Targets) bool { return route.Route == digest }) {
+				restore(note, func(_ int, route Targets) bool { return route.Route == digest })
+			} else {
+				orphans = append(orphans, orphan{note, note.Places[i]})
 			}
 		}
 	}
-	// A route gets another ID when the user edits its match.
-	for _, note := range orphans {
-		restore(note, func(route Targets) bool {
-			return slices.Equal(route.listedNames(), note.Beside) && !slices.Contains(note.Lookalikes, route.id())
-		})
+	// A route gets another ID when the user edits its match. It is then most likely still in its place.
+	orphans = slices.DeleteFunc(orphans, func(o orphan) bool {
+		return restore(o.omission, func(place int, route Targets) bool { return place == o.place && o.mayHaveBeen(route) })
+	})
+	for _, o := range orphans {
+		restore(o.omission, func(_ int, route Targets) bool { return o.mayHaveBeen(route) })
 	}
 	return routes
 }
 
+func (o omission) mayHaveBeen(route Targets) bool {
+	return slices.Equal(route.listedNames(), o.Beside) && !slices.Contains(o.Lookalikes, route.id())
+}
+
 func (o omission) standsFor(route Targets) bool {
 	listed := route.listedNames()
-	lostOne := slices.ContainsFunc(o.Beside, func(name string) bool { return !slices.Contains(listed, name) })
+	keepsOne := slices.ContainsFunc(o.Beside, func(name string) bool { return slices.Contains(listed, name) })
 	listedAgain := slices.ContainsFunc(o.Entries, func(e omittedEntry) bool {
 		return slices.Contains(listed, e.Name) && !slices.Contains(o.Beside, e.Name)
 	})
-	return !lostOne && !listedAgain
+	return keepsOne && !listedAgain
 }
 
 func (o omission) putBack(route Targets) Targets {

@@ -27,6 +27,8 @@ func TestOmittedEntriesReturnUnlessTheUserHasMovedOn(t *testing.T) {
 		{"nothing changed", "1:-a,b 2:-a,b 3:b,-c", "1:b 2:b 3:b", "1:-a,b 2:-a,b 3:b,-c"},
 		{"an entry added", "1:-a,b", "1:b,c", "1:-a,b,c"},
 		{"the manifest applied again", "1:-a,b", "1:a,b", "1:a,b"},
+		{"another entry removed", "1:-a,b,c", "1:b", "1:-a,b"},
+		{"its match edited, and a lookalike's", "1:b 2:-a,b", "3:b 4:b", "3:b 4:-a,b"},
 		{"pointed elsewhere", "1:-a,b", "1:c", "1:c"},
 		{"its match edited", "1:b 2:-a,b", "1:b 3:b", "1:b 3:-a,b"},
 		{"deleted, beside a lookalike", "1:b 2:-a,b", "1:b", "1:b"},

@@ -93,13 +93,14 @@ func TestTheNextRolloutMayLeadBackToTheUsersOwnService(t *testing.T) {
 
 func TestTheCanaryIngressKeepsWhatProtectsItsSource(t *testing.T) {
 	w := behind(t, scenario.Nginx(), scenario.Ingress("web", nginxKey+"auth-url: 'http://login', "+nginxKey+"whitelist-source-range: 10.0.0.0/8, "+
-		nginxKey+"affinity: cookie, cert-manager.io/issuer: acme, meta.helm.sh/release-name: web", "a/=web"))
+		nginxKey+"affinity: cookie, external-dns.alpha.kubernetes.io/target: cdn, cert-manager.io/issuer: acme, meta.helm.sh/release-name: web", "a/=web"))
 	for percent, affinity := range map[float64]string{0: "legacy", 10: ""} {
 		w.Shift(w.router(), scenario.Hosts(percent, scenario.Header("x-beta", "yes")))
 		canary := w.canaryIngresses()[0]
 		notes := jsontree.Strings(canary, "metadata", "annotations")
 		w.Check(notes[nginxKey+"auth-url"] == "http://login" && notes[nginxKey+"whitelist-source-range"] != "", "it is unprotected: %v", notes)
 		w.Check(jsontree.List(canary, "spec", "tls") != nil && jsontree.String(canary, "spec", "ingressClassName") == "nginx", "its spec is %v", canary["spec"])
+		w.Check(notes["external-dns.alpha.kubernetes.io/target"] == "cdn", "its hosts would get other DNS records: %v", notes)
 		w.Check(notes["cert-manager.io/issuer"]+notes["meta.helm.sh/release-name"] == "", "other tools would take it for theirs: %v", notes)
 		w.Check(notes[nginxKey+"affinity-canary-behavior"] == affinity, "at %v%%, it has %v", percent, notes)
 	}
@@ -208,4 +209,22 @@ func TestAMatchThatServesKeepsTheCanaryIngressWhileStableIsEmpty(t *testing.T) {
 	w.Scale("v1", 1)
 	w.Shift(w.router(), next)
 	w.sends("a/", "legacy=10 web=90", "x-beta", "yes")
+}
+
+func TestANeighbourIsFoundOnTheWayDownFromAnotherPort(t *testing.T) {
+	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("other", "", "b/=web"))
+	w.Create("{apiVersion: v1, kind: Service, metadata: {name: web-canary, namespace: $NS}, spec: {selector: {version: v2}, ports: [{port: 8080}]}}")
+	w.Shift(w.router(), scenario.Hosts(100))
+	w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "would be split with it")
+}
+
+func TestTheUsersBackendSurvivesAnEditOfItsPathWhileItIsTheCanary(t *testing.T) {
+	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	back := onlyTo("web-canary")
+	w.Shift(w.router(), scenario.Hosts(100))
+	back.Canaries = []router.Canary{{Service: "web", Percent: 10}}
+	w.Shift(w.router(), back)
+	w.Edit("Ingress", "web", func(object kube.Tree) { jsontree.Map(jsontree.List(object, "spec", "rules")[0])["host"] = "b" })
+	w.Finalize(w.router())
+	w.sends("b/", "web=100")
 }

@@ -2,12 +2,15 @@ package clustertest
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/traefik"
 )
 
 const wholeHost = `Host("a")`
@@ -106,4 +109,40 @@ func TestAnOmittedServiceSurvivesAnEditOfItsRule(t *testing.T) {
 	w.Shift(w.router(), onlyTo("web"))
 	w.sends("b/", "web=100")
 	w.sends("preview/", "web-canary=100")
+}
+
+func TestASplitThatWouldMixUpTheSettingsOfEntriesIsRefused(t *testing.T) {
+	const guarded = "{name: web, port: 80, middlewares: [{name: login}]}"
+	plain := scenario.TraefikRoute(wholeHost, 0, "web")
+	for _, manifests := range []string{
+		scenario.IngressRoute("web", plain, `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`]}`),
+		scenario.IngressRoute("web", plain) + scenario.IngressRoute("other", `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`, {name: legacy, port: 80}]}`),
+	} {
+		w := behind(t, scenario.Traefik(), manifests)
+		w.Refuses(w.router(), scenario.Hosts(10), router.ErrUnsupported, "one definition")
+	}
+	// A route that is not split has a definition of its own.
+	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", plain)+scenario.IngressRoute("other", `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`]}`))
+	w.Shift(w.router(), scenario.Hosts(10))
+}
+
+func TestARivalOnSomeEntryPointsOnlyIsRefused(t *testing.T) {
+	rival := strings.Replace(scenario.IngressRoute("redirect", scenario.TraefikRoute(wholeHost, 11, "legacy")), "spec: {", "spec: {entryPoints: [web], ", 1)
+	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 10, "web"))+rival)
+	w.Refuses(w.router(), beta(0), router.ErrUnsupported, "shop/redirect")
+}
+
+func TestWhatIsGeneratedGetsTheLabelsThatAProxySelectsBy(t *testing.T) {
+	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 0, "web"))+scenario.Ingress("web", "", "a/=web"))
+	labels, want := map[string]string{"release": "edge"}, scenario.Hosts(10)
+	r, err := nginx.New(w.Cluster, nginx.Config{Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Labels: labels})
+	w.Must(err)
+	w.Shift(r, want)
+	r, err = traefik.New(w.Cluster, traefik.Config{Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Routes: []traefik.Route{{Name: "web"}}, Labels: labels})
+	w.Must(err)
+	want.Sticky = &router.Sticky{Cookie: "side"}
+	w.Shift(r, want)
+	for _, object := range []kube.Tree{w.canaryIngresses()[0], w.List("TraefikService")[0]} {
+		w.Check(jsontree.String(object, "metadata", "labels", "release") == "edge", "it has %v", object["metadata"])
+	}
 }
