@@ -102,8 +102,19 @@ func (m *machine) afterWrite() {
 	m.lost = lost
 }
 
-// mostWrites is more than one call and an old leader's within it have any reason to make.
+// mostWrites is more than one call and an old leader's within it have any reason to make, apart from
+// one write of each companion. Traefik takes two of those for every copy that mirrors.
 const mostWrites = 30
+
+func companionsWritten(result router.Result) int {
+	written := map[string]bool{}
+	for _, step := range result.Changes {
+		if strings.Contains(step.Object.Name, "-trafficshift-") {
+			written[step.Object.String()] = true
+		}
+	}
+	return len(written)
+}
 
 // checkCall checks what holds of every call.
 func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
@@ -117,7 +128,7 @@ func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
 		m.total.stoppedByGate++
 	case isGateRefusal(err):
 		t.Fatalf("the gate had to step in: %v\n%s\n%s", err, result.Changes, m.mesh.dump())
-	case m.can.kubernetes && m.writes-m.writesBeforeCall > mostWrites:
+	case m.can.kubernetes && m.writes-m.writesBeforeCall > mostWrites+companionsWritten(result):
 		t.Fatalf("one call keeps writing: %v\n%s", err, result.Changes)
 	case errors.Is(err, router.ErrForbidden):
 		t.Fatalf("every right is granted, and yet: %v", err)
