@@ -26,8 +26,9 @@ import (
 // ingress is a provider whose routes have no names. Each of the suite's routes is therefore an object of that name.
 type ingress struct {
 	dialect
-	// spec is that of a route's object. nth counts the routes before it.
-	spec        func(route routertest.Route, nth int) tree
+	// spec is that of a route's object. nth counts the routes before it. host is the mesh's own, since an
+	// ingress controller merges the routes of all namespaces.
+	spec        func(route routertest.Route, nth int, host string) tree
 	withTimeout func(object tree, timeout string) tree
 	judge       func(objects []tree, request meshsim.Request) (_ meshsim.Outcome, timeout string, _ error)
 	router      func(cluster *kube.Cluster, namespace string, names []string, config routertest.Config) (router.Router, error)
@@ -43,10 +44,10 @@ func Nginx(cluster func() Cluster) routertest.Harness {
 		dialect: dialect{kinds: nginx.Kinds(), morePorts: 5, sweep: func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error) {
 			return nginx.Sweep(ctx, cluster, nginx.Scope{}, sweep)
 		}},
-		spec: func(route routertest.Route, nth int) tree {
+		spec: func(route routertest.Route, nth int, host string) tree {
 			service := tree{"name": slices.Collect(maps.Keys(route.To))[0], "port": tree{"number": 80 + nth}}
 			path := tree{"path": route.Path, "pathType": "Prefix", "backend": tree{"service": service}}
-			return tree{"ingressClassName": "nginx", "tls": []any{tree{"secretName": "shop"}}, "rules": []any{tree{"http": tree{"paths": []any{path}}}}}
+			return tree{"ingressClassName": "nginx", "tls": []any{tree{"secretName": "shop"}}, "rules": []any{tree{"host": host, "http": tree{"paths": []any{path}}}}}
 		},
 		withTimeout: func(object tree, timeout string) tree {
 			return jsontree.With(object, timeout, "metadata", "annotations", timeoutKey)
@@ -77,7 +78,7 @@ func Traefik(cluster func() Cluster) routertest.Harness {
 		dialect: dialect{kinds: traefik.Kinds(), sweep: func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error) {
 			return traefik.Sweep(ctx, cluster, traefik.Scope{}, sweep)
 		}},
-		spec: func(route routertest.Route, _ int) tree {
+		spec: func(route routertest.Route, _ int, host string) tree {
 			var services []any
 			for _, service := range slices.Sorted(maps.Keys(route.To)) {
 				entry := tree{"name": service, "port": 80, "passHostHeader": true}
@@ -86,7 +87,7 @@ func Traefik(cluster func() Cluster) routertest.Harness {
 				}
 				services = append(services, entry)
 			}
-			return tree{"routes": []any{tree{"kind": "Rule", "match": "PathPrefix(`" + route.Path + "`)", "services": services}}}
+			return tree{"routes": []any{tree{"kind": "Rule", "match": "Host(`" + host + "`) && PathPrefix(`" + route.Path + "`)", "services": services}}}
 		},
 		withTimeout: func(object tree, timeout string) tree {
 			routes := jsontree.List(object, "spec", "routes") // Generated ones come before the user's.
@@ -153,7 +154,7 @@ func (m *ingressMesh) namesFor(c routertest.Config) []string {
 func (m *ingressMesh) addRoute(route routertest.Route) error {
 	clear(m.listed)
 	manifest, err := json.Marshal(m.provider.withTimeout(tree{
-		"apiVersion": m.kinds[0].GroupVersion().String(), "kind": m.kinds[0].Kind, "spec": m.provider.spec(route, len(m.routes)),
+		"apiVersion": m.kinds[0].GroupVersion().String(), "kind": m.kinds[0].Kind, "spec": m.provider.spec(route, len(m.routes), m.namespace),
 		"metadata": tree{"name": route.Name, "namespace": m.namespace, "labels": tree{"team": "shop"}, "annotations": tree{"acme.io/note": "the user's"}},
 	}, route.Timeout.String()))
 	if m.routes = append(m.routes, route); err != nil {
@@ -179,7 +180,7 @@ func (m *ingressMesh) reply(r routertest.Request) (reply routertest.Reply, _ err
 	}); err != nil {
 		return reply, err
 	}
-	outcome, timeout, err := m.provider.judge(objects, meshsim.Request{Method: r.Method, Path: r.Path, Headers: r.Headers, Query: r.Query})
+	outcome, timeout, err := m.provider.judge(objects, meshsim.Request{Host: m.namespace, Method: r.Method, Path: r.Path, Headers: r.Headers, Query: r.Query})
 	if err != nil || !outcome.Matched {
 		return reply, err
 	}

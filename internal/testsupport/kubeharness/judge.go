@@ -89,7 +89,8 @@ func (m *mesh) objects() (map[string]string, error) {
 		delete(spec, "clusterIP")
 		delete(spec, "clusterIPs")
 		data, err := json.Marshal(tree{"labels": object.GetLabels(), "annotations": object.GetAnnotations(), "spec": spec})
-		all[name] = string(data)
+		// The suite compares the objects of two meshes, whose hosts are named after their namespaces.
+		all[name] = strings.ReplaceAll(string(data), m.namespace, "$NS")
 		return err
 	})
 	return all, err
