@@ -86,7 +86,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	return kube.NewRouter(cluster, m.provider())
 }
 
-// Scope is the part of a Config that Sweep needs.
+// Scope is the part of a Config that Sweep and Claims need.
 type Scope struct {
 	Workloads                    *kube.Cluster
 	ClusterDomain, RootNamespace string
@@ -94,11 +94,18 @@ type Scope struct {
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) kube.Provider {
-		return newMesh(Config{
-			Owner: owner, Namespace: namespace, Workloads: scope.Workloads, ClusterDomain: scope.ClusterDomain, RootNamespace: scope.RootNamespace,
-		}).provider()
-	}, sweep)
+	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+}
+
+// Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
+func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
+	return kube.Claims(ctx, cluster, scope.provider, query)
+}
+
+func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
+	return newMesh(Config{
+		Owner: owner, Namespace: namespace, Workloads: s.Workloads, ClusterDomain: s.ClusterDomain, RootNamespace: s.RootNamespace,
+	}).provider()
 }
 
 // Kinds returns the kinds to watch and cache in the mesh's cluster. For older CRDs, pass them to Cluster.Served.

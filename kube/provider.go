@@ -48,16 +48,31 @@ func NewRouter(cluster *Cluster, provider Provider) (router.Router, error) {
 // Sweep finalizes what a provider's routers left for owners that are gone. It calls provider
 // with a zero owner first, to learn the kinds. It has to list them in all namespaces.
 func Sweep(ctx context.Context, cluster *Cluster, provider func(owner ownership.Owner, namespace string) Provider, sweep router.Sweep) ([]router.Swept, error) {
+	configure, err := configurer(cluster, provider)
+	if err != nil {
+		return nil, err
+	}
+	return driver.Sweep(ctx, sweep, configure(ownership.Owner{}, ""), configure)
+}
+
+// Claims reports on the claims of a provider's routers, whoever owns them. It calls provider as Sweep does.
+// With a Namespace, it needs no right to list in the others. Beside an error, it returns the claims that it found.
+func Claims(ctx context.Context, cluster *Cluster, provider func(owner ownership.Owner, namespace string) Provider, query router.ClaimQuery) ([]router.Claim, error) {
+	configure, err := configurer(cluster, provider)
+	if err != nil {
+		return nil, err
+	}
+	return driver.Claims(ctx, query, configure(ownership.Owner{}, query.Namespace), configure)
+}
+
+// configurer returns what makes the engine's Config for any owner.
+func configurer(cluster *Cluster, provider func(ownership.Owner, string) Provider) (func(ownership.Owner, string) driver.Config[Tree], error) {
 	if provider == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the provider is nil"}
 	}
-	general := provider(ownership.Owner{}, "")
-	if err := checkCluster(cluster, general.Workloads); err != nil {
-		return nil, err
-	}
-	return driver.Sweep(ctx, sweep, general.configure(cluster), func(owner ownership.Owner, namespace string) driver.Config[Tree] {
+	return func(owner ownership.Owner, namespace string) driver.Config[Tree] {
 		return provider(owner, namespace).configure(cluster)
-	})
+	}, checkCluster(cluster, provider(ownership.Owner{}, "").Workloads)
 }
 
 func checkCluster(mesh, workloads *Cluster) error {

@@ -35,6 +35,13 @@ func SweepServices(ctx context.Context, cluster *Cluster, sweep router.Sweep) ([
 	}, sweep)
 }
 
+// ServiceClaims reports on the claims of the routers of NewServices, whoever owns them.
+func ServiceClaims(ctx context.Context, cluster *Cluster, query router.ClaimQuery) ([]router.Claim, error) {
+	return Claims(ctx, cluster, func(owner ownership.Owner, namespace string) Provider {
+		return ServicesConfig{Owner: owner, Namespace: namespace, RoutedElsewhere: true}.provider()
+	}, query)
+}
+
 func (c ServicesConfig) provider() Provider {
 	lacks, offers := ^router.ServiceEditing, driver.EngineFeatures|router.CloneAnnotations
 	if c.RoutedElsewhere {

@@ -57,16 +57,23 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	return kube.NewRouter(cluster, dialect{config}.provider())
 }
 
-// Scope is the part of a Config that Sweep needs.
+// Scope is the part of a Config that Sweep and Claims need.
 type Scope struct {
 	Workloads *kube.Cluster
 }
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) kube.Provider {
-		return dialect{Config{Owner: owner, Namespace: namespace, Workloads: scope.Workloads}}.provider()
-	}, sweep)
+	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+}
+
+// Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
+func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
+	return kube.Claims(ctx, cluster, scope.provider, query)
+}
+
+func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
+	return dialect{Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads}}.provider()
 }
 
 // Kinds returns the kinds to watch and cache: IngressRoute, TraefikService and Middleware.

@@ -62,6 +62,10 @@ type Record struct {
 	// It only saves requests, so a release that drops it loses nothing.
 	InUse bool `json:"inUse,omitempty"`
 
+	// Releasing says that this route object is being handed back, so that Asked no longer holds. Only
+	// a report on the claim reads it, so a release that drops it loses nothing.
+	Releasing bool `json:"releasing,omitempty"`
+
 	// ServerChanges is a digest of what the server changes whenever we write the object, as a mutating
 	// webhook does. Those differences are not worth another write. A release that does not know the
 	// field drops it and loses nothing else, so it needs no new format.

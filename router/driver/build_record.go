@@ -62,7 +62,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content rendered[B], rewrite safety.Rewrite, diverted []int) *record.Record {
 	o, features := snap.routeObjects[i], decided.routings[i].Safe.Features
 	r := newRecord(snap, o.ref, decided.claims[i])
-	r.Routes, r.Copies = content.routes, content.copies
+	r.Routes, r.Copies, r.Releasing = content.routes, content.copies, !o.configured()
 	r.Draining = decided.guard.Drains(rewrite, snap.timer)
 	if o.configured() || len(r.Routes) > 0 {
 		r.Serving = decided.guard.Serving(rewrite.After, diverted)

@@ -39,7 +39,7 @@ type claimRequest struct {
 }
 
 func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], o *routeObject[B]) (claim, error) {
-	if o.configured() && snap.goal.wayOut == nil {
+	if o.configured() && snap.goal.wayOut == nil && !snap.view.engine.recordedOnly {
 		return decideClaim(ctx, snap, look, claimRequest{ref: o.ref, generate: o.selection.Generate})
 	}
 	facts := ownership.Facts{Owner: snap.config.Owner, Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name, OtherOwners: o.claims.HasOthers}

@@ -22,6 +22,8 @@ const maxObjects = 64
 type engine[B any] struct {
 	config   Config[B]
 	identity record.Identity
+	// recordedOnly is set if the config was made from the records. Only the routes that they name are shifted.
+	recordedOnly bool
 }
 
 // New returns the Router for a Config. It does no I/O.

@@ -29,6 +29,8 @@ type goal struct {
 	peers func(ctx context.Context) ([]router.Observation, error)
 	// dryRun is set for a plan, which writes only to its View and waits for no gateway.
 	dryRun bool
+	// inspect is set, with dryRun, to learn what the next call would wait for. It skips no wait.
+	inspect bool
 	// sweep is set when the owner is gone, and with it whatever else routed to its Services.
 	sweep bool
 	// divertOnly is the option of that name.

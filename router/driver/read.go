@@ -162,7 +162,7 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 		return nil, nil, err
 	}
 	for i := 0; i < len(refs); i++ { // refs grows as records name more
-		found := foundObject{ref: refs[i]}
+		found := foundObject{ref: refs[i], recordedOnly: e.recordedOnly}
 		inConfig := i < len(e.config.Objects)
 		if inConfig {
 			found.inConfig, found.shift = &e.config.Objects[i], g.mode == modeApply

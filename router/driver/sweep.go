@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -42,33 +40,30 @@ func Sweep[B any](ctx context.Context, sweep router.Sweep, config Config[B], con
 
 // findClaims returns one record for each router of each owner.
 func findClaims[B any](ctx context.Context, config Config[B], installation string) (found []*record.Record, errs []error) {
+	var marks []storedMark
+	for _, kind := range config.Kinds {
+		more, err := listMarks(ctx, config.Store, kind.Name)
+		if err != nil {
+			return nil, []error{err}
+		}
+		marks = append(marks, more...)
+	}
 	type identity struct {
 		owner  ownership.Owner
 		router string
 	}
 	seen := map[identity]bool{}
-	for _, kind := range config.Kinds {
-		objects, err := config.Store.List(ctx, Query{Kind: kind.Name, Label: ownership.ClaimedLabel}, true)
-		if err != nil {
-			return nil, []error{err}
-		}
-		for _, object := range objects {
-			for _, id := range slices.Sorted(maps.Keys(object.Marks.Claims)) {
-				text := object.Marks.Claims[id].Record
-				if text == "" {
-					continue
-				}
-				r, err := record.Decode(object.Ref, id, text)
-				if err != nil {
-					errs = append(errs, err)
-					continue
-				}
-				isOurs := r.Owner.Installation == installation && r.Provider == config.Provider
-				isCopy := r.Object != object.Ref
-				if claim := (identity{r.Owner, r.Router}); isOurs && !isCopy && !seen[claim] {
-					seen[claim], found = true, append(found, r)
-				}
+	for _, mark := range marks {
+		r := mark.record
+		if r == nil {
+			if !mark.lost {
+				errs = append(errs, mark.err)
 			}
+			continue
+		}
+		isOurs := r.Owner.Installation == installation && r.Provider == config.Provider
+		if claim := (identity{r.Owner, r.Router}); isOurs && !seen[claim] {
+			seen[claim], found = true, append(found, r)
 		}
 	}
 	return found, errs
