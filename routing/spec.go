@@ -184,6 +184,18 @@ func (s Spec) Settings(defaults router.Settings) router.Settings {
 	return settings
 }
 
+// Reword returns the message of a result, a warning or an error, with a Spec's fields in place of the Go
+// settings that it advises.
+func Reword(message string) string {
+	return strings.NewReplacer(
+		"Settings.Aliases", "the setting aliases",
+		"Settings.IgnorePolicies", "the setting ignorePolicies",
+		"Settings.CloneAnnotations", "cloneAnnotations",
+		"set Config.Status", "set gatewayStatus to optional",
+		" Settings.Readiness can check it.", "",
+	).Replace(message)
+}
+
 func invalid(field, format string, args ...any) error {
 	return &router.Error{Kind: router.ErrInvalid, Field: field, Message: fmt.Sprintf(format, args...)}
 }

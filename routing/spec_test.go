@@ -110,3 +110,10 @@ func TestOneSpecDrivesEveryProvider(t *testing.T) {
 	w.Check(slices.Equal(shifted, []string{"VirtualService", "HTTPRoute", "Ingress", "IngressRoute"}), "shifted %v", shifted)
 	w.Restores(r, before)
 }
+
+func TestAdviceNamesTheFieldsOfASpec(t *testing.T) {
+	w, m := scenario.NewWorld(t, scenario.InMemory(), "shop"), scenario.Meshes()[0]
+	w.Create(m.Object("web", m.Rule("", "", "legacy")))
+	_, err := w.Router(m).Apply(t.Context(), scenario.Hosts(10))
+	w.Check(err != nil && strings.Contains(routing.Reword(err.Error()), "which the setting aliases can count"), "got %v", err)
+}
