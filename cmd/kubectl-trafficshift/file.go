@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	yamlutil "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"github.com/trafficshift/trafficshift/routing"
+)
+
+// readRequest returns a request whose routes are valid.
+func readRequest(file string, stdin io.Reader) (r request, err error) {
+	var data []byte
+	if file == "-" {
+		file = "standard input"
+		data, err = io.ReadAll(stdin)
+	} else {
+		data, err = os.ReadFile(file)
+	}
+	if err != nil {
+		return r, err
+	}
+	if r, err = parseRequest(data); err != nil {
+		return r, fmt.Errorf("%s: %w", file, err)
+	}
+	return r, nil
+}
+
+func parseRequest(data []byte) (r request, err error) {
+	// PowerShell writes UTF-16, and Notepad a byte order mark.
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
+		return r, err
+	}
+	if bytes.ContainsRune(data, 0) {
+		return r, errors.New("it is not text, or is UTF-16 without a byte order mark; save it as UTF-8")
+	}
+	document, err := onlyDocument(data)
+	if err != nil {
+		return r, err
+	}
+	var object struct{ APIVersion, Kind string }
+	if json.Unmarshal(document, &object) == nil && object.APIVersion != "" && object.Kind != "" {
+		return r, fmt.Errorf("it is a manifest of kind %s, which is for kubectl apply; this file needs the fields routes and traffic", object.Kind)
+	}
+	if r, err = routing.Decode[request](document); err != nil {
+		return r, err
+	}
+	return r, r.Validate()
+}
+
+// onlyDocument returns a file's content as JSON. A second document is refused, since it would otherwise be ignored.
+func onlyDocument(data []byte) (only []byte, _ error) {
+	if json.Valid(data) {
+		return data, nil // Not all JSON is YAML: it may be indented with tabs.
+	}
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	documents := yamlutil.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+	for {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) && only == nil {
+			return nil, errors.New("it is empty")
+		} else if errors.Is(err, io.EOF) {
+			return only, nil
+		} else if err == nil {
+			document, err = yaml.YAMLToJSONStrict(document)
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case string(document) == "null": // It has only comments.
+		case only != nil:
+			return nil, errors.New("it has more than one YAML document; list all the routes in one")
+		default:
+			only = document
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/pflag"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubectl reads kubeconfigs that log in with OIDC.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
+)
+
+// session is what all commands share: the streams, and the flags that say which cluster to use.
+type session struct {
+	in          io.Reader
+	out, errOut terminal
+
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+	scope      routing.Scope
+	settle     time.Duration
+}
+
+func (s *session) bind(flags *pflag.FlagSet) {
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&s.overrides, flags, names)
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file")
+	flags.DurationVar(&s.settle, "settle", router.DefaultSettle, "How long proxies are given to learn of a change")
+	flags.StringVar(&s.scope.ClusterDomain, "cluster-domain", "cluster.local", "The cluster's DNS domain, for Istio")
+	flags.StringVar(&s.scope.RootNamespace, "istio-root-namespace", "istio-system", "The namespace of Istio's mesh-wide DestinationRules")
+}
+
+// connection is a cluster, and the namespace that the flags or the kubeconfig chose.
+type connection struct {
+	config    *rest.Config
+	cluster   *kube.Cluster
+	namespace string
+}
+
+func (s *session) connect() (c connection, err error) {
+	if s.settle < 0 {
+		return c, fmt.Errorf("--settle is %s, and cannot be negative", s.settle)
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &s.overrides)
+	if c.config, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+		return c, fmt.Errorf("there is no kubeconfig; set %s, or pass --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
+	} else if err != nil {
+		return c, err
+	}
+	c.config.WarningHandler = rest.NoWarnings{} // client-go would print a server's text unescaped.
+	if c.namespace, _, err = loader.Namespace(); err != nil {
+		return c, err
+	}
+	c.cluster, err = kube.Connect(c.config)
+	return c, err
+}
+
+func (s *session) settings() router.Settings {
+	if s.settle == 0 {
+		return router.Settings{Settle: -1}
+	}
+	return router.Settings{Settle: s.settle}
+}
+
+// bindOutput declares -o, and returns what reports whether it asks for JSON.
+func bindOutput(flags *pflag.FlagSet) func() (asJSON bool, _ error) {
+	format := flags.StringP("output", "o", "", "Output format: json")
+	return func() (bool, error) {
+		if *format != "" && *format != "json" {
+			return false, fmt.Errorf("--output is %q; the only format is json", *format)
+		}
+		return *format == "json", nil
+	}
+}

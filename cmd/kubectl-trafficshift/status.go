@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
+)
+
+func statusCommand() command {
+	return command{
+		name: "status", usage: "status [[KIND/]NAME | CLAIM] [flags]",
+		summary: "Show what was asked for, what each route does, and what is being waited for",
+		details: `It lists every claim in the namespace, whoever owns it, and writes nothing.
+
+Examples:
+  ` + program + ` status -n shop
+  ` + program + ` status rollout/web
+  ` + program + ` status -A -o json`,
+		bind: func(flags *pflag.FlagSet) action {
+			everywhere := flags.BoolP("all-namespaces", "A", false, "Show the claims of all namespaces")
+			wantsJSON := bindOutput(flags)
+			return func(ctx context.Context, s *session, args []string) error {
+				asJSON, err := wantsJSON()
+				if err != nil {
+					return err
+				}
+				return status(ctx, s, args, *everywhere, asJSON)
+			}
+		},
+	}
+}
+
+func status(ctx context.Context, s *session, args []string, everywhere, asJSON bool) error {
+	if len(args) > 1 {
+		return fmt.Errorf("unexpected argument %q; name one owner, as KIND/NAME", args[1])
+	}
+	c, err := s.connect()
+	if err != nil {
+		return err
+	}
+	if everywhere {
+		c.namespace = ""
+	}
+	claims, err := findClaims(ctx, s, c, strings.Join(args, ""))
+	switch {
+	case err != nil && len(claims) == 0:
+		return err
+	case asJSON:
+		return errors.Join(err, s.out.printJSON(reportOf(claims)))
+	case len(claims) == 0:
+		s.errOut.printf("No claims found%s.\n", inNamespace(c.namespace))
+	}
+	for i, claim := range claims {
+		if i > 0 {
+			s.out.print("\n")
+		}
+		printClaim(s.out, claim)
+	}
+	return err
+}
+
+// findClaims returns those in the connection's namespace that have a name, or all for "". Beside an
+// error, it returns those that it could see.
+func findClaims(ctx context.Context, s *session, c connection, name string) (found []router.Claim, _ error) {
+	claims, err := routing.Claims(ctx, c.cluster, s.scope, router.ClaimQuery{Namespace: c.namespace, Settings: s.settings()})
+	if len(claims) == 0 && errors.Is(err, router.ErrRetry) {
+		return nil, split(err)[0] // The server is out of reach, which every other kind would say again.
+	}
+	for _, claim := range claims {
+		if name == "" || name == claim.ID || isNamed(claim.Owner, name) {
+			found = append(found, claim)
+		}
+	}
+	if len(found) == 0 && name != "" && err == nil {
+		return nil, fmt.Errorf("%q has no claim%s", name, inNamespace(c.namespace))
+	}
+	return found, err
+}
+
+func isNamed(owner ownership.Owner, name string) bool {
+	kind, rest, hasKind := strings.Cut(name, "/")
+	if !hasKind {
+		return owner.Name == name
+	}
+	return owner.Name == rest && strings.EqualFold(owner.Kind, kind)
+}
+
+func inNamespace(namespace string) string {
+	if namespace == "" {
+		return ""
+	}
+	return " in namespace " + namespace
+}
+
+// describeOwner returns "Kind namespace/name".
+func describeOwner(owner ownership.Owner) string {
+	if owner.Name == "" {
+		return "An unknown owner"
+	}
+	return cmp.Or(owner.Kind, "Owner") + " " + strings.TrimPrefix(owner.Namespace+"/"+owner.Name, "/")
+}
