@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"time"
 )
 
@@ -21,10 +22,11 @@ import (
 var demo []byte
 
 type options struct {
-	file, kubeconfig, service string
-	stable, canary            string
-	dryRun                    bool
-	settle, timeout           time.Duration
+	files               []string
+	kubeconfig, service string
+	stable, canary      string
+	dryRun              bool
+	settle, timeout     time.Duration
 }
 
 func main() {
@@ -40,21 +42,27 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	var o options
 	flags := flag.NewFlagSet("canary", flag.ContinueOnError)
-	flags.StringVar(&o.file, "f", "", "YAML or JSON `file` with a VirtualService or a Gateway API route, or - for standard input")
+	flags.Func("f", "YAML or JSON `file`, or folder of them, with a VirtualService or a Gateway API route; - is standard input; may be repeated", func(file string) error {
+		o.files = append(o.files, file)
+		return nil
+	})
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "run on the real cluster of this `file`, and not in memory")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the plan for 5%, and write nothing")
 	flags.StringVar(&o.service, "service", "", "the stable Service, as `name` or namespace/name (default: where the last route leads)")
 	flags.StringVar(&o.stable, "stable", "", "pod `labels` of the stable revision (default: its subset's, or version=v1)")
-	flags.StringVar(&o.canary, "canary", "", "pod `labels` of the new revision (default: made up from stable's)")
+	flags.StringVar(&o.canary, "canary", "", "pod `labels` of the new revision (default: the route's other backend, or made up from stable's)")
 	flags.DurationVar(&o.settle, "settle", 2*time.Second, "how long proxies are given to learn of a change")
 	flags.DurationVar(&o.timeout, "timeout", 2*time.Minute, "how long a step may take")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; name a file with -f", flags.Arg(0))
+	for _, arg := range flags.Args() {
+		if len(o.files) == 0 || strings.HasPrefix(arg, "-") {
+			return fmt.Errorf("unexpected argument %q; name files with -f, after the other flags", arg)
+		}
+		o.files = append(o.files, arg) // A shell has expanded -f *.yaml.
 	}
-	objects, err := load(o.file)
+	objects, err := load(o.files)
 	if err != nil {
 		return err
 	}

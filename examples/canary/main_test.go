@@ -21,14 +21,37 @@ func write(t *testing.T, text string) string {
 const tcpOnly = `{"apiVersion": "networking.istio.io/v1", "kind": "VirtualService", "metadata": {"name": "db"},
  "spec": {"hosts": ["db"], "tcp": [{"route": [{"destination": {"host": "db"}}]}]}}`
 
+const (
+	twoServices = `{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {name: web},
+ spec: {rules: [{backendRefs: [{name: web, port: 80}, {name: web-next, port: 8080}]}]}}`
+	idleService = `{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: web},
+ spec: {hosts: [web], http: [{route: [{destination: {host: web-next}, weight: 0}, {destination: {host: web}, weight: 100}]}]}}`
+	twoSubsets = `{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: web},
+ spec: {hosts: [web], http: [{route: [{destination: {host: web, subset: a}, weight: 90}, {destination: {host: web, subset: b}, weight: 10}]}]}}`
+	theirRule = `{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: web},
+ spec: {host: web, subsets: [{name: a, labels: {rev: one}}, {name: b, labels: {rev: two}}]}}`
+)
+
 func TestARolloutRunsToItsEnd(t *testing.T) {
+	folder := t.TempDir()
+	for name, text := range map[string]string{"route.yaml": twoSubsets, "rule.yml": theirRule, "kustomization.yaml": "resources: []", "README.md": "# Web"} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
 	for name, test := range map[string]struct{ args, want []string }{
-		"demo":           {nil, []string{"in-memory", "NotReady", "(x-canary)", "25%  web{version=v2}"}},
-		"kubectl's list": {[]string{"-f", "testdata/bookshop.yaml"}, []string{"4%  reviews{release=r41-next}", "20%  archive.example"}},
-		"HTTPRoute":      {[]string{"-f", "testdata/httproute.yaml"}, []string{"25%  store-canary", "delete Service shop/store-canary"}},
-		"CRLF and a BOM": {[]string{"-f", write(t, "\ufeff"+strings.ReplaceAll("---\n# nothing\n---\n"+string(demo), "\n", "\r\n"))}, nil},
-		"Argo's subsets": {[]string{"-f", "testdata/argo.yaml"}, []string{"25%  demo{version=v2}"}},
-		"JSON":           {[]string{"-f", write(t, tcpOnly)}, []string{"left out", "no Service default/db", "50%  db{version=v2}"}},
+		"demo":             {nil, []string{"in-memory", "NotReady", "(x-canary)", "25%  web{version=v2}"}},
+		"kubectl's list":   {[]string{"-f", "testdata/bookshop.yaml"}, []string{"4%  reviews{release=r41-next}", "20%  archive.example"}},
+		"HTTPRoute":        {[]string{"-f", "testdata/httproute.yaml"}, []string{"25%  store-canary", "delete Service shop/store-canary"}},
+		"CRLF and a BOM":   {[]string{"-f", write(t, "\ufeff"+strings.ReplaceAll("---\n# nothing\n---\n"+string(demo), "\n", "\r\n"))}, nil},
+		"Argo's subsets":   {[]string{"-f", "testdata/argo.yaml"}, []string{"25%  demo{version=v2}"}},
+		"a canary Service": {[]string{"-f", write(t, twoServices)}, []string{" 25%  web-next", "100%  web-next"}},
+		"an idle canary":   {[]string{"-f", write(t, idleService)}, []string{" 25%  web-next", "100%  web-next"}},
+		"no rule":          {[]string{"-f", write(t, twoSubsets)}, []string{"subset b of web, so it is made up", "100%  web{subset=b}"}},
+		"a rule apart":     {[]string{"-f", write(t, twoSubsets), "-f", write(t, theirRule)}, []string{"100%  web{rev=two}"}},
+		"a shell's list":   {[]string{"-f", write(t, twoSubsets), write(t, theirRule)}, []string{"100%  web{rev=two}"}},
+		"a folder":         {[]string{"-f", folder}, []string{"100%  web{rev=two}"}},
+		"JSON":             {[]string{"-f", write(t, tcpOnly)}, []string{"left out", "no Service default/db", "50%  db{version=v2}"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder
@@ -52,11 +75,12 @@ func TestADryRunOnlyPlans(t *testing.T) {
 func TestAnUnusableFileNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "no VirtualService",
-		"{apiVersion: apps/v1, kind: Deployment}": "[Deployment]",
-		"kind: {{ .Values.kind }}":                "Helm",
-		"replicas: 2":                             "lacks a kind",
-		"hello":                                   "not a Kubernetes object",
-		string(demo) + "---\na: [":                "document 3",
+		"{apiVersion: apps/v1, kind: Deployment}":                     "[Deployment.apps]",
+		"{apiVersion: networking.x-k8s.io/v1alpha1, kind: HTTPRoute}": "[HTTPRoute.networking.x-k8s.io]",
+		"kind: {{ .Values.kind }}":                                    "Helm",
+		"replicas: 2":                                                 "lacks a kind",
+		"hello":                                                       "not a Kubernetes object",
+		string(demo) + "---\na: [":                                    "document 3",
 		strings.Replace(tcpOnly, `"host": "db"`, `"host": "db.example"`, 1): "other hosts",
 	} {
 		if err := run(t.Context(), []string{"-f", write(t, text)}, new(strings.Builder)); err == nil || !strings.Contains(err.Error(), want) {

@@ -1,17 +1,17 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf16"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -32,25 +32,62 @@ func (o object) isRoute() bool { return o.kind.Kind != "Service" && o.kind.Kind 
 
 func (o object) String() string { return o.kind.Kind + " " + o.GetNamespace() + "/" + o.GetName() }
 
-// load reads a file's Services, routes and DestinationRules, and passes over all else.
-func load(file string) ([]object, error) {
-	data, err := demo, error(nil)
-	if file == "-" {
-		data, err = io.ReadAll(os.Stdin)
-	} else if file != "" {
-		data, err = os.ReadFile(file)
-	}
-	if err != nil {
-		return nil, err
-	}
+// load reads the Services, routes and DestinationRules in files and folders, and passes over all else.
+func load(paths []string) ([]object, error) {
 	var c collector
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(plainText(data)), 4096)
+	if len(paths) == 0 {
+		err := c.addFile("the demo", demo)
+		return c.objects, err
+	}
+	for _, path := range paths {
+		if err := c.addPath(path); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(c.objects, object.isRoute) {
+		return nil, fmt.Errorf("%s has no VirtualService of networking.istio.io and no route of gateway.networking.k8s.io; it has [%s]",
+			strings.Join(paths, " with "), strings.Join(c.kinds, ", "))
+	}
+	return c.objects, nil
+}
+
+// addPath takes a folder as kubectl does: its YAML and JSON files, and not its subfolders.
+func (c *collector) addPath(path string) error {
+	if entries, err := os.ReadDir(path); err == nil {
+		for _, entry := range entries {
+			isManifest := !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name())))
+			isForTools := slices.Contains([]string{"kustomization", "values", "Chart"}, strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())))
+			if isManifest && !isForTools {
+				err = errors.Join(err, c.addPath(filepath.Join(path, entry.Name())))
+			}
+		}
+		return err
+	}
+	read := os.ReadFile
+	if path == "-" {
+		read = func(string) ([]byte, error) { return io.ReadAll(os.Stdin) }
+	}
+	data, err := read(path)
+	if err != nil {
+		return err
+	}
+	return c.addFile(path, data)
+}
+
+func (c *collector) addFile(file string, data []byte) error {
+	// PowerShell writes UTF-16, and Notepad a byte order mark.
+	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096)
 	for n := 1; ; n++ {
 		var raw runtime.RawExtension
 		var document any
 		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
-			break
+			return nil
 		}
 		if err == nil && len(raw.Raw) > 0 {
 			err = json.Unmarshal(raw.Raw, &document)
@@ -58,31 +95,13 @@ func load(file string) ([]object, error) {
 		if err == nil {
 			err = c.add(document)
 		}
-		if err != nil && bytes.Contains(data, []byte("{{")) {
+		if err != nil && strings.Contains(text, "{{") {
 			err = fmt.Errorf("%w (if it is a Helm template, render it first)", err)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: document %d: %w", file, n, err)
+			return fmt.Errorf("%s: document %d: %w", file, n, err)
 		}
 	}
-	if !slices.ContainsFunc(c.objects, object.isRoute) {
-		return nil, fmt.Errorf("%s has no VirtualService and no Gateway API route; it has [%s]", file, strings.Join(c.kinds, ", "))
-	}
-	return c.objects, nil
-}
-
-// plainText undoes what editors and shells on Windows do to a file.
-func plainText(data []byte) []byte {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if rest, found := bytes.CutPrefix(data, []byte(mark)); found {
-			units := make([]uint16, len(rest)/2)
-			for i := range units {
-				units[i] = order.Uint16(rest[2*i:])
-			}
-			data = []byte(string(utf16.Decode(units)))
-		}
-	}
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff")))
 }
 
 type collector struct {
@@ -115,8 +134,8 @@ func (c *collector) addObject(u *unstructured.Unstructured) error {
 	if u.GetKind() == "" || u.GetAPIVersion() == "" {
 		return errors.New("it lacks a kind or an apiVersion")
 	}
-	if !slices.Contains(c.kinds, u.GetKind()) {
-		c.kinds = append(c.kinds, u.GetKind())
+	if kind := u.GroupVersionKind().GroupKind().String(); !slices.Contains(c.kinds, kind) {
+		c.kinds = append(c.kinds, kind)
 	}
 	kinds := slices.Concat(istio.Kinds(), gatewayapi.Kinds(), kube.WorkloadKinds()[:1])
 	at := slices.IndexFunc(kinds, func(k kube.Kind) bool { return k.GroupKind() == u.GroupVersionKind().GroupKind() })

@@ -21,6 +21,8 @@ type rollout struct {
 	namespace string
 	selector  map[string]string
 	from, to  router.Backend
+	// canaryIsListed is set if the route led to the canary before the rollout.
+	canaryIsListed bool
 	// started is set once the new revision's pods have been asked for.
 	started bool
 }
@@ -64,7 +66,9 @@ func (r *rollout) shift(ctx context.Context) error {
 		}
 	}
 	promoted := r.from
-	promoted.Revision = r.to.Revision
+	if promoted.Revision = r.to.Revision; r.canaryIsListed {
+		promoted.Service = r.to.Service
+	}
 	return apply("Promote", router.Traffic{Stable: promoted})
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -30,7 +29,7 @@ func newRollout(ctx context.Context, o options, s *stage, objects []object, out 
 		}
 		if found {
 			r.printf("Shifting %s from %s to %s.\n", route, r.from, r.to)
-			return r, s.start(r.namespace, r.selector, r.from.Revision)
+			return r, r.startPods(ctx)
 		}
 	}
 	if o.service != "" {
@@ -54,6 +53,9 @@ func (r *rollout) newRouter(route object) (router.Router, error) {
 }
 
 func (r *rollout) aim(ctx context.Context, route object) (found bool, err error) {
+	if err := r.makeUpSubsets(ctx, route); err != nil {
+		return false, err
+	}
 	r.namespace = route.GetNamespace()
 	stable, namespace, err := r.findStable(ctx, route)
 	if err == nil && stable.Service != "" && namespace != r.namespace {
@@ -63,12 +65,14 @@ func (r *rollout) aim(ctx context.Context, route object) (found bool, err error)
 	if err != nil || stable.Service == "" {
 		return false, err
 	}
-	created := len(r.stage.created)
-	if r.selector, err = r.stage.selector(ctx, r.namespace, stable.Service, cmp.Or(stable.Port, 80)); err != nil {
+	if r.selector, err = r.selectorOf(ctx, r.namespace, stable); err != nil {
 		return false, err
 	}
-	if len(r.stage.created) > created {
-		r.printf("The manifests have no Service %s/%s, so one is made up.\n", r.namespace, stable.Service)
+	if r.stable == "" && r.canary == "" {
+		if r.to, err = r.listedCanary(ctx, route, stable); err != nil || r.to.Service != "" {
+			r.from, r.canaryIsListed = router.Backend{Service: stable.Service, Revision: stable.Revision}, true
+			return true, err
+		}
 	}
 	from, to, err := r.revisions(stable.Revision)
 	r.from, r.to = router.Backend{Service: stable.Service, Revision: from}, router.Backend{Service: stable.Service, Revision: to}
@@ -77,6 +81,28 @@ func (r *rollout) aim(ctx context.Context, route object) (found bool, err error)
 		r.to.Service = stable.Service[:min(len(stable.Service), 56)] + "-canary"
 	}
 	return true, err
+}
+
+func (r *rollout) selectorOf(ctx context.Context, namespace string, backend router.Backend) (map[string]string, error) {
+	created := len(r.stage.created)
+	selector, err := r.stage.selector(ctx, namespace, backend.Service, cmp.Or(backend.Port, 80))
+	if len(r.stage.created) > created {
+		r.printf("The manifests have no Service %s/%s, so one is made up.\n", namespace, backend.Service)
+	}
+	return selector, err
+}
+
+// startPods starts stable's, and the canary's too if the route lists it, since it may have a share already.
+func (r *rollout) startPods(ctx context.Context) error {
+	if err := r.stage.start(r.namespace, r.selector, r.from.Revision); err != nil || !r.canaryIsListed {
+		return err
+	}
+	selector, err := r.selectorOf(ctx, r.namespace, r.to)
+	if err != nil {
+		return err
+	}
+	r.started = true
+	return r.stage.start(r.namespace, selector, r.to.Revision)
 }
 
 // findStable returns the backend with the largest share of the last route that has one.
@@ -88,10 +114,8 @@ func (r *rollout) findStable(ctx context.Context, route object) (_ router.Backen
 	for _, observed := range slices.Backward(seen.Routes) {
 		slices.SortStableFunc(observed.Shares, func(a, b router.Share) int { return cmp.Compare(b.Percent, a.Percent) })
 		for _, share := range observed.Shares {
-			host, isFull := strings.CutSuffix(share.Backend.Service, ".svc.cluster.local")
-			name, namespace, elsewhere := strings.Cut(host, ".")
-			share.Backend.Service, namespace = name, cmp.Or(namespace, r.namespace)
-			isService := name != "" && !strings.ContainsAny(name, "/*") && (!elsewhere || isFull || route.kind.Kind != "VirtualService")
+			name, namespace, isService := serviceOf(share.Backend.Service, r.namespace, route)
+			share.Backend.Service = name
 			if isService && slices.Contains([]string{"", name, namespace + "/" + name}, r.service) {
 				return share.Backend, namespace, nil
 			}
