@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
@@ -44,11 +43,6 @@ type Scope struct {
 func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	if err := config.Spec.Validate(); err != nil {
 		return nil, err
-	}
-	for i, route := range config.Spec.Routes {
-		if route.Provider() == nginxName && route.Namespace != "" && route.Namespace != config.Namespace {
-			return nil, invalid(fmt.Sprintf("routes[%d].namespace", i), "an Ingress must be in the namespace of its Services, %q", config.Namespace)
-		}
 	}
 	var members []router.Member
 	for _, p := range providers() {

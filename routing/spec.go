@@ -51,7 +51,7 @@ type Route struct {
 	// Kind is VirtualService, HTTPRoute, GRPCRoute, TCPRoute, TLSRoute, Ingress, IngressRoute or TraefikService.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Namespace defaults to that of the backends. An Ingress can be in no other.
+	// Namespace defaults to that of the backends. An Ingress is always there, and takes none.
 	Namespace string `json:"namespace,omitempty"`
 	// Rules limits the shift to these named routes of a VirtualService, or rules of a Gateway API route.
 	Rules []string `json:"rules,omitempty"`
@@ -133,6 +133,8 @@ func (s Spec) validateRoute(i int) error {
 		return invalid(field+".name", "%q is not the name of an object", route.Name)
 	case route.Namespace != "" && len(validation.IsDNS1123Label(route.Namespace)) > 0:
 		return invalid(field+".namespace", "%q is not the name of a namespace", route.Namespace)
+	case route.Namespace != "" && provider == nginxName:
+		return invalid(field+".namespace", "an Ingress must be in the namespace of its Services, so it takes none")
 	case isRepeated:
 		return invalid(field, "%s %s is named twice", route.Kind, route.Name)
 	case len(route.Rules) > 0 && (provider == nginxName || provider == traefikName):
