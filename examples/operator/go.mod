@@ -4,10 +4,13 @@ go 1.26.0
 
 replace github.com/trafficshift/trafficshift => ../..
 
+replace github.com/trafficshift/trafficshift/ctrlkit => ../../ctrlkit
+
 require (
 	github.com/go-logr/logr v1.4.4
 	github.com/prometheus/client_golang v1.24.0
 	github.com/trafficshift/trafficshift v0.0.0
+	github.com/trafficshift/trafficshift/ctrlkit v0.0.0
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0

@@ -9,14 +9,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/trafficshift/trafficshift/ctrlkit"
 	"github.com/trafficshift/trafficshift/examples/operator/api/v1alpha1"
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -25,11 +28,12 @@ import (
 const Finalizer = "example.trafficshift.dev/traffic"
 
 type reconciler struct {
-	client  client.Client
-	events  events.EventRecorder
-	metrics *metrics
-	options Options
-	targets map[string]*target
+	client   client.Client
+	events   events.EventRecorder
+	reporter *ctrlkit.Reporter
+	options  Options
+	// clusters has the operator's own under "".
+	clusters map[string]*kube.Cluster
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -37,7 +41,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	stored := &v1alpha1.Rollout{}
 	if err := r.client.Get(ctx, request.NamespacedName, stored); err != nil {
 		if apierrors.IsNotFound(err) {
-			r.metrics.forget(request.NamespacedName)
+			r.reporter.Forget(request.NamespacedName)
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
@@ -67,33 +71,25 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 
-	setCondition(rollout, result, err)
-	if err := errors.Join(err, r.saveStatus(ctx, stored, rollout)); err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: max(result.RequeueAfter, pause)}, nil
+	meta.SetStatusCondition(&rollout.Status.Conditions, ctrlkit.Condition(v1alpha1.TrafficReady, rollout.Generation, result, err))
+	result.RequeueAfter = max(result.RequeueAfter, pause)
+	return ctrlkit.Requeue(result, errors.Join(err, r.saveStatus(ctx, stored, rollout)))
 }
 
 // routerFor does no I/O.
 func (r *reconciler) routerFor(rollout *v1alpha1.Rollout) (router.Router, error) {
-	target, ok := r.targets[rollout.Spec.Cluster]
+	cluster, ok := r.clusters[rollout.Spec.Cluster]
 	if !ok {
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "spec.cluster", Message: fmt.Sprintf("the operator has no remote named %q", rollout.Spec.Cluster)}
 	}
 	owner := ownership.OwnerOf(rollout, v1alpha1.GroupVersion.String(), v1alpha1.Kind)
 	owner.Installation = r.options.Installation
-	settings := router.Settings{
-		Settle: r.options.Settle,
-		Observer: router.ObserverFunc(func(_ context.Context, event router.Event) {
-			r.metrics.observe(event)
-			emit(r.events, rollout, event)
-		}),
-	}
+	settings := router.Settings{Settle: r.options.Settle, Observer: r.reporter.Observer(rollout)}
 	if rollout.Spec.Provider == v1alpha1.GatewayAPI {
-		return gatewayapi.New(target.cluster, gatewayapi.Config{Owner: owner, Namespace: rollout.Namespace, Settings: settings,
+		return gatewayapi.New(cluster, gatewayapi.Config{Owner: owner, Namespace: rollout.Namespace, Settings: settings,
 			Routes: []gatewayapi.Route{{Kind: "HTTPRoute", Name: rollout.Spec.Route}}})
 	}
-	return istio.New(target.cluster, istio.Config{Owner: owner, Namespace: rollout.Namespace, Settings: settings,
+	return istio.New(cluster, istio.Config{Owner: owner, Namespace: rollout.Namespace, Settings: settings,
 		VirtualServices: []istio.VirtualService{{Name: rollout.Spec.Route}}})
 }
 

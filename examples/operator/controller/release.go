@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trafficshift/trafficshift/ctrlkit"
 	"github.com/trafficshift/trafficshift/examples/operator/api/v1alpha1"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -40,7 +41,7 @@ func decide(rollout *v1alpha1.Rollout) router.Traffic {
 func advance(rollout *v1alpha1.Rollout, result router.Result, now time.Time) time.Duration {
 	spec, status := &rollout.Spec, &rollout.Status
 	switch {
-	case !serving(result):
+	case !ctrlkit.Ready(result):
 		status.StepReachedAt = nil // a pause proves nothing unless the canary has its traffic
 	case status.Phase == v1alpha1.Promoting:
 		*status = v1alpha1.Status{Phase: v1alpha1.Stable, StableRevision: spec.Revision, Conditions: status.Conditions}
@@ -59,11 +60,6 @@ func advance(rollout *v1alpha1.Rollout, result router.Result, now time.Time) tim
 		status.Phase, status.Step, status.StepReachedAt = v1alpha1.Progressing, status.Step+1, nil
 	}
 	return 0
-}
-
-// serving is stricter than Done, which also holds when no backend has a ready pod.
-func serving(result router.Result) bool {
-	return result.Done && result.Reason != router.ReasonUnserved
 }
 
 // Istio tells revisions apart with subsets. Gateway API has none, so there the Service is pinned

@@ -3,6 +3,7 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -16,9 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/trafficshift/trafficshift/ctrlkit"
 	"github.com/trafficshift/trafficshift/examples/operator/api/v1alpha1"
+	"github.com/trafficshift/trafficshift/gatewayapi"
+	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/kube"
 )
 
 // Name is the operator's name in Events and in its Lease.
@@ -36,8 +40,7 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// NewScheme returns the scheme for the manager. It lacks the mesh's kinds on purpose, so that
-// they are cached unstructured.
+// NewScheme returns the scheme for the manager. It needs none of the mesh's kinds.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
@@ -46,10 +49,8 @@ func NewScheme() *runtime.Scheme {
 
 // Setup adds the controller to a manager that has the scheme of NewScheme.
 func Setup(mgr manager.Manager, options Options) error {
-	if options.Metrics == nil {
-		options.Metrics = ctrlmetrics.Registry
-	}
-	metrics, err := newMetrics(options.Metrics)
+	events := mgr.GetEventRecorder(Name)
+	reporter, err := ctrlkit.NewReporter(ctrlkit.ReporterOptions{Events: events, Metrics: options.Metrics, Prefix: "rollout"})
 	if err != nil {
 		return err
 	}
@@ -68,17 +69,18 @@ func Setup(mgr manager.Manager, options Options) error {
 		clusters[name] = remote
 	}
 
-	r := &reconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), metrics: metrics, options: options, targets: map[string]*target{}}
+	r := &reconciler{client: mgr.GetClient(), events: events, reporter: reporter, options: options, clusters: map[string]*kube.Cluster{}}
 	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.Rollout{})
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	httpRoute := gatewayapi.Kinds()[0]
 	for name, c := range clusters {
-		t, err := newTarget(c, options.Installation)
+		connection, err := ctrlkit.Connect(ctx, c, append(istio.Kinds(), httpRoute)...)
 		if err != nil {
 			return fmt.Errorf("cluster %q: %w", name, err)
 		}
-		r.targets[name] = t
-		for _, s := range t.sources() {
-			b = b.WatchesRawSource(s)
-		}
+		r.clusters[name] = connection.Cluster
+		b = b.WatchesRawSource(connection.Source(ctrlkit.Owners{Kind: v1alpha1.GroupVersion.WithKind(v1alpha1.Kind).GroupKind(), Installation: options.Installation}))
 	}
 	return b.Complete(r)
 }
