@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/routing"
+)
+
+const (
+	rolloutKind = "Rollout"
+	workers     = 4
+	callTimeout = 30 * time.Second
+	// resyncInterval bounds how long a change goes unnoticed if a watch is down. With the watches up, a resync makes no request.
+	resyncInterval = 30 * time.Second
+	// maxBackoff is short, since a canary may die while an error lasts.
+	maxBackoff = 10 * time.Second
+)
+
+// controller keeps each Rollout's traffic at its goal between Argo's calls: it ends waits, repairs
+// drift, diverts from a canary that has died, and cleans up. All that it holds can be read from the cluster again.
+type controller struct {
+	options
+	watches  *watches
+	rollouts *rollouts
+	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
+
+	mu      sync.Mutex
+	tracked map[cache.ObjectName]*tracked
+}
+
+// tracked is what is known of one Rollout. Its lock is held for the whole of a call or a reconcile.
+type tracked struct {
+	mu  sync.Mutex
+	key cache.ObjectName
+	// forgotten is set once it has left the controller's map.
+	forgotten bool
+
+	goal  *goal
+	notes notes
+	// logged is the last state that was logged.
+	logged string
+
+	mayHaveStaleClaims bool
+	// goneSince is when the Rollout was first seen to be deleted.
+	goneSince time.Time
+}
+
+// notes are what the earlier calls of one reconcile of Argo's have said.
+type notes struct {
+	resourceVersion string
+	demand
+}
+
+// notesOn starts from the Rollout's status, since Argo may call SetWeight before UpdateHash.
+func (t *tracked) notesOn(rollout *v1alpha1.Rollout) *notes {
+	if t.notes.resourceVersion != rollout.ResourceVersion || t.notes.stableHash == "" {
+		t.notes = notes{rollout.ResourceVersion, demand{stableHash: rollout.Status.StableRS, canaryHash: rollout.Status.CurrentPodHash}}
+	}
+	return &t.notes
+}
+
+func keyOf(rollout *v1alpha1.Rollout) cache.ObjectName { return cache.MetaObjectToName(rollout) }
+
+func startController(ctx context.Context, config *rest.Config, o options) (*controller, error) {
+	c := &controller{
+		options: o, tracked: map[cache.ObjectName]*tracked{},
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, maxBackoff)),
+	}
+	var err error
+	if c.watches, err = newWatches(ctx, config, o.namespace, c.wake); err != nil {
+		return nil, err
+	}
+	if c.rollouts, err = watchRollouts(ctx, c.watches.client, o, c.queue.Add); err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, c.queue.ShutDown)
+	for range workers {
+		go c.work(ctx)
+	}
+	go c.sweepForever(ctx)
+	return c, nil
+}
+
+// installation is stored in every record, so it must never change. It lets a Rollout that is restored
+// from a backup, under a new UID, take its routes back.
+func (c *controller) installation() string {
+	if c.instanceID == "" {
+		return "argo-rollouts"
+	}
+	return "argo-rollouts/" + c.instanceID
+}
+
+func (c *controller) owns(owner ownership.Owner) bool {
+	return owner.Kind == rolloutKind && owner.Installation == c.installation() && (c.namespace == "" || owner.Namespace == c.namespace)
+}
+
+func (c *controller) wake(owner ownership.Owner) {
+	if c.owns(owner) {
+		c.queue.Add(cache.NewObjectName(owner.Namespace, owner.Name))
+	}
+}
+
+func (c *controller) lock(key cache.ObjectName) (_ *tracked, unlock func()) {
+	for {
+		c.mu.Lock()
+		t := c.tracked[key]
+		if t == nil {
+			t = &tracked{key: key}
+			c.tracked[key] = t
+		}
+		c.mu.Unlock()
+		if t.mu.Lock(); !t.forgotten {
+			return t, t.mu.Unlock
+		}
+		t.mu.Unlock()
+	}
+}
+
+// forget takes a Rollout that is locked.
+func (c *controller) forget(t *tracked) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t.forgotten = true
+	delete(c.tracked, t.key)
+	c.queue.Forget(t.key)
+}
+
+func callContext(ctx context.Context, key cache.ObjectName) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("rollout", key.String())), callTimeout)
+}
+
+func (c *controller) work(ctx context.Context) {
+	for {
+		key, shutDown := c.queue.Get()
+		if shutDown {
+			return
+		}
+		callCtx, cancel := callContext(ctx, key)
+		if err := c.reconcile(callCtx, key); err != nil {
+			logr.FromContextOrDiscard(callCtx).Error(nil, routing.Reword(err.Error()))
+			c.queue.AddRateLimited(key)
+		}
+		cancel()
+		c.queue.Done(key)
+	}
+}
+
+func (c *controller) reconcile(ctx context.Context, key cache.ObjectName) error {
+	t, unlock := c.lock(key)
+	defer unlock()
+	rollout, err := c.rollouts.get(ctx, key)
+	switch {
+	case err != nil:
+		return err
+	case rollout == nil || rollout.DeletionTimestamp != nil:
+		return c.cleanUpDeleted(ctx, t)
+	case !c.isOurs(rollout):
+		t.goal = nil
+		return c.releaseStale(ctx, t)
+	}
+	t.goneSince = time.Time{}
+	if err := c.recoverGoal(ctx, t, rollout); err != nil || t.goal == nil {
+		return err
+	}
+	_, _ = c.apply(ctx, t) // It logs its own error, and has it retried.
+	if t.mayHaveStaleClaims {
+		return c.releaseStale(ctx, t)
+	}
+	return nil
+}

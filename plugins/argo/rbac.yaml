@@ -1,0 +1,28 @@
+# What the plugin needs beyond the ClusterRole of Argo Rollouts v1.10. It runs as the controller's ServiceAccount.
+# Drop the rules of the providers that you do not use.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: argo-rollouts-trafficshift}
+rules:
+  # Whether a backend has ready pods.
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  # Istio. Subsets go in the Service's DestinationRule, or in one that is made for them.
+  - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [create, delete]}
+  # Gateway API.
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tcproutes, tlsroutes], verbs: [get, list, watch, update]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list]}
+  # nginx annotations. Each Ingress gets a canary Ingress.
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [delete]}
+  # Traefik. Mirrors and header routes need objects of their own.
+  - {apiGroups: [traefik.io], resources: [ingressroutes, traefikservices, middlewares], verbs: [get, list, watch, create, update, delete]}
+  # Before a named route is copied for a header step, its policies are looked for. Add each kind of
+  # policy that your cluster has, or the log will have a warning that names it.
+  - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
+  - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: argo-rollouts-trafficshift}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: argo-rollouts-trafficshift}
+subjects: [{kind: ServiceAccount, namespace: argo-rollouts, name: argo-rollouts}]

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
+)
+
+// goal is where a Rollout's traffic is kept between Argo's calls.
+type goal struct {
+	uid      types.UID
+	settings settings
+	router   router.Router
+	traffic  router.Traffic
+}
+
+// newGoal returns one that has no traffic yet. It does no I/O.
+func (c *controller) newGoal(rollout *v1alpha1.Rollout) (*goal, error) {
+	s, err := readSettings(rollout, c.name)
+	if err != nil {
+		return nil, err
+	}
+	config := routing.Config{
+		Owner:     ownership.OwnerOf(rollout, v1alpha1.SchemeGroupVersion.String(), rolloutKind),
+		Namespace: rollout.Namespace, Spec: s.Spec, Scope: c.scope, Settings: defaults(),
+	}
+	config.Owner.Installation = c.installation()
+	if usesPingPong(rollout) { // The user's route names one of the two, and stable is each in turn.
+		pingPong := rollout.Spec.Strategy.Canary.PingPong
+		config.Settings.Aliases = []string{pingPong.PingService, pingPong.PongService}
+	}
+	r, err := routing.New(c.watches.cluster, config)
+	return &goal{uid: rollout.UID, settings: s, router: r}, err
+}
+
+// goalFor returns the valid goal that a demand makes.
+func (c *controller) goalFor(rollout *v1alpha1.Rollout, d demand) (*goal, error) {
+	g, err := c.newGoal(rollout)
+	if err == nil {
+		g.traffic, err = trafficOf(rollout, g.settings, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return g, g.router.Validate(g.traffic)
+}
+
+// recoverGoal gives a goal to a Rollout that has none in this process. The records have the last one
+// that was applied, and Argo's status the last that it has stored, which may be a step older.
+func (c *controller) recoverGoal(ctx context.Context, t *tracked, rollout *v1alpha1.Rollout) error {
+	if t.goal != nil && t.goal.uid == rollout.UID {
+		return nil
+	}
+	t.goal = nil
+	d, stored := demandInStatus(rollout)
+	g, err := c.newGoal(rollout)
+	if err != nil {
+		return err
+	}
+	seen, err := g.router.Observe(ctx)
+	switch {
+	case errors.Is(err, router.ErrRetry):
+		return err
+	case seen.Asked != nil && rollout.Status.StableRS != "": // Without a stable revision, the records are a deleted namesake's.
+		g.traffic = *seen.Asked
+	case stored && d.stableHash != "":
+		if g, err = c.goalFor(rollout, d); err != nil {
+			return err
+		}
+	default:
+		return nil
+	}
+	t.goal = g
+	return nil
+}
+
+func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.Rollout, d demand) error {
+	if d.stableHash == "" {
+		return nil // The first revision has no stable to shift from.
+	}
+	rollout, err := c.withZeros(ctx, sent)
+	if err != nil {
+		return err
+	}
+	g, err := c.goalFor(rollout, d)
+	if err != nil {
+		// The goal stays as it was, and is kept up. But wrong settings must not stand in the way of an abort.
+		if rollout.Status.Abort && d.weight == 0 {
+			err = errors.Join(err, c.abortByRecords(ctx, t))
+			t.goal = nil
+		}
+		return err
+	}
+	if t.goal != nil && slices.ContainsFunc(t.goal.settings.Routes, func(old routing.Route) bool { return !g.settings.usesProvider(old.Provider()) }) {
+		t.mayHaveStaleClaims = true
+		c.queue.Add(t.key)
+	}
+	t.goal = g
+	result, err := c.apply(ctx, t)
+	if err != nil {
+		return err
+	}
+	if why := holdReason(rollout, g, d, result); why != "" {
+		return fmt.Errorf("holding the Rollout, since %s: %s", why, result.Message)
+	}
+	return nil
+}
+
+// apply calls the router once, and has the next call made without Argo.
+func (c *controller) apply(ctx context.Context, t *tracked) (router.Result, error) {
+	c.watches.start(ctx, t.goal.settings)
+	result, err := t.goal.router.Apply(ctx, t.goal.traffic)
+	log, state := logr.FromContextOrDiscard(ctx), result.Message
+	for _, drift := range result.Drift {
+		log.Info("Repaired drift", "object", drift.Object.String(), "message", drift.Message)
+	}
+	switch {
+	case err != nil:
+		state = err.Error()
+		c.queue.AddRateLimited(t.key)
+	case result.Done:
+		c.queue.Forget(t.key)
+		c.queue.AddAfter(t.key, resyncInterval)
+	default:
+		c.queue.AddAfter(t.key, result.RequeueAfter)
+	}
+	if state != t.logged {
+		t.logged = state
+		log.Info(routing.Reword(state), "reason", result.Reason)
+		for _, warning := range result.Warnings {
+			log.Info(routing.Reword(warning.Message), "warning", warning.Kind)
+		}
+	}
+	return result, err
+}
+
+// verify judges the demand that it is given, which need not be the last that was set.
+func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Rollout, d demand) (bool, error) {
+	rollout, err := c.withZeros(ctx, sent)
+	if err != nil || d.stableHash == "" {
+		return false, err
+	}
+	g, err := c.goalFor(rollout, d)
+	if err == nil {
+		err = c.recoverGoal(ctx, t, rollout)
+	}
+	if err != nil || t.goal == nil || !t.goal.traffic.Equal(g.traffic) {
+		return false, err
+	}
+	result, err := c.apply(ctx, t)
+	if scaledToZero := rollout.Spec.Replicas != nil && *rollout.Spec.Replicas == 0; scaledToZero {
+		return result.Settled, err
+	}
+	if !result.Done || result.Reason == router.ReasonUnserved {
+		return false, err
+	}
+	if g.settings.Service != "" {
+		return true, nil
+	}
+	return c.servicesSelect(ctx, rollout, g.traffic, d)
+}
+
+// servicesSelect reports whether each Service that gets requests leads to its own revision. Argo delays
+// a switch of selectors, and until then a share of the canary Service is not a share of the canary.
+func (c *controller) servicesSelect(ctx context.Context, rollout *v1alpha1.Rollout, want router.Traffic, d demand) (bool, error) {
+	canary := want.Canaries[0]
+	allowed := map[string][]string{}
+	if canary.Percent < 100 {
+		allowed[want.Stable.Service] = []string{d.stableHash}
+		if usesPingPong(rollout) { // Argo sets the selector of each only on its first turn as the canary.
+			allowed[want.Stable.Service] = []string{d.stableHash, ""}
+		}
+	}
+	if canary.Percent > 0 || len(canary.Match) > 0 || canary.Mirror != nil {
+		allowed[canary.Service] = []string{d.canaryHash}
+	}
+	for name, hashes := range allowed {
+		service, err := c.watches.service(ctx, rollout.Namespace, name)
+		if err != nil || !slices.Contains(hashes, jsontree.String(service.Object, "spec", "selector", hashLabel)) {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/ownership"
+)
+
+// watches is the routers' cache. A kind is watched from the first Rollout that needs it, so the
+// plugin needs no CRD that its users do not. Until an informer has synced, routers ask the API server.
+type watches struct {
+	cluster *kube.Cluster
+	client  dynamic.Interface
+	// lifetime is that of the informers.
+	lifetime  context.Context
+	namespace string
+	wake      func(ownership.Owner)
+
+	mu        sync.RWMutex
+	informers map[schema.GroupKind]watchedKind
+	// meshKinds are those of the providers.
+	meshKinds []kube.Kind
+}
+
+type watchedKind struct {
+	informers.GenericInformer
+	version string
+}
+
+func newWatches(lifetime context.Context, config *rest.Config, namespace string, wake func(ownership.Owner)) (_ *watches, err error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // client-go's default of 5 a second would delay a diversion. The server's own limits apply.
+	w := &watches{lifetime: lifetime, namespace: namespace, wake: wake, informers: map[schema.GroupKind]watchedKind{}}
+	if w.client, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	w.cluster, err = kube.Connect(config, kube.WithCache(kube.Listers(w.lister)))
+	return w, err
+}
+
+func (w *watches) lister(kind schema.GroupVersionKind, namespace string) kube.Lister {
+	w.mu.RLock()
+	watched, has := w.informers[kind.GroupKind()]
+	w.mu.RUnlock()
+	isElsewhere := w.namespace != "" && namespace != "" && namespace != w.namespace
+	if !has || watched.version != kind.Version || isElsewhere || !watched.Informer().HasSynced() {
+		return nil
+	}
+	return watched.Lister().ByNamespace(namespace)
+}
+
+// start watches what a Rollout's routers read. What fails is tried again at the next call.
+func (w *watches) start(ctx context.Context, s settings) {
+	w.mu.RLock()
+	missing := slices.DeleteFunc(slices.Concat(s.Kinds(), kube.WorkloadKinds()), func(kind kube.Kind) bool {
+		_, has := w.informers[kind.GroupKind()]
+		return has || kind.Kind == "Pod" && s.Service == "" // Only subsets need Pods, of which there may be many.
+	})
+	w.mu.RUnlock()
+	served, err := w.cluster.Served(ctx, missing...)
+	for _, kind := range served {
+		if err == nil {
+			err = w.startKind(kind)
+		}
+	}
+	if err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot start the watches")
+	}
+}
+
+func (w *watches) startKind(kind kube.Kind) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, has := w.informers[kind.GroupKind()]; has {
+		return nil
+	}
+	generic := dynamicinformer.NewFilteredDynamicInformer(w.client, kind.GroupVersionResource(), w.namespace, 0,
+		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil)
+	informer := generic.Informer()
+	if _, err := informer.AddEventHandler(onEachSide(func(object *unstructured.Unstructured) { w.changed(kind, informer, object) })); err != nil {
+		return err
+	}
+	if kind.Kind == "Pod" {
+		if err := informer.SetTransform(withoutManagedFields); err != nil {
+			return err
+		}
+	}
+	w.informers[kind.GroupKind()] = watchedKind{generic, kind.Version}
+	if !slices.Contains(kube.WorkloadKinds(), kind) {
+		w.meshKinds = append(slices.Clip(w.meshKinds), kind)
+	}
+	go informer.RunWithContext(w.lifetime)
+	return nil
+}
+
+func (w *watches) changed(kind kube.Kind, informer cache.SharedIndexInformer, object *unstructured.Unstructured) {
+	// Until then, finding the owners of each object in the first list would take requests.
+	if !informer.HasSynced() && !cache.WaitForCacheSync(w.lifetime.Done(), informer.HasSynced) {
+		return
+	}
+	w.mu.RLock()
+	watch := kube.Watch{Cluster: w.cluster, Kinds: w.meshKinds}
+	w.mu.RUnlock()
+	owners, err := watch.Owners(w.lifetime, kind.Kind, object)
+	if err != nil {
+		logr.FromContextOrDiscard(w.lifetime).Error(err, "Cannot find the Rollouts of an object", "kind", kind.Kind, "name", object.GetName())
+	}
+	for _, owner := range owners {
+		w.wake(owner)
+	}
+}
+
+// service reads from the API server, since Argo has often written the Service a moment ago.
+func (w *watches) service(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
+	return w.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "services"}).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// onEachSide calls handle for the old and the new version of an object, since an edit may wipe out what says whose it is.
+func onEachSide(handle func(*unstructured.Unstructured)) cache.ResourceEventHandler {
+	one := func(item any) {
+		if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
+			item = tombstone.Obj
+		}
+		if object, ok := item.(*unstructured.Unstructured); ok {
+			handle(object)
+		}
+	}
+	return cache.ResourceEventHandlerFuncs{AddFunc: one, DeleteFunc: one, UpdateFunc: func(before, after any) {
+		one(before)
+		one(after)
+	}}
+}
+
+func withoutManagedFields(item any) (any, error) {
+	if object, ok := item.(*unstructured.Unstructured); ok {
+		object.SetManagedFields(nil)
+	}
+	return item, nil
+}
