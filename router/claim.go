@@ -43,6 +43,6 @@ type Claim struct {
 	Err error
 
 	// Handle acts on the claim without the owner's config: it can observe, abort and finalize. It refuses
-	// any other Traffic, and an abort if the owner generates objects from templates. It is nil if there is no Owner.
+	// any other Traffic, and an abort if the owner generates its routes. It knows no hook. It is nil if there is no Owner.
 	Handle Router
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -151,6 +153,17 @@ func TestAHandleAbortsAndFinalizesAndDoesNoMore(t *testing.T) {
 	w := scenario.NewWorld(t, scenario.InMemory(), "shop")
 	w.Shift(w.Istio(w.Template("spec: {hosts: [web]}")), scenario.Hosts(10))
 	w.Refuses(onlyClaim(w).Handle, scenario.Hosts(0), router.ErrUnsupported, "templates")
+}
+
+func TestAHandleAbortsBesideGeneratedRulesAndKeepsThem(t *testing.T) {
+	w, m := scenario.NewWorld(t, scenario.InMemory(), "shop"), scenario.Meshes()[0]
+	w.Create(m.Object("web", m.Rule("", "", "shared")))
+	w.Shift(w.Istio(func(c *istio.Config) {
+		c.DestinationRules = append(c.DestinationRules, scenario.Typed[networkingv1.DestinationRule](w, "{metadata: {name: theirs}, spec: {host: legacy}}"))
+	}), scenario.Subsets("v1", "v2", 10))
+	w.Shift(onlyClaim(w).Handle, scenario.Subsets("v1", "", 0))
+	w.Expect("v1=100")
+	w.Check(w.Get("DestinationRule", "theirs") != nil, "the rule from the template is gone")
 }
 
 func TestAHandleLeavesOtherRoutesAlone(t *testing.T) {

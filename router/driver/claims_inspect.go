@@ -97,7 +97,7 @@ type claimHandle[B any] struct {
 	releaser *engine[B]
 	asked    *router.Traffic
 
-	finalizing, hasTemplates bool
+	finalizing, generatesRoutes bool
 }
 
 func newClaimHandle[B any](releaser *engine[B], stored storedClaim) claimHandle[B] {
@@ -105,19 +105,31 @@ func newClaimHandle[B any](releaser *engine[B], stored storedClaim) claimHandle[
 	h.recordedOnly = true
 	isCompanion := newView(releaser, nil, readMode{}).IsCompanion
 	var releasing []Selection
+	var mayBeFromTemplates []diff.Ref
 	for _, mark := range stored {
 		r := mark.record
 		if r != nil && h.asked == nil && !r.Releasing {
 			h.asked = r.Asked
 		}
-		h.hasTemplates = h.hasTemplates || r != nil && r.Generates && !isCompanion(mark.object) && !makesAClone(r)
+		generated := r != nil && r.Generates
 		switch {
-		case !releaser.holdsRoutes(mark.object.Kind) || isCompanion(mark.object):
+		case isCompanion(mark.object):
+		case !releaser.holdsRoutes(mark.object.Kind):
+			if generated && !makesAClone(r) {
+				mayBeFromTemplates = append(mayBeFromTemplates, mark.object)
+			}
 		case r != nil && r.Releasing:
 			releasing = append(releasing, Selection{Ref: mark.object})
 		default:
-			h.config.Objects = append(h.config.Objects, Selection{Ref: mark.object})
+			h.config.Objects, h.generatesRoutes = append(h.config.Objects, Selection{Ref: mark.object}), h.generatesRoutes || generated
 		}
+	}
+	// Only the owner's config could say that such an object is still wanted, so an abort deletes none.
+	h.config.InUse = func(ctx context.Context, view *View[B], object *Object[B]) (bool, error) {
+		if isKept := slices.Contains(mayBeFromTemplates, object.Ref); isKept || releaser.config.InUse == nil {
+			return isKept, nil
+		}
+		return releaser.config.InUse(ctx, view, object)
 	}
 	if h.finalizing = len(h.config.Objects) == 0 && len(releasing) > 0; h.finalizing {
 		h.config.Objects = releasing
@@ -132,8 +144,8 @@ func makesAClone(r *record.Record) bool {
 func (h claimHandle[B]) Validate(want router.Traffic) error {
 	var problem string
 	switch {
-	case h.hasTemplates:
-		problem = "the owner generates objects from templates, which no record holds"
+	case h.generatesRoutes:
+		problem = "the owner generates its routes from templates, which no record holds"
 	case h.asked == nil:
 		problem = "no record says what was asked for"
 	case !want.Aborts(*h.asked):
