@@ -21,7 +21,7 @@ const (
 	sweepInterval = 5 * time.Minute
 	// podGrace is how long the garbage collector is given to delete the pods of a deleted Rollout.
 	podGrace = 10 * time.Second
-	// maxAbort is how long a deleted Rollout's abort may wait for a gateway.
+	// maxAbort is how long a deleted Rollout's abort may fail, or wait for a gateway.
 	maxAbort = 2 * time.Minute
 )
 
@@ -121,10 +121,7 @@ func (c *controller) cleanUpDeleted(ctx context.Context, t *tracked) error {
 	}
 	goneFor := time.Since(t.goneSince)
 	return c.cleanUp(ctx, t, func(claim router.Claim) (router.Result, error) {
-		result, err := abort(ctx, claim)
-		if errors.Is(err, router.ErrRetry) {
-			return result, err
-		}
+		result, failure := abort(ctx, claim)
 		served, err := c.isServed(ctx, claim)
 		isOnItsWay := slices.Contains([]router.Reason{router.ReasonSettling, router.ReasonDraining, router.ReasonPending}, result.Reason)
 		switch {
@@ -132,6 +129,8 @@ func (c *controller) cleanUpDeleted(ctx context.Context, t *tracked) error {
 			return result, err
 		case !served:
 			return claim.Handle.Finalize(ctx)
+		case failure != nil && goneFor < maxAbort:
+			return result, failure
 		case goneFor < podGrace || isOnItsWay && goneFor < maxAbort:
 			return router.Result{RequeueAfter: time.Second}, nil
 		}
