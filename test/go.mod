@@ -1,14 +1,17 @@
 module github.com/trafficshift/trafficshift/test
 
-go 1.26.0
+go 1.26.1
 
 replace github.com/trafficshift/trafficshift => ../
 
 require (
+	github.com/argoproj/argo-rollouts v1.10.0
 	github.com/aws/aws-sdk-go-v2 v1.47.3
 	github.com/aws/aws-sdk-go-v2/service/appmesh v1.44.5
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
+	github.com/hashicorp/go-hclog v1.6.3
+	github.com/hashicorp/go-plugin v1.8.0
 	github.com/trafficshift/trafficshift v0.0.0
 	golang.org/x/sys v0.48.0
 	google.golang.org/grpc v1.85.0
@@ -27,8 +30,15 @@ require (
 	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.6 // indirect
 	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.6 // indirect
 	github.com/aws/smithy-go v1.28.5 // indirect
+	github.com/fatih/color v1.18.0 // indirect
 	github.com/fsnotify/fsnotify v1.9.0 // indirect
+	github.com/gogo/protobuf v1.3.2 // indirect
 	github.com/golang/protobuf v1.5.4 // indirect
+	github.com/hashicorp/yamux v0.1.2 // indirect
+	github.com/mattn/go-colorable v0.1.14 // indirect
+	github.com/mattn/go-isatty v0.0.20 // indirect
+	github.com/oklog/run v1.2.0 // indirect
+	github.com/trafficshift/trafficshift/ctrlkit v0.0.0 // indirect
 	gomodules.xyz/jsonpatch/v2 v2.4.0 // indirect
 )
 
@@ -98,3 +108,5 @@ require (
 )
 
 replace github.com/trafficshift/trafficshift/examples/operator => ../examples/operator
+
+replace github.com/trafficshift/trafficshift/ctrlkit => ../ctrlkit

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -44,9 +45,9 @@ type ControlPlane struct {
 type Option func(*options)
 
 type options struct {
-	crds     []string
-	releases *Releases
-	traefik  bool
+	crds          []string
+	releases      *Releases
+	traefik, argo bool
 }
 
 // WithCRDs installs the CRDs in these files or directories too, each in place of
@@ -57,6 +58,9 @@ func WithCRDs(paths ...string) Option {
 
 // WithTraefikCRDs installs Traefik's own CRDs too.
 func WithTraefikCRDs() Option { return func(o *options) { o.traefik = true } }
+
+// WithArgoCRDs installs the CRDs of Argo Rollouts too.
+func WithArgoCRDs() Option { return func(o *options) { o.argo = true } }
 
 // WithReleases installs the CRDs of other releases than those which the module requires.
 func WithReleases(releases Releases) Option { return func(o *options) { o.releases = &releases } }
@@ -83,6 +87,11 @@ func Start(ctx context.Context, opts ...Option) (*ControlPlane, error) {
 		var more paths
 		more, err = fetch(ctx, NeedTraefikCRDs)
 		o.crds = append(o.crds, more["traefik-crds"])
+	}
+	if err == nil && o.argo {
+		var more paths
+		more, err = fetch(ctx, NeedArgoPlugin)
+		o.crds = append(o.crds, argoCRDs(more)...)
 	}
 	if err != nil {
 		return nil, err
@@ -175,14 +184,28 @@ func (cp *ControlPlane) connect(host string) (err error) {
 	if cp.Client, err = client.New(cp.Config, client.Options{}); err != nil {
 		return err
 	}
-	const name = "testbed"
 	cp.Kubeconfig = filepath.Join(cp.dir, "kubeconfig")
+	return writeKubeconfig(cp.Config, cp.Kubeconfig)
+}
+
+// KubeconfigFor is ConfigFor as the path of a file.
+func (cp *ControlPlane) KubeconfigFor(user string) (string, error) {
+	config, err := cp.ConfigFor(user)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(cp.dir, "kubeconfig-"+strings.ReplaceAll(user, ":", "-"))
+	return path, writeKubeconfig(config, path)
+}
+
+func writeKubeconfig(config *rest.Config, path string) error {
+	const name = "testbed"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: host, CertificateAuthorityData: cp.Config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: cp.Config.CertData, ClientKeyData: cp.Config.KeyData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
-	}, cp.Kubeconfig)
+	}, path)
 }
 
 // ConfigFor returns the credentials of a user who may do only what RBAC grants.

@@ -34,6 +34,9 @@ const (
 	NeedTraefik      Component = "traefik"
 	NeedTraefikCRDs  Component = "traefik CRDs"
 	NeedIstiod       Component = "istiod"
+	// NeedArgoPlugin is this repository's plugin, built afresh, with Argo's CRDs and role. NeedArgo is Argo's controller.
+	NeedArgoPlugin Component = "Argo plugin"
+	NeedArgo       Component = "Argo Rollouts"
 )
 
 // paths locates the programs and CRDs of a component, by name.
@@ -76,6 +79,10 @@ func fetch(ctx context.Context, c Component) (found paths, err error) {
 		found = paths{"traefik-crds": filepath.Join(dir, "docs/content/reference/dynamic-configuration/kubernetes-crd-definition-v1.yml")}
 	case NeedIstiod:
 		found, err = fromModule(ctx, "istiod", paths{"istiod": "istio.io/istio/pilot/cmd/pilot-discovery"}, "-tags=vtprotobuf,disable_pgv")
+	case NeedArgoPlugin:
+		found, err = argoPlugin(ctx)
+	case NeedArgo:
+		found, err = fromModule(ctx, "argo", paths{"rollouts-controller": argoModule + "/cmd/rollouts-controller"})
 	default:
 		return nil, fmt.Errorf("unknown component %q", c)
 	}
