@@ -1,8 +1,8 @@
 //go:build e2e
 
 // Package e2e sends real requests through Traefik and istiod, in a network
-// namespace of its own. The build tag noistiod leaves out the tests that need
-// istiod, and with them its long build.
+// namespace of its own. The build tags noistiod and noargo leave out the tests
+// that need istiod or Argo Rollouts, and with them a long build.
 package e2e
 
 import (
@@ -22,8 +22,11 @@ import (
 
 var cp *testbed.ControlPlane
 
-// components is what to fetch. The istiod tests add to it.
-var components = []testbed.Component{testbed.NeedTraefik, testbed.NeedTraefikCRDs}
+// The tests of istiod and of Argo add to these.
+var (
+	components   = []testbed.Component{testbed.NeedTraefik, testbed.NeedTraefikCRDs}
+	startOptions = []testbed.Option{testbed.WithTraefikCRDs()}
+)
 
 // sharedTraefik starts on first use. Each test keeps to a namespace and hostname of its own.
 var sharedTraefik = sync.OnceValues(func() (*testbed.Traefik, error) {
@@ -36,7 +39,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if cp, err = testbed.Start(context.Background(), testbed.WithTraefikCRDs()); err != nil {
+	if cp, err = testbed.Start(context.Background(), startOptions...); err != nil {
 		log.Fatal(err)
 	}
 	status := m.Run()
