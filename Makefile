@@ -1,7 +1,7 @@
-MODULES := . test examples/operator
+MODULES := . ctrlkit plugins/argo examples/operator test
 # REF is the git ref that api-check compares with.
 REF ?= main
-# E2E_TAGS=e2e,noistiod leaves out istiod, and its long build.
+# The tags noistiod and noargo leave out istiod and Argo Rollouts, and their long builds.
 E2E_TAGS ?= e2e
 
 # SEQUENCES is how many soak draws for each Kubernetes provider. App Mesh gets a tenth.
@@ -13,7 +13,9 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 .PHONY: test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
-	$(call each,go test -race -timeout 60m ./...)
+	$(call each,go test -race -timeout 60m $$(go list ./... | grep -v -e /test/argo -e /test/hosts))
+# These run programs that they build, so Go's test cache would not notice a change.
+	cd test && go test -race -timeout 60m -count 1 -parallel 4 ./argo ./hosts
 
 soak:
 	SEQUENCES=$(SEQUENCES) tools/soak-sequences.sh

@@ -1,17 +1,22 @@
 #!/bin/sh
 # Uses the working tree as a stranger would: from an empty module, through a git URL. Fails if
-# the README's snippet does not compile, the example does not install, or the import is too big.
+# the README's snippet does not compile, the import is too big, a program does not install, or the
+# tutorial's test does not pass.
 set -eu
 cd "$(dirname "$0")/.."
 module=$(go list -m)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-mkdir "$scratch/repo" "$scratch/app"
+root=$PWD
+mkdir "$scratch/app" "$scratch/split"
+# The kit requires an earlier commit of the library, so the copy has the history.
+git clone -q . "$scratch/repo"
+git -C "$scratch/repo" checkout -q -B check
+git -C "$scratch/repo" rm -qr .
 git ls-files -z | tar -c --null -T - | tar -x -C "$scratch/repo"
-git -C "$scratch/repo" init -q
 git -C "$scratch/repo" add -A
-git -C "$scratch/repo" -c user.name=check -c user.email=check@example.com commit -qm check
+git -C "$scratch/repo" -c user.name=check -c user.email=check@example.com commit -q --allow-empty -m check
 version=$(git -C "$scratch/repo" rev-parse HEAD)
 export GOPRIVATE="$module" GOBIN="$scratch" GOWORK=off GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1 \
 	GIT_CONFIG_KEY_0="url.file://$scratch/repo.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
@@ -41,3 +46,20 @@ fi
 
 go install "$module/examples/canary@$version" 2>/dev/null
 "$scratch/canary" | grep 'Everything is handed back'
+
+go install "$module/cmd/kubectl-trafficshift@$version" 2>/dev/null
+"$scratch/kubectl-trafficshift" --help | grep finalize
+
+# The tutorial's files, as its page has them. The kit is fetched alone, so it gets the library that it requires.
+cd "$scratch/split"
+awk '/^```/ { inside = !inside; if (!inside) file = ""; next }
+	inside && file { print > file }
+	!inside && match($0, /Save this as `[^`]+`/) { file = substr($0, RSTART + 14, RLENGTH - 15) }' "$root/docs/tutorial.md"
+go mod init example.com/split 2>/dev/null
+go get "$module/ctrlkit@$version" 2>get.log || { cat get.log >&2 && exit 1; }
+go mod tidy 2>get.log || { cat get.log >&2 && exit 1; }
+go test -v . | grep -e '--- PASS: TestSplit'
+if grep -q controller-runtime "$root/go.mod"; then
+	echo "The library requires controller-runtime." >&2
+	exit 1
+fi

@@ -10,6 +10,6 @@ if [ "$before" != "$(mocks)" ]; then
 	echo "The mocks were stale. They have been generated again: commit them." >&2
 	exit 1
 fi
-for module in . test examples/operator; do
+for module in . ctrlkit plugins/argo examples/operator test; do
 	(cd $module && go mod tidy -diff)
 done

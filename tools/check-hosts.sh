@@ -31,7 +31,7 @@ check() {
 	echo "$1 works, with client-go $2."
 }
 
-most=$(echo "$packages" | grep -v /gatewayapi)
+most=$(echo "$packages" | grep -v -e /gatewayapi -e /routing)
 check kruise v0.28.9 "require sigs.k8s.io/controller-runtime v0.16.6
 $(pasted 'Kruise Rollouts')" "$most sigs.k8s.io/controller-runtime/pkg/scheme sigs.k8s.io/gateway-api/apis/v1beta1"
 check argo v0.34.5 "$(pasted 'Argo Rollouts')" "$most"

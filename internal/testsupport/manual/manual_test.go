@@ -182,11 +182,20 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 	}
 }
 
-// What our ingress providers do, an outsider can.
-func TestTheIngressProvidersUseThePublicAPIOnly(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Imports}}", "../../../nginx", "../../../traefik", "../../../examples/provider").Output()
-	if err != nil || strings.Contains(string(out), "/internal/") {
-		t.Errorf("they import %s: %v", out, err)
+// What our ingress providers and our hosts do, an outsider can.
+func TestSomePackagesUseThePublicAPIOnly(t *testing.T) {
+	outsiders := regexp.MustCompile(`^../../../(nginx|traefik|examples/provider|routing|cmd|ctrlkit|plugins)/`)
+	count := 0
+	for path, text := range read(t, ".go") {
+		if !outsiders.MatchString(filepath.ToSlash(path)) || strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		if count++; strings.Contains(text, "trafficshift/internal/") {
+			t.Errorf("%s imports an internal package", path)
+		}
+	}
+	if count < 40 {
+		t.Errorf("found only %d files", count)
 	}
 }
 
