@@ -11,6 +11,9 @@
 //   - appmesh: virtual routers and nodes
 //   - kube: Services alone. It also holds the connection that the first four need.
 //
+// Package routing makes one from settings in JSON, and reports on every claim in a cluster. The module
+// ctrlkit connects routers to controller-runtime.
+//
 // Packages diff and ownership are useful in any controller. For tests there are
 // router/routertest, router/routermock, kube/kubetest and appmesh/appmeshtest. A new provider is
 // written against router/driver, with the help of jsontree and kube/manifest.
