@@ -24,6 +24,11 @@ func (t Timer) Remaining(since int64) time.Duration {
 // time must be replaced in its record, or the period would last until the clock caught up.
 func (t Timer) IsAhead(since int64) bool { return since > t.Start() }
 
+// IsStaleAt reports whether a period that begins at Start would have lost more than a tenth of its length by a later time.
+func (t Timer) IsStaleAt(later int64) bool {
+	return t.Settle > 0 && time.Duration(later-t.Now)*time.Millisecond > t.Settle/10
+}
+
 // Start returns the time to record for a period that begins now. It is never 0, which would
 // mean no period, even if a test's clock stands at the epoch.
 func (t Timer) Start() int64 {

@@ -116,8 +116,25 @@ func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, er
 	return router.Result{}, &router.Error{Kind: router.ErrInvalid, Message: "the desired state keeps changing; a provider must read back what it wrote"}
 }
 
-// step evaluates once, and writes the batch that is due if the gate lets it through.
+// step writes the batch that is due, if the gate lets it through.
 func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapshot[B], next evaluation[B], err error) {
+	snap, next, err = c.prepare(ctx, view, g)
+	// The waits that a batch begins are timed from its evaluation, so slow reads would use them up.
+	// The View has those reads by now, so a second evaluation is quick.
+	if err == nil && len(next.batch) > 0 && snap.timer.IsStaleAt(c.engine.timer(g, c.skipped).Now) {
+		snap, next, err = c.prepare(ctx, view, g)
+	}
+	if err != nil || len(next.batch) == 0 {
+		return snap, next, err
+	}
+	if snap.routesPending() && !g.dryRun && !snap.config.Limits.Unversioned {
+		c.wroteUnannounced = true
+	}
+	return snap, next, c.write(ctx, view, next.batch)
+}
+
+// prepare evaluates once, and checks the batch that is due.
+func (c *call[B]) prepare(ctx context.Context, view *View[B], g goal) (snap *snapshot[B], next evaluation[B], err error) {
 	if err := checkContext(ctx); err != nil {
 		return nil, next, err
 	}
@@ -153,10 +170,7 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 	if err := checkBatch(ctx, snap, c.lookups, next.batch); err != nil {
 		return nil, next, err
 	}
-	if snap.routesPending() && !g.dryRun && !snap.config.Limits.Unversioned {
-		c.wroteUnannounced = true
-	}
-	return snap, next, c.write(ctx, view, next.batch)
+	return snap, next, nil
 }
 
 func checkContext(ctx context.Context) error {

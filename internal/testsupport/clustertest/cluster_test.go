@@ -195,3 +195,14 @@ func TestAKindThatWasNotDeclaredIsAnError(t *testing.T) {
 	w.Must(err)
 	w.Refuses(r, scenario.Hosts(10), router.ErrInvalid, "ConfigMap", "ReadKinds")
 }
+
+func TestSlowChecksDoNotShortenASubsetsSettling(t *testing.T) {
+	w := newWorld(t, "shared")
+	w.Fault = func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if !strings.Contains(request.URL.Path, "/namespaces/") { // Discovery, and a list of the whole cluster.
+			w.Advance(router.DefaultSettle)
+		}
+		return send()
+	}
+	w.Shift(w.Istio(), scenario.Subsets("v1", "v2", 10, scenario.Header("a", "b")))
+}
