@@ -30,11 +30,14 @@ func (c *controller) sweepForever(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), c.rollouts.informer.HasSynced) {
 		return
 	}
-	for everyOwner := true; ; {
+	sweptOnce := false
+	for {
 		// Each claim that matches costs requests, so those of live Rollouts are looked at only once.
-		claims, err := c.claims(ctx, c.namespace, defaults(), func(key cache.ObjectName) bool { return everyOwner || c.rollouts.cached(key) == nil })
+		claims, err := c.claims(ctx, c.namespace, defaults(), func(key cache.ObjectName) bool { return !sweptOnce || c.rollouts.cached(key) == nil })
 		pause := sweepInterval
-		if everyOwner = everyOwner && err != nil; err != nil {
+		if err == nil {
+			sweptOnce = true
+		} else {
 			logr.FromContextOrDiscard(ctx).Error(err, "Cannot look for the claims of deleted Rollouts")
 			pause = resyncInterval
 		}
@@ -93,17 +96,8 @@ func abort(ctx context.Context, claim router.Claim) (router.Result, error) {
 	return claim.Handle.Apply(ctx, router.Traffic{Stable: claim.Observation.Asked.Stable})
 }
 
-// abortByRecords needs no settings.
-func (c *controller) abortByRecords(ctx context.Context, t *tracked) error {
-	claims, err := c.claimsOf(ctx, t)
-	for _, claim := range claims {
-		_, failure := abort(ctx, claim)
-		err = errors.Join(err, failure)
-	}
-	return err
-}
-
-// releaseStale restores the routes of the providers that a live Rollout no longer uses, which is all of them if it has no goal.
+// releaseStale restores the routes of the providers that a live Rollout no longer uses. One that
+// has stopped using the plugin has no goal, and all its routes are restored.
 func (c *controller) releaseStale(ctx context.Context, t *tracked) error {
 	return c.cleanUp(ctx, t, func(claim router.Claim) (router.Result, error) {
 		if t.goal != nil && t.goal.settings.usesProvider(claim.Provider) {
@@ -175,7 +169,8 @@ func (c *controller) cleanUp(ctx context.Context, t *tracked, step func(router.C
 	if err != nil || !done {
 		return err
 	}
-	if t.mayHaveStaleClaims = false; t.goal == nil || !t.goneSince.IsZero() {
+	t.mayHaveStaleClaims = false
+	if t.goal == nil || !t.goneSince.IsZero() {
 		c.forget(t)
 	}
 	return nil

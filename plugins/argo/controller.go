@@ -48,6 +48,8 @@ type tracked struct {
 	notes notes
 	// logged is the last state that was logged.
 	logged string
+	// heldSince is when SetWeight began to hold Argo, or else zero.
+	heldSince time.Time
 
 	mayHaveStaleClaims bool
 	// goneSince is when the Rollout was first seen to be deleted.
@@ -64,6 +66,9 @@ type notes struct {
 func (t *tracked) notesOn(rollout *v1alpha1.Rollout) *notes {
 	if t.notes.resourceVersion != rollout.ResourceVersion || t.notes.stableHash == "" {
 		t.notes = notes{rollout.ResourceVersion, demand{stableHash: rollout.Status.StableRS, canaryHash: rollout.Status.CurrentPodHash}}
+		if stored, has := demandInStatus(rollout); has && isPromoted(rollout) {
+			t.notes.canaryHash = stored.canaryHash // After an undo, a weight is that of the revision that is being left.
+		}
 	}
 	return &t.notes
 }

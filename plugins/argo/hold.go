@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"time"
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
@@ -12,25 +11,36 @@ import (
 // defaultScaleDownDelay is Argo's, after a promotion and after an abort.
 const defaultScaleDownDelay = 30 * time.Second
 
-// holdReason says why Argo must not go on yet, or returns "". Argo heeds VerifyWeight only on a setWeight
-// step, so elsewhere the one way to stop it is an error from SetWeight, which it retries within seconds.
-//
-// A hold also stops Argo from starting pods, so none may wait for a pod that Argo has yet to start.
-func holdReason(rollout *v1alpha1.Rollout, g *goal, d demand, result router.Result) string {
-	if result.Settled {
-		return ""
-	}
-	// Argo removes the managed routes whenever it sees no pod of the canary, so here it has seen one.
-	if _, step := stepsSoFar(rollout); routeName(step) != "" && hasManagedRoutes(rollout, d) {
-		return "the route " + routeName(step) + " is not in effect yet"
-	}
+// maxRouteHold bounds the hold for a header or mirror route. While Argo is held, no analysis and no
+// deadline can abort the Rollout, and going on without such a route fails no request.
+const maxRouteHold = time.Minute
+
+// holdReason says why Argo must not go on yet, or returns "". Argo waits for VerifyWeight only on a setWeight step and at
+// the maximum weight, so elsewhere the one way to stop it is an error from SetWeight, which it retries within seconds.
+func holdReason(rollout *v1alpha1.Rollout, g *goal, d demand, result router.Result, heldFor time.Duration) string {
+	_, step := stepsSoFar(rollout)
+	isRouteStep := routeName(step) != "" && hasManagedRoutes(rollout, d)
+	// A hold also stops Argo from starting pods, so it may wait only for those that Argo has seen ready.
 	waitsForPods := result.Reason == router.ReasonNotReady || result.Reason == router.ReasonServiceMissing
-	// Argo calls only while stable has its pods, so a wait for those ends without it.
-	waitsForCanary := waitsForPods && !result.Backend.Equal(g.traffic.Stable)
-	if !waitsForCanary && scalesDownAtOnce(rollout, g.settings, d) {
+	argoSeesPods := isRouteStep // It removes the managed routes whenever it sees no pod of the canary.
+	if result.Backend.Equal(g.traffic.Stable) {
+		argoSeesPods = d.weight == 0 && !isScaledToZero(rollout) // It asks for that only once stable has all its pods.
+	}
+	switch {
+	case result.Settled, waitsForPods && !argoSeesPods:
+		return ""
+	case isRouteStep && heldFor < max(maxRouteHold, 3*g.settings.settle()):
+		return "the route " + routeName(step) + " is not in effect yet"
+	case scalesDownAtOnce(rollout, g.settings, d):
 		return "Argo would scale down pods that may still get requests"
 	}
 	return ""
+}
+
+// mustNotWaitForVerification reports whether NotVerified could stop Argo for good. At the maximum weight it ends
+// Argo's reconcile before anything is scaled, and on the way back from there stable may have no pods until then.
+func mustNotWaitForVerification(rollout *v1alpha1.Rollout, weight int32) bool {
+	return int64(weight) == maxWeight(rollout) && (rollout.Status.Abort || isPromoted(rollout))
 }
 
 // scalesDownAtOnce reports whether Argo would remove pods before a shift can be expected to end. That
@@ -54,6 +64,6 @@ func scalesDownAtOnce(rollout *v1alpha1.Rollout, s settings, d demand) bool {
 	}
 	// A revision that has been superseded lives only as long as a Service selects it, or the status names it.
 	stored, _ := demandInStatus(rollout)
-	inUse := []string{"", d.canaryHash, d.stableHash}
-	return s.Service != "" && !(slices.Contains(inUse, stored.canaryHash) && slices.Contains(inUse, stored.stableHash))
+	isDropped := func(hash string) bool { return hash != "" && hash != d.canaryHash && hash != d.stableHash }
+	return s.Service != "" && (isDropped(stored.canaryHash) || isDropped(stored.stableHash))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -80,20 +81,17 @@ func (r *rollouts) fetch(ctx context.Context, key cache.ObjectName) (*v1alpha1.R
 	return decodeRollout(object)
 }
 
-// withZeros returns a Rollout that Argo has sent, with its spec as it is stored. The protocol turns a pointer
-// to 0 into nil, and a mirror's percentage of 0 would become the default of 100.
-func (c *controller) withZeros(ctx context.Context, sent *v1alpha1.Rollout) (_ *v1alpha1.Rollout, err error) {
-	isSame := func(stored *v1alpha1.Rollout) bool {
-		return stored != nil && stored.UID == sent.UID && stored.Generation == sent.Generation
-	}
+// withStoredSpec returns a Rollout that Argo has sent, with its spec as the cluster has it. Argo's calls are encoded
+// with gob, which turns a pointer to 0 into nil, so a mirror's percentage of 0 would become the default of 100.
+func (c *controller) withStoredSpec(ctx context.Context, sent *v1alpha1.Rollout) (_ *v1alpha1.Rollout, err error) {
 	stored := c.rollouts.cached(keyOf(sent))
-	if !isSame(stored) {
+	if stored == nil || stored.UID != sent.UID || stored.Generation < sent.Generation {
 		if stored, err = c.rollouts.fetch(ctx, keyOf(sent)); err != nil {
 			return nil, err
 		}
 	}
-	if !isSame(stored) {
-		return sent, nil // It has changed since, so Argo is about to call again.
+	if stored == nil || stored.UID != sent.UID {
+		return nil, errors.New("the Rollout has been deleted")
 	}
 	stored.ResourceVersion, stored.Status = sent.ResourceVersion, sent.Status
 	return stored, nil

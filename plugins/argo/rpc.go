@@ -90,6 +90,8 @@ func (p *plugin) VerifyWeight(rollout *v1alpha1.Rollout, weight int32, experimen
 		isSo, err := c.verify(ctx, t, rollout, d)
 		if isSo {
 			verified = types.Verified
+		} else if usesPlugin(rollout, c.name) && mustNotWaitForVerification(rollout, weight) {
+			verified = types.NotImplemented
 		}
 		return err
 	})

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"github.com/go-logr/logr"
@@ -22,6 +22,20 @@ type goal struct {
 	settings settings
 	router   router.Router
 	traffic  router.Traffic
+}
+
+// lowered returns the goal of an abort: no managed route, no experiment, and the canary at no more than a
+// percentage. A router that was made from the records can only go all the way, so until then it keeps the weights.
+func (g goal) lowered(percent float64) *goal {
+	lower := withoutManagedRoutes(g.traffic)
+	if len(lower.Canaries) > 0 {
+		lower.Canaries = lower.Canaries[:1]
+		lower.Canaries[0].Percent = min(lower.Canaries[0].Percent, percent)
+	}
+	if g.router.Validate(lower) == nil {
+		g.traffic = lower
+	}
+	return &g
 }
 
 // newGoal returns one that has no traffic yet. It does no I/O.
@@ -55,51 +69,21 @@ func (c *controller) goalFor(rollout *v1alpha1.Rollout, d demand) (*goal, error)
 	return g, g.router.Validate(g.traffic)
 }
 
-// recoverGoal gives a goal to a Rollout that has none in this process. The records have the last one
-// that was applied, and Argo's status the last that it has stored, which may be a step older.
-func (c *controller) recoverGoal(ctx context.Context, t *tracked, rollout *v1alpha1.Rollout) error {
-	if t.goal != nil && t.goal.uid == rollout.UID {
-		return nil
-	}
-	t.goal = nil
-	d, stored := demandInStatus(rollout)
-	g, err := c.newGoal(rollout)
-	if err != nil {
-		return err
-	}
-	seen, err := g.router.Observe(ctx)
-	switch {
-	case errors.Is(err, router.ErrRetry):
-		return err
-	case seen.Asked != nil && rollout.Status.StableRS != "": // Without a stable revision, the records are a deleted namesake's.
-		g.traffic = *seen.Asked
-	case stored && d.stableHash != "":
-		if g, err = c.goalFor(rollout, d); err != nil {
-			return err
-		}
-	default:
-		return nil
-	}
-	t.goal = g
-	return nil
-}
-
 func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.Rollout, d demand) error {
 	if d.stableHash == "" {
 		return nil // The first revision has no stable to shift from.
 	}
-	rollout, err := c.withZeros(ctx, sent)
+	rollout, err := c.withStoredSpec(ctx, sent)
 	if err != nil {
 		return err
 	}
 	g, err := c.goalFor(rollout, d)
 	if err != nil {
-		// The goal stays as it was, and is kept up. But wrong settings must not stand in the way of an abort.
-		if rollout.Status.Abort && d.weight == 0 {
-			err = errors.Join(err, c.abortByRecords(ctx, t))
-			t.goal = nil
+		// The last valid goal stays, and is kept up. Wrong settings must not stand in the way of an abort.
+		if !rollout.Status.Abort || !usesPlugin(rollout, c.name) || c.recoverGoal(ctx, t, rollout) != nil || t.goal == nil {
+			return err
 		}
-		return err
+		g = t.goal.lowered(percentOf(rollout, d.weight)) // VerifyWeight reports the settings, and that stops nothing.
 	}
 	if t.goal != nil && slices.ContainsFunc(t.goal.settings.Routes, func(old routing.Route) bool { return !g.settings.usesProvider(old.Provider()) }) {
 		t.mayHaveStaleClaims = true
@@ -110,9 +94,13 @@ func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.R
 	if err != nil {
 		return err
 	}
-	if why := holdReason(rollout, g, d, result); why != "" {
+	if t.heldSince.IsZero() {
+		t.heldSince = time.Now()
+	}
+	if why := holdReason(rollout, g, d, result, time.Since(t.heldSince)); why != "" {
 		return fmt.Errorf("holding the Rollout, since %s: %s", why, result.Message)
 	}
+	t.heldSince = time.Time{}
 	return nil
 }
 
@@ -146,7 +134,7 @@ func (c *controller) apply(ctx context.Context, t *tracked) (router.Result, erro
 
 // verify judges the demand that it is given, which need not be the last that was set.
 func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Rollout, d demand) (bool, error) {
-	rollout, err := c.withZeros(ctx, sent)
+	rollout, err := c.withStoredSpec(ctx, sent)
 	if err != nil || d.stableHash == "" {
 		return false, err
 	}
@@ -158,7 +146,7 @@ func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Roll
 		return false, err
 	}
 	result, err := c.apply(ctx, t)
-	if scaledToZero := rollout.Spec.Replicas != nil && *rollout.Spec.Replicas == 0; scaledToZero {
+	if isScaledToZero(rollout) {
 		return result.Settled, err
 	}
 	if !result.Done || result.Reason == router.ReasonUnserved {

@@ -38,6 +38,10 @@ func isPromoted(rollout *v1alpha1.Rollout) bool {
 	return rollout.Status.StableRS == rollout.Status.CurrentPodHash
 }
 
+func isScaledToZero(rollout *v1alpha1.Rollout) bool {
+	return rollout.Spec.Replicas != nil && *rollout.Spec.Replicas == 0
+}
+
 func usesPingPong(rollout *v1alpha1.Rollout) bool {
 	canary := rollout.Spec.Strategy.Canary
 	return canary.PingPong != nil && canary.StableService == ""
@@ -84,9 +88,16 @@ func trafficOf(rollout *v1alpha1.Rollout, s settings, d demand) (want router.Tra
 	}
 	for _, experiment := range d.experiments {
 		// Argo gives an experiment its weight a moment before it knows its Service and its hash.
-		if b := backend(experiment.ServiceName, experiment.PodTemplateHash); b.Service != "" && (s.Service == "" || experiment.PodTemplateHash != "") {
-			want.Canaries = append(want.Canaries, canaryOf(b, experiment.Weight))
+		b := backend(experiment.ServiceName, experiment.PodTemplateHash)
+		if b.Service == "" || s.Service != "" && experiment.PodTemplateHash == "" {
+			continue
 		}
+		isTaken := b.Equal(want.Stable) || slices.ContainsFunc(want.Canaries, func(other router.Canary) bool { return b.Equal(other.Backend()) })
+		if steps, _ := stepsSoFar(rollout); isTaken {
+			return router.Traffic{}, invalid(fmt.Sprintf("%s.steps[%d].experiment.templates", canaryField, len(steps)-1),
+				"a template leads to %s, as another backend does; give each a label of its own in metadata.labels", b)
+		}
+		want.Canaries = append(want.Canaries, canaryOf(b, experiment.Weight))
 	}
 	return want, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"sigs.k8s.io/yaml"
@@ -72,6 +73,9 @@ func TestADemandBecomesATraffic(t *testing.T) {
 		{bySubset, promoted, demand{stableHash: "new", canaryHash: "new"}, "web{new}"},
 		{bySubset, releasing, demand{stableHash: "old"}, "web{old}"},
 		{bySubset, releasing, withExperiments, "web{old} web{new}=10 web{x}=5"},
+		{bySubset + ", steps: [{pause: {}}]", releasing, demand{stableHash: "x", experiments: withExperiments.experiments},
+			"invalid: spec.strategy.canary.steps[0].experiment.templates: a template leads to web{" + hashLabel +
+				"=x}, as another backend does; give each a label of its own in metadata.labels"},
 		{pingPong, releasing, weight(10), "pong ping=10"},
 		{pingPong, releasing + ", canary: {stablePingPong: ping}", weight(10), "ping pong=10"},
 		{pingPong + ", stableService: web, canaryService: next", releasing, weight(10), "web next=10"},
@@ -177,18 +181,28 @@ func TestArgoIsHeldOnlyWhereItWouldLoseRequests(t *testing.T) {
 		"an abort that keeps its pods":      {bySubset + ", abortScaleDownDelaySeconds: 0", releasing + ", abort: true", draining, true, false},
 		"dynamic scaling":                   {byService + ", dynamicStableScale: true", releasing, draining, false, true},
 		"dynamic scaling, with no canary":   {byService + ", dynamicStableScale: true", releasing, noPods("next"), false, false},
+		"dynamic scaling, with no stable":   {byService + ", dynamicStableScale: true", releasing, noPods("web"), false, false},
 		"a superseded subset":               {bySubset, superseded, draining, true, true},
 		"a superseded Service":              {byService, superseded, draining, true, false},
 	} {
 		rollout, d := rolloutWith(test.canary, test.status), weight(10)
-		d.withoutRoutes = test.withoutRoutes
+		if d.withoutRoutes = test.withoutRoutes; isPromoted(rollout) {
+			d.weight = 0
+		}
 		s, err := readSettings(rollout, name)
 		if err != nil {
 			t.Fatal(err)
 		}
 		g := &goal{settings: s, traffic: router.Traffic{Stable: router.Backend{Service: "web"}}}
-		if reason := holdReason(rollout, g, d, test.result); (reason != "") != test.holds {
+		if reason := holdReason(rollout, g, d, test.result, time.Second); (reason != "") != test.holds {
 			t.Errorf("%s: the reason is %q", why, reason)
+		}
+		if reason := holdReason(rollout, g, d, test.result, time.Hour); strings.HasPrefix(reason, "the route") {
+			t.Errorf("%s: after an hour, the reason is %q", why, reason)
+		}
+		rollout.Spec.Replicas = new(int32)
+		if reason := holdReason(rollout, g, d, noPods("web"), 0); reason != "" {
+			t.Errorf("%s: with no replicas, the reason is %q", why, reason)
 		}
 	}
 }

@@ -138,6 +138,47 @@ func TestSubsets(t *testing.T) {
 	h.Check(h.reach(0, "v3=100"), "Argo was not held until v1 had drained")
 }
 
+// With dynamicStableScale, stable has no pods at 100%, and gets some only if Argo's reconcile goes on.
+func TestTheWayBackFromAllTrafficLetsArgoScaleStableUp(t *testing.T) {
+	h := newHost(t, "dynamic", "VirtualService")
+	h.routesTo("shared")
+	h.spec("dynamicStableScale: true", "", bySubset)
+	h.status(releasing)
+	h.start()
+	h.reach(100, "v2=100")
+	h.pods("v1", 0)
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 80, nil)))
+
+	h.status("currentPodHash: v1") // An undo, in which Argo calls SetWeight before UpdateHash.
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 100, nil)))
+	h.Check(h.where() == "v2=100", "requests go to %s", h.where())
+
+	h.pods("v2", 0)
+	h.status("currentPodHash: v2, abort: true")
+	h.Eventually("Argo is told that the weight cannot be verified", func() bool {
+		answer, failure := h.plugin.VerifyWeight(h.rollout, 100, nil)
+		return answer == types.NotImplemented && !failure.HasError()
+	})
+}
+
+func TestARolloutDoesNotInheritTheGoalOfADeletedNamesake(t *testing.T) {
+	h := newHost(t, "namesake", "VirtualService")
+	h.routesTo("shared")
+	h.spec("", "", bySubset)
+	h.status(releasing)
+	h.start()
+	h.reach(50, "v1=50 v2=50")
+	h.kill()
+	h.deleteRollout()
+	h.pods("v1", 0)
+	h.pods("v2", 0)
+	h.spec("", "", bySubset)
+	h.status("stableRS: v3, currentPodHash: v3")
+	h.pods("v3", 1)
+	h.start()
+	h.await("v3=100")
+}
+
 func TestPingPong(t *testing.T) {
 	h := newHost(t, "ping-pong", everyKind()...)
 	h.routesTo("web")
@@ -177,11 +218,18 @@ func TestAWrongSettingIsNamedAndBlocksNoWayOut(t *testing.T) {
 	h.pods("v2", 1)
 	h.await("web-canary=10 web=90")
 
-	h.kill()
-	h.start()
 	h.status("abort: true")
-	_, err = h.reconcile(0)
-	h.Check(err != nil && h.where() == "web=100", "after an abort: %v, %s", err, h.where())
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 5, nil))) // as under dynamicStableScale
+	h.Check(h.where() == "web-canary=5 web=95", "on the way back: %s", h.where())
+
+	h.kill()
+	h.pods("v2", 0)
+	h.start()
+	h.await("web=100")
+	h.pods("v2", 1)
+	h.await("web-canary=5 web=95")
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 0, nil)))
+	h.Check(h.where() == "web=100", "after an abort: %s", h.where())
 
 	h.rollout.Labels = nil
 	_, err = h.reconcile(0)
@@ -193,13 +241,14 @@ func TestAKilledPluginLosesNothing(t *testing.T) {
 	h.routesTo("shared")
 	h.spec("steps: ["+headerStep+", {pause: {}}]", "", bySubset)
 	h.status("stableRS: v1, currentPodHash: v2, currentStepIndex: 1")
+	h.pods("v2", 0)
 	h.start()
-	_, err := h.reconcile(10)
-	h.Must(err)
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 10, nil))) // It is killed before Argo has stored the weight.
 	h.kill()
-	h.Check(h.where() == "shared=100", "the subsets have not been waited for: %s", h.where())
+	h.pods("v2", 1)
 	h.start()
 	h.await("v1=90 v2=10")
+	h.reach(10, "v1=90 v2=10")
 
 	h.kill()
 	h.routesTo("shared") // The route's record goes too, so only Argo's status is left.

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -93,7 +94,8 @@ func TestTheKubectlPlugin(t *testing.T) {
 	w.Expect("v2=100", scenario.Get("/", "cookie", "beta=1"))
 
 	w.CreateOwner()
-	w.Shift(w.Router(istio, func(s *scenario.Setup) { s.Objects, s.Settings.Settle = []string{"mesh"}, -1 }), scenario.Subsets("v1", "v2", 50))
+	w.Advance(time.Since(w.Now()) - time.Hour) // The program has the real clock.
+	w.Shift(w.Router(istio, func(s *scenario.Setup) { s.Objects = []string{"mesh"} }), scenario.Subsets("v1", "v2", 50))
 	run(1, "apply --route vs/mesh --stable shared", "", "owned by someone else")
 	run(0, "status -A -o json", "", `"ownerLookup": "Present"`, `"kind": "Manual"`)
 	run(1, "status -A --as viewer", "", "forbidden")
