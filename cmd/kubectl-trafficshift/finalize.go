@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,11 +102,11 @@ func handleOf(claims []router.Claim) (router.Router, error) {
 			return nil, claim.Err
 		}
 		members = append(members, router.Member{Name: claim.Router, Router: claim.Handle})
-		choices = append(choices, claim.ID+" of "+claim.Owner.String())
+		choices = append(choices, cmp.Or(claim.Owner.UID, claim.ID)+" for "+describeOwner(claim.Owner))
 	}
 	switch {
 	case slices.ContainsFunc(claims, func(claim router.Claim) bool { return claim.Owner != claims[0].Owner }):
-		return nil, fmt.Errorf("several owners have that name; give the ID of one claim: %s", strings.Join(choices, ", "))
+		return nil, fmt.Errorf("several owners have that name; give one of these instead: %s", strings.Join(slices.Compact(choices), ", "))
 	case len(members) == 1:
 		return members[0].Router, nil
 	}

@@ -75,7 +75,7 @@ func findClaims(ctx context.Context, s *session, c connection, name string) (fou
 		return nil, split(err)[0] // The server is out of reach, which every other kind would say again.
 	}
 	for _, claim := range claims {
-		if name == "" || name == claim.ID || isNamed(claim.Owner, name) {
+		if name == "" || name == claim.ID || name == claim.Owner.UID || isNamed(claim.Owner, name) {
 			found = append(found, claim)
 		}
 	}
