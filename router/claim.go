@@ -26,6 +26,7 @@ type Claim struct {
 	Owner                       ownership.Owner
 	Router, Provider, Namespace string
 	// Proof says whether the owner exists, under the same UID, in the cluster of the objects.
+	// An owner that has no UID is not looked up.
 	Proof ownership.Proof
 	// Objects are those that bear the claim.
 	Objects []diff.Ref

@@ -86,7 +86,12 @@ Examples:
 			var waiting progress
 			given.bind(flags)
 			waiting.bind(flags)
+			flags.String("dry-run", "", "") // Those who know kubectl apply will try it.
+			flags.Lookup("dry-run").NoOptDefVal, flags.Lookup("dry-run").Hidden = "client", true
 			return func(ctx context.Context, s *session, args []string) error {
+				if flags.Changed("dry-run") {
+					return fmt.Errorf("for a dry run, use '%s plan'", program)
+				}
 				job, err := prepare(ctx, s, given, args)
 				if err != nil {
 					return err
@@ -138,7 +143,31 @@ func prepare(ctx context.Context, s *session, given requestFlags, args []string)
 	if err == nil {
 		err = refuseControlled(ctx, c, j.request)
 	}
+	if err == nil {
+		err = checkBackends(ctx, s, c, j.request)
+	}
 	return j, err
+}
+
+// checkBackends refuses a Service that does not exist. A router would wait for it, as suits a controller,
+// and meanwhile take the traffic off the canary that was meant. Here it is most likely a typing error.
+func checkBackends(ctx context.Context, s *session, c connection, r request) error {
+	backends := []router.Backend{r.Traffic.Stable}
+	for _, canary := range r.Traffic.Canaries {
+		if canary.Percent > 0 || len(canary.Match) > 0 || canary.Mirror != nil {
+			backends = append(backends, canary.Backend())
+		}
+	}
+	for _, b := range backends {
+		// If it cannot be checked, the router will say so.
+		switch health, _ := c.cluster.Readiness().Check(ctx, router.Probe{Namespace: r.Namespace, Backend: b}); {
+		case health == router.Missing:
+			return fmt.Errorf("there is no %s %s in namespace %s", cmp.Or(b.Kind, "Service"), cmp.Or(b.CloneOf, b.Service), cmp.Or(b.Namespace, r.Namespace))
+		case health == router.Empty && !r.AssumeReady:
+			s.errOut.printf("Warning: %s has no ready pod.\n", b.String())
+		}
+	}
+	return nil
 }
 
 // refuseControlled is for the controllers that do not use this library, and so leave no claim. One
@@ -176,8 +205,8 @@ func withHolder(err error) error {
 		return err
 	}
 	holder := *refusal.Holder
-	advice := fmt.Errorf("change the traffic through %s; if that is gone, run '%s finalize %s/%s' first",
-		describeOwner(holder), program, strings.ToLower(holder.Kind), holder.Name)
+	advice := fmt.Errorf("change the traffic through %s; if that is gone, run '%s finalize -n %s %s/%s' first",
+		describeOwner(holder), program, refusal.Object.Namespace, strings.ToLower(holder.Kind), holder.Name)
 	if holder.Installation == installation {
 		advice = fmt.Errorf("it was shifted by hand under another name; pass --name %s", holder.Name)
 	}

@@ -92,12 +92,15 @@ func TestTrafficIsShiftedByHandAndHandedBack(t *testing.T) {
 	s.exits(0, "apply --header x-beta=a=b"+tenPercent, "VirtualService shop/web updated", "Done.", "██░░░░░░░░░░░░░░░░░░    10%   web-canary")
 	s.Expect("v1=90 v2=10")
 	s.Expect("v2=100", scenario.Get("/", "x-beta", "a=b"))
-	s.writesNothing(0, "status", "Manual shop/web (istio, claim ", "90% web, 10% web-canary plus the requests that match", "(generated)", "Done. ")
+	s.writesNothing(0, "status", "Manual shop/web (istio, claim ", "90% web, 10% web-canary plus the requests that match", "(generated, for", "Done. ")
 	s.writesNothing(0, "--context b status", "No claims found in namespace other")
 	s.writesNothing(0, "status --context b -A", "Manual shop/web")
 	s.writesNothing(1, "apply --name mine"+tenPercent, "pass --name web")
 
-	s.writesNothing(0, "finalize web --dry-run", "update VirtualService shop/web")
+	s.writesNothing(1, "apply --route vs/web --stable web --canary web-canry --percent 20", "there is no Service web-canry")
+	s.writesNothing(1, "apply --dry-run"+tenPercent, "trafficshift plan")
+	out := s.writesNothing(0, "finalize vs/web --dry-run", "update VirtualService shop/web")
+	s.Check(!strings.Contains(out, "still exists"), "work by hand has no controller:\n%s", out)
 	s.writesNothing(1, "finalize web", "[y/N]", "--yes")
 	s.stdin = "n\n"
 	s.writesNothing(1, "finalize manual/web", "nothing was written")
@@ -118,6 +121,8 @@ func TestAWaitEndsAtTheTimeoutAndStatusSaysWhy(t *testing.T) {
 	s.Scale("v2", 0)
 	s.exits(1, "apply --timeout 1ms"+tenPercent, "error: timed out after 1ms", "Waiting for web-canary to have a ready endpoint")
 	s.Expect("v1=100")
+	s.writesNothing(0, "plan"+tenPercent, "web-canary has no ready pod")
+	s.writesNothing(0, "status", "run the command again")
 	var got report
 	s.Must(json.Unmarshal([]byte(s.writesNothing(0, "status -o json")), &got))
 	item := got.Items[0]
@@ -130,7 +135,7 @@ func TestWhatAControllerOwnsIsRefused(t *testing.T) {
 	s.CreateOwner()
 	s.Shift(s.Router(s.mesh), scenario.Hosts(50))
 	for _, verb := range []string{"plan", "apply", "apply --force"} {
-		s.writesNothing(1, verb+tenPercent, "owned by someone else", "finalize rollout/web")
+		s.writesNothing(1, verb+tenPercent, "owned by someone else", "finalize -n shop rollout/web")
 	}
 	s.writesNothing(0, "finalize web --dry-run=server", "Rollout shop/web still exists")
 	s.exits(0, "finalize web --yes --keep")
@@ -253,7 +258,7 @@ func TestBadInputNamesItsCauseAndWritesNothing(t *testing.T) {
 		"apply":                          "--route and --stable",
 		"apply traffic.yaml":             "name a file with -f",
 		"apply -f missing":               "missing",
-		"apply -f a --percent 5":         "no flag can",
+		"apply -f a --percent 5":         "and not both",
 		"apply --route web --stable web": "KIND/NAME",
 		"apply --route a/b --stable web": `"a" is not one of VirtualService`,
 		"apply" + tenPercent + "x":       "--percent",

@@ -51,7 +51,7 @@ func (f *requestFlags) read(args []string, in io.Reader) (r request, err error) 
 	case len(args) > 0:
 		return r, fmt.Errorf("unexpected argument %q; name a file with -f, or a route with --route", args[0])
 	case f.file != "" && spelledOut:
-		return r, errors.New("-f gives the routes and the traffic, so no flag can")
+		return r, errors.New("give the routes and the traffic either in a file or as flags, and not both")
 	case f.file != "":
 		r, err = readRequest(f.file, in)
 	case len(f.routes) == 0 || f.stable == "":

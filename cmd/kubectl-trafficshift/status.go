@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/routing"
@@ -23,6 +25,7 @@ func statusCommand() command {
 Examples:
   ` + program + ` status -n shop
   ` + program + ` status rollout/web
+  ` + program + ` status httproute/web
   ` + program + ` status -A -o json`,
 		bind: func(flags *pflag.FlagSet) action {
 			everywhere := flags.BoolP("all-namespaces", "A", false, "Show the claims of all namespaces")
@@ -75,22 +78,32 @@ func findClaims(ctx context.Context, s *session, c connection, name string) (fou
 		return nil, split(err)[0] // The server is out of reach, which every other kind would say again.
 	}
 	for _, claim := range claims {
-		if name == "" || name == claim.ID || name == claim.Owner.UID || isNamed(claim.Owner, name) {
-			found = append(found, claim)
+		if name == "" || isNamed(claim, name) {
+			found = append(found, withManualAdvice(claim))
 		}
 	}
 	if len(found) == 0 && name != "" && err == nil {
-		return nil, fmt.Errorf("%q has no claim%s", name, inNamespace(c.namespace))
+		return nil, fmt.Errorf("%q has no claim%s; '%s status -A' lists them all", name, inNamespace(c.namespace), program)
 	}
 	return found, err
 }
 
-func isNamed(owner ownership.Owner, name string) bool {
+// isNamed takes a claim's ID, its owner's name or UID, or KIND/NAME of its owner or of one of its objects.
+func isNamed(claim router.Claim, name string) bool {
 	kind, rest, hasKind := strings.Cut(name, "/")
 	if !hasKind {
-		return owner.Name == name
+		return name == claim.ID || name == claim.Owner.Name || name == claim.Owner.UID
 	}
-	return owner.Name == rest && strings.EqualFold(owner.Kind, kind)
+	isObject := func(ref diff.Ref) bool { return ref.Name == rest && strings.EqualFold(ref.Kind, kindNamed(kind)) }
+	return claim.Owner.Name == rest && strings.EqualFold(claim.Owner.Kind, kind) || slices.ContainsFunc(claim.Objects, isObject)
+}
+
+// withManualAdvice says that the next write of a claim which was made by hand will not come by itself.
+func withManualAdvice(claim router.Claim) router.Claim {
+	if claim.Owner.Installation == installation && claim.Err == nil && !claim.Result.Done {
+		claim.Result.Message += " No controller will see to that: run the command again."
+	}
+	return claim
 }
 
 func inNamespace(namespace string) string {

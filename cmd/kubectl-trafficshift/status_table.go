@@ -15,7 +15,7 @@ import (
 func printClaim(out terminal, claim router.Claim) {
 	field := func(name, value string) { out.printf("  %-8s%s\n", name+":", value) }
 	out.printf("%s (%s)\n", describeOwner(claim.Owner), strings.TrimPrefix(claim.Router+", claim "+claim.ID, ", "))
-	if canBeLookedUp := claim.Owner.APIVersion != "" && claim.Owner.UID != ""; canBeLookedUp && claim.Proof == ownership.Absent {
+	if claim.Owner.APIVersion != "" && claim.Proof == ownership.Absent {
 		field("Owner", "It is gone, being deleted, or in another cluster.")
 	}
 	if claim.Finalizing {
@@ -70,7 +70,7 @@ func printRoutes(out terminal, routes []router.Route) {
 		}
 		switch {
 		case route.Generated:
-			name = "(generated)"
+			name = "(generated, for some requests)"
 		case !route.Managed:
 			name += " (not shifted)"
 		}

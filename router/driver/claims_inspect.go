@@ -27,7 +27,7 @@ func inspect[B any](ctx context.Context, config Config[B], stored storedClaim, s
 	if config.Forget != nil {
 		defer config.Forget()
 	}
-	if config.Prove != nil {
+	if config.Prove != nil && claim.Owner.UID != "" {
 		claim.Proof, _ = config.Prove(ctx, claim.Objects[0].Kind, claim.Owner) // A lookup that fails proves nothing.
 	}
 	handle := newClaimHandle(releaser, stored)
