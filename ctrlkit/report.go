@@ -2,6 +2,7 @@ package ctrlkit
 
 import (
 	"context"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -75,7 +76,7 @@ func emit(recorder events.EventRecorder, owner client.Object, event router.Event
 	if len(result.Changes) == 0 {
 		return
 	}
-	record(corev1.EventTypeNormal, "TrafficChanged", result.Changes.String())
+	record(corev1.EventTypeNormal, "TrafficChanged", strings.Join(strings.Fields(result.Changes.String()), " ")) // kubectl shows one line.
 	if result.Reason == router.ReasonDiverted {
 		record(corev1.EventTypeWarning, string(result.Reason), result.Message)
 	}
