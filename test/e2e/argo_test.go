@@ -73,9 +73,11 @@ func startUnderArgo(t *testing.T, namespace, manifests string) underArgo {
 	t.Cleanup(func() {
 		must(t, <-ended)
 		for line := range strings.Lines(argo.Log()[logged:]) {
-			if isOurs := strings.Contains(line, "trafficshift"); isOurs && strings.Contains(strings.ToLower(line), "forbidden") {
+			isPlugins := strings.Contains(line, "plugin.router:")
+			isEvent := strings.Contains(line, "event_reason") && !strings.Contains(line, "holding the Rollout")
+			if strings.Contains(line, "plugin") && strings.Contains(strings.ToLower(line), "forbidden") {
 				t.Error(line)
-			} else if t.Failed() && (strings.Contains(line, "rollout="+namespace) || strings.Contains(line, "event_reason") || strings.Contains(line, "level=error")) {
+			} else if t.Failed() && (isPlugins || isEvent) {
 				t.Log(strings.TrimSpace(line))
 			}
 		}
@@ -252,6 +254,37 @@ func TestArgoThroughTraefik(t *testing.T) {
 			"ingressController: traefik, routes: [{kind: HTTPRoute, name: web}, {kind: Ingress, name: web}, {kind: IngressRoute, name: web}]"))
 	time.Sleep(time.Second) // for Traefik to have all three
 	r.walkUnderArgo(routes, with("Accept", "*/*"), with("X-Canary", "always"))
+}
+
+func TestArgoPingPongWithAnExperimentAndAWrongSetting(t *testing.T) {
+	traefik, err := sharedTraefik()
+	must(t, err)
+	service, _, _ := strings.Cut(httpRoute, "---")
+	rollout := fmt.Sprintf(argoRollout, "pingPong: {pingService: web, pongService: pong},", "routes: [{kind: HTTPRoute, name: web}]")
+	rollout = rollout[:strings.Index(rollout, "steps:")] + `steps: [
+        {experiment: {duration: 25s, templates: [{name: trial, specRef: canary, weight: 10, metadata: {labels: {trial: "yes"}}}]}},
+        {setWeight: 25}, {pause: {}}]}`
+	// An experiment's Service has the ports of the containers, and a route can tell which is meant only if there is one.
+	rollout = strings.Replace(rollout, ", {name: grpc, containerPort: 7070}", "", 1)
+	r := startUnderArgo(t, "argo-ping-pong", httpRoute+"---"+strings.Replace(service, "name: web}", "name: pong}", 1)+"---"+rollout)
+	r.start(load.HTTP(traefik.URL, map[string]string{"Host": r.namespace + ".example"}))
+	r.release("v2")
+	r.awaitShare("v2", 10)
+	r.await("Paused", 2)
+	r.expect("v2", 25)
+	r.tell(resume)
+	r.awaitNoPods("v1")
+	r.expect("v2", 100)
+
+	r.release("v3")
+	r.await("Paused", 2)
+	r.expect("v3", 25)
+	typo := `{"spec": {"strategy": {"canary": {"trafficRouting": {"plugins": {"trafficshift/router": {"setle": "1s"}}}}}}}`
+	must(t, cp.Client.Patch(t.Context(), r.object(), client.RawPatch(types.MergePatchType, []byte(typo))))
+	r.tell(abort)
+	r.await("Degraded", -1)
+	r.expect("v2", 100)
+	r.finish(load.Counts{})
 }
 
 // The manifests are those of the manual. The Rollout is then deleted with its pods.
