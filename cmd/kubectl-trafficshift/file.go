@@ -52,7 +52,7 @@ func parseRequest(data []byte) (r request, err error) {
 		return r, fmt.Errorf("it is a manifest of kind %s, which is for kubectl apply; this file needs the fields routes and traffic", object.Kind)
 	}
 	if r, err = routing.Decode[request](document); err != nil {
-		return r, err
+		return r, withPasteHint(err, data)
 	}
 	return r, r.Validate()
 }
@@ -75,7 +75,7 @@ func onlyDocument(data []byte) (only []byte, _ error) {
 		}
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, withPasteHint(err, data)
 		case string(document) == "null": // It has only comments.
 		case only != nil:
 			return nil, errors.New("it has more than one YAML document; list all the routes in one")
@@ -83,4 +83,18 @@ func onlyDocument(data []byte) (only []byte, _ error) {
 			only = document
 		}
 	}
+}
+
+// withPasteHint names what comes along when YAML is copied from a page or a chat, and is hard to see.
+func withPasteHint(err error, data []byte) error {
+	for _, suspect := range []struct{ text, hint string }{
+		{"```", "it has a Markdown fence; remove the lines with ```"},
+		{"\u00a0", "it has a no-break space; type an ordinary one"},
+		{"\n\t", "it is indented with tabs; YAML takes only spaces"},
+	} {
+		if bytes.Contains(data, []byte(suspect.text)) && !json.Valid(data) {
+			return fmt.Errorf("%w (%s)", err, suspect.hint)
+		}
+	}
+	return err
 }
