@@ -146,12 +146,13 @@ func TestTheWayBackFromAllTrafficLetsArgoScaleStableUp(t *testing.T) {
 	h.status(releasing)
 	h.start()
 	h.reach(100, "v2=100")
-	h.pods("v1", 0)
-	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 80, nil)))
-
 	h.status("currentPodHash: v1") // An undo, in which Argo calls SetWeight before UpdateHash.
 	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 100, nil)))
 	h.Check(h.where() == "v2=100", "requests go to %s", h.where())
+
+	h.status(releasing)
+	h.pods("v1", 0)
+	h.Must(errorOf(h.plugin.SetWeight(h.rollout, 80, nil)))
 
 	h.pods("v2", 0)
 	h.status("currentPodHash: v2, abort: true")

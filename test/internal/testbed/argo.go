@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -37,7 +38,8 @@ func argoPlugin(ctx context.Context) (paths, error) {
 		return nil, err
 	}
 	source := filepath.Join(root, "..", "plugins", "argo")
-	dir, err := cached(ctx, "argo-plugin", func(dir string) error { return os.MkdirAll(dir, 0o755) })
+	sum := sha256.Sum256([]byte(source)) // Each checkout has its own.
+	dir, err := cached(ctx, fmt.Sprintf("argo-plugin-%x", sum[:6]), func(dir string) error { return os.MkdirAll(dir, 0o755) })
 	if err != nil {
 		return nil, err
 	}
