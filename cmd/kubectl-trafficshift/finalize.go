@@ -67,6 +67,11 @@ func (f *finalizeFlags) run(ctx context.Context, s *session, args []string) erro
 	if err != nil {
 		return err
 	}
+	return f.finalize(ctx, s, handle, claims[0], onlyPlans)
+}
+
+// finalize takes any one of the owner's claims, to say whose they are.
+func (f *finalizeFlags) finalize(ctx context.Context, s *session, handle router.Router, claim router.Claim, onlyPlans bool) error {
 	var opts []router.Option
 	if f.keep {
 		opts = append(opts, router.Keep())
@@ -76,8 +81,8 @@ func (f *finalizeFlags) run(ctx context.Context, s *session, args []string) erro
 		return err
 	}
 	s.out.printPlan(plan)
-	owner := describeOwner(claims[0].Owner)
-	if claims[0].Proof == ownership.Present {
+	owner := describeOwner(claim.Owner)
+	if claim.Proof == ownership.Present {
 		s.errOut.printf("Warning: %s still exists. If its controller runs, it will take the routes again.\n", owner)
 	}
 	if onlyPlans {

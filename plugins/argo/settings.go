@@ -38,8 +38,7 @@ func readSettings(rollout *v1alpha1.Rollout, name string) (settings, error) {
 	if !usesPlugin(rollout, name) {
 		return settings{}, invalid(field, "it is missing; if Argo's ConfigMap gives the plugin another name, pass that as --name in its args")
 	}
-	canary := rollout.Spec.Strategy.Canary
-	s, err := routing.Decode[settings](canary.TrafficRouting.Plugins[name])
+	s, err := routing.Decode[settings](rollout.Spec.Strategy.Canary.TrafficRouting.Plugins[name])
 	if err == nil {
 		err = s.Validate()
 	}
@@ -48,7 +47,11 @@ func readSettings(rollout *v1alpha1.Rollout, name string) (settings, error) {
 	} else if err != nil {
 		return settings{}, fmt.Errorf("%s: %w", field, err)
 	}
+	return s, checkBackends(rollout.Spec.Strategy.Canary, s, field)
+}
 
+// checkBackends makes sure that a Rollout has just one way to tell its revisions apart. field is the path of its settings.
+func checkBackends(canary *v1alpha1.CanaryStrategy, s settings, field string) (err error) {
 	hasServices := canary.StableService != "" || canary.CanaryService != ""
 	withoutSubsets := slices.IndexFunc(s.Routes, func(route routing.Route) bool { return route.Provider() != "istio" })
 	switch {
@@ -62,7 +65,7 @@ func readSettings(rollout *v1alpha1.Rollout, name string) (settings, error) {
 	case canary.CanaryService == "":
 		err = invalid(canaryField+".canaryService", "it is needed, with stableService")
 	}
-	return s, err
+	return err
 }
 
 // defaults divert only toward stable, since a canary that has passed no analysis should not get stable's share.
