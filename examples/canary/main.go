@@ -43,7 +43,9 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	var o options
 	flags := flag.NewFlagSet("canary", flag.ContinueOnError)
 	flags.Func("f", "YAML or JSON `file`, or folder of them, with a VirtualService or a Gateway API route; - is standard input; may be repeated", func(file string) error {
-		o.files = append(o.files, file)
+		if file != "" { // An empty one stands for the demo.
+			o.files = append(o.files, file)
+		}
 		return nil
 	})
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "run on the real cluster of this `file`, and not in memory")
