@@ -71,7 +71,7 @@ func (c *call[B]) converge(ctx context.Context) (result router.Result, err error
 // attemptUntilFresh tries again, with more careful reads, whenever an attempt may have rested on too few or on stale ones.
 func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) {
 	var mode readMode
-	if c.goal.mode != modeApply || c.goal.dryRun && !c.goal.inspect {
+	if c.goal.mode != modeApply || c.goal.isPlan() {
 		mode = c.engine.carefulRead()
 	}
 	view := newView(c.engine, c.goal.traffic, mode)
@@ -109,7 +109,7 @@ func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, er
 		case err != nil:
 			return router.Result{}, err
 		case len(next.batch) > 0 && !next.lastBatch:
-		case !c.goal.dryRun || c.goal.inspect || !c.skipWaits(next.waits):
+		case !c.goal.isPlan() || !c.skipWaits(next.waits):
 			return report(ctx, snap, next)
 		}
 	}

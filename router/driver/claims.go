@@ -112,6 +112,16 @@ func (s storedClaim) anyRecord(test func(*record.Record) bool) bool {
 	return slices.ContainsFunc(s, func(mark storedMark) bool { return mark.record != nil && test(mark.record) })
 }
 
+// asked returns the Traffic of the last Apply, or nil if no record has one that still holds.
+func (s storedClaim) asked() *router.Traffic {
+	for _, mark := range s {
+		if r := mark.record; r != nil && r.Asked != nil && !r.Releasing {
+			return r.Asked
+		}
+	}
+	return nil
+}
+
 func (s storedClaim) touches(namespace string) bool {
 	hasObjectThere := slices.ContainsFunc(s, func(mark storedMark) bool { return mark.object.Namespace == namespace })
 	return namespace == "" || hasObjectThere ||

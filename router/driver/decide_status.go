@@ -20,7 +20,7 @@ type gatewayStatus struct {
 }
 
 func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (status gatewayStatus, waits []wait.Wait, _ error) {
-	if snap.config.Status == nil && snap.config.Confirm == nil || snap.goal.dryRun && !snap.goal.inspect {
+	if snap.config.Status == nil && snap.config.Confirm == nil || snap.goal.isPlan() {
 		return status, nil, nil
 	}
 	for _, o := range snap.routeObjects {

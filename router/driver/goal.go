@@ -39,6 +39,9 @@ type goal struct {
 	wayOut *wayOut
 }
 
+// isPlan reports whether the call looks ahead to its end, and so waits for nothing.
+func (g goal) isPlan() bool { return g.dryRun && !g.inspect }
+
 func applyGoal(want *router.Traffic, options router.Options) goal {
 	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers, divertOnly: options.DivertOnly}
 }
