@@ -50,7 +50,7 @@ func register[C prometheus.Collector](registry prometheus.Registerer, collector 
 }
 
 func (m *metrics) observe(event router.Event) {
-	m.calls.WithLabelValues(event.Router, operationOf(event), Reason(event.Result, event.Err)).Observe(event.Duration.Seconds())
+	m.calls.WithLabelValues(event.Router, operationOf(event), reasonOf(event.Result, event.Err)).Observe(event.Duration.Seconds())
 	m.conflicts.WithLabelValues(event.Router).Add(float64(event.Conflicts))
 	for _, step := range event.Result.Changes {
 		m.writes.WithLabelValues(step.Object.Kind, string(step.Action)).Inc()

@@ -13,20 +13,20 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// RefusalRetry is when Requeue tries again after a refusal.
-const RefusalRetry = 10 * time.Second
+// refusalRetry is when Requeue tries again after a refusal.
+const refusalRetry = 10 * time.Second
 
 // Requeue turns the outcome of Apply or Finalize into what Reconcile returns.
 //
 // A refusal, such as a missing route or right, lasts until a person acts. No watch may see that, and
-// a backoff would grow to a quarter of an hour, so it is tried again after RefusalRetry and is not
+// a backoff would grow to a quarter of an hour, so it is tried again after ten seconds and is not
 // returned: report it with Condition. Any other error is returned, for the controller's backoff.
 func Requeue(result router.Result, err error) (reconcile.Result, error) {
 	switch {
 	case err == nil:
 		return reconcile.Result{RequeueAfter: result.RequeueAfter}, nil
 	case onlyRefusals(err):
-		return reconcile.Result{RequeueAfter: RefusalRetry}, nil
+		return reconcile.Result{RequeueAfter: refusalRetry}, nil
 	}
 	return reconcile.Result{}, err
 }
@@ -50,9 +50,12 @@ const maxConditionMessage = 32768
 
 // Condition describes the outcome of Apply or Finalize, for meta.SetStatusCondition. It is True when Ready,
 // and Unknown after an error that may pass, since that says nothing of the traffic. generation is the owner's.
+//
+// Without an error its reason is the result's. Otherwise it is Invalid, Unsupported, NoRoute, Owned, Forbidden,
+// Rejected, UnreadableRecord or Retry, and Error for one that is not a router's.
 func Condition(conditionType string, generation int64, result router.Result, err error) metav1.Condition {
 	condition := metav1.Condition{
-		Type: conditionType, Status: metav1.ConditionFalse, ObservedGeneration: generation, Reason: Reason(result, err), Message: result.Message,
+		Type: conditionType, Status: metav1.ConditionFalse, ObservedGeneration: generation, Reason: reasonOf(result, err), Message: result.Message,
 	}
 	switch {
 	case err != nil:
@@ -66,10 +69,8 @@ func Condition(conditionType string, generation int64, result router.Result, err
 	return condition
 }
 
-// Reason returns one of a fixed set of words, fit for a condition or a metric's label. Without an error
-// it is the result's. Otherwise it is Invalid, Unsupported, NoRoute, Owned, Forbidden, Rejected,
-// UnreadableRecord or Retry, and Error for one that is not a router's.
-func Reason(result router.Result, err error) string {
+// reasonOf returns one of a fixed set of words, fit for a condition or a metric's label.
+func reasonOf(result router.Result, err error) string {
 	switch {
 	case err == nil:
 		return string(cmp.Or(result.Reason, router.ReasonPending))
