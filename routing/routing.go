@@ -27,7 +27,8 @@ type Config struct {
 	Namespace string
 	Spec      Spec
 	Scope     Scope
-	// Settings are the host's, which Spec overrules. Every provider's router gets them.
+	// Settings are the host's, which Spec overrules. Every provider's router gets them. If they
+	// have a Name, each router's is that, a slash, and its provider's.
 	Settings router.Settings
 }
 
