@@ -77,7 +77,7 @@ func engineConfig(client Client, config Config) driver.Config[body] {
 			PercentStep: 1, MaxWeight: maxWeight, MaxTotal: maxWeight, DistinctTargets: true, Unversioned: true,
 		},
 		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},
-		Validate: checkTraffic, Template: p.template, InUse: p.inUse, Check: p.checkNode,
+		Validate: checkTraffic, Template: p.template, Derive: p.derive, InUse: p.inUse, Check: p.checkNode,
 		Freshness: driver.AlwaysLive, RefusesInUse: []string{kindNode},
 		Origin:      func(stable router.Backend) diff.Ref { return p.store.ref(kindNode, stable.Service) },
 		MissingHint: "Create the virtual node, or list it in Config.VirtualNodes.",

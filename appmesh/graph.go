@@ -98,9 +98,9 @@ func (p *provider) mesh(ctx context.Context, v *view) ([]support, error) {
 	return []support{s}, nil
 }
 
-func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]support, error) {
-	ref := p.store.ref(kindNode, node.Name)
-	spec := node.Template
+// nodeSpec returns what a generated node is to be.
+func (p *provider) nodeSpec(node VirtualNode) (*types.VirtualNodeSpec, error) {
+	ref, spec := p.store.ref(kindNode, node.Name), node.Template
 	if p.Hook.VirtualNode != nil {
 		hooked, _, err := diff.Build(*spec, func(spec *types.VirtualNodeSpec) error { return p.Hook.VirtualNode(node.Name, spec) })
 		if err != nil {
@@ -111,7 +111,31 @@ func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]suppo
 	if spec.ServiceDiscovery == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "ServiceDiscovery", Message: "a node with a listener needs it"}
 	}
+	return withDefaults(*spec), nil
+}
+
+// withDefaults fills in what App Mesh would, so that a node which is as asked is never written again.
+func withDefaults(spec types.VirtualNodeSpec) *types.VirtualNodeSpec {
+	spec.Listeners = slices.Clone(spec.Listeners)
+	for i, l := range spec.Listeners {
+		if l.HealthCheck != nil && l.HealthCheck.Port == nil {
+			check := *l.HealthCheck
+			check.Port, spec.Listeners[i].HealthCheck = value(l.PortMapping).Port, &check
+		}
+	}
+	return &spec
+}
+
+func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]support, error) {
+	ref := p.store.ref(kindNode, node.Name)
+	spec, err := p.nodeSpec(node)
+	if err != nil {
+		return nil, err
+	}
 	live, err := v.Get(ctx, ref)
+	if live != nil {
+		spec, _, err = p.nextNode(ctx, v, node.Name, live.Body.Node, spec)
+	}
 	if err != nil {
 		return nil, err
 	}

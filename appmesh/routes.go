@@ -28,7 +28,7 @@ func (p *provider) Routes(_ context.Context, _ *view, o *object) ([]driver.Route
 	return routes, nil
 }
 
-func (p *provider) Render(_ context.Context, _ *view, o *object, edits []driver.Edit) (body, error) {
+func (p *provider) Render(ctx context.Context, v *view, o *object, edits []driver.Edit) (body, error) {
 	b := o.Body
 	b.Routes = maps.Clone(b.Routes)
 	var generated []matchRoute
@@ -67,6 +67,9 @@ func (p *provider) Render(_ context.Context, _ *view, o *object, edits []driver.
 		if err != nil {
 			return b, err
 		}
+	}
+	if o.Version == "" {
+		return p.nextRoutes(ctx, v, o.Ref, b)
 	}
 	return b, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -142,10 +143,10 @@ type dialect struct {
 func (d *dialect) provider() kube.Provider {
 	return kube.Provider{
 		RouteKinds: Kinds(), Workloads: d.Workloads,
-		ReadKinds: []kube.Kind{
+		ReadKinds: append(istiomesh.Kinds(),
 			kind(kindGrant, "referencegrants"),
-			{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
-		},
+			kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
+		),
 		Config: driver.Config[kube.Tree]{
 			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
 			Limits: driver.Limits{
@@ -154,6 +155,7 @@ func (d *dialect) provider() kube.Provider {
 				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
 			Dialect: d, Naming: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
+			Beyond: d.beyond,
 		},
 	}
 }

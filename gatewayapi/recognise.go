@@ -2,9 +2,11 @@ package gatewayapi
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -52,6 +54,16 @@ func (d *dialect) controllersOf(route *kube.Object) (controllers []string) {
 		}
 	}
 	return controllers
+}
+
+// beyond is driver.Config.Beyond. Of the gateways that we know, only Istio is seen to reach more than pods.
+func (d *dialect) beyond(ctx context.Context, view *kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
+	for _, object := range d.objects {
+		if route, _ := view.Get(ctx, object.Ref); d.Gateway == Istio() || slices.Contains(d.controllersOf(route), istioController) {
+			return istiomesh.Beyond(ctx, view, query, istiomesh.DefaultRootNamespace)
+		}
+	}
+	return driver.Beyond{}, nil
 }
 
 // gatewayOf returns what all the gateways of a route can do.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -28,7 +29,7 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 		}
 		for _, ref := range jsontree.List(rule, "backendRefs") {
 			target := d.target(jsontree.Map(ref), object.Ref.Namespace)
-			target.Host = cmp.Or(hostSetBy(ref), hostSetBy(rule))
+			target.Host, target.Settings = cmp.Or(hostSetBy(ref), hostSetBy(rule)), manifest.Settings(jsontree.Map(ref), "group", "kind", "namespace", "name", "port", "weight")
 			route.Targets = append(route.Targets, target)
 		}
 		for _, filter := range jsontree.List(rule, "filters") {

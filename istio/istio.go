@@ -15,6 +15,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -129,7 +130,7 @@ type mesh struct {
 
 func newMesh(config Config) *mesh {
 	config.ClusterDomain = cmp.Or(config.ClusterDomain, "cluster.local")
-	config.RootNamespace = cmp.Or(config.RootNamespace, "istio-system")
+	config.RootNamespace = cmp.Or(config.RootNamespace, istiomesh.DefaultRootNamespace)
 	m := &mesh{Config: config, objects: make([]driver.Selection, len(config.VirtualServices))}
 	for i, vs := range config.VirtualServices {
 		ref := diff.Ref{Kind: kindVirtualService, Namespace: vs.Namespace, Name: vs.Name}
@@ -152,10 +153,9 @@ func (m *mesh) provider() kube.Provider {
 	kinds := Kinds()
 	return kube.Provider{
 		RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
-		ReadKinds: []kube.Kind{
-			{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
-			{GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: kindNamespace}, Resource: "namespaces"},
-		},
+		ReadKinds: append(istiomesh.Kinds(),
+			kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
+		),
 		Config: driver.Config[kube.Tree]{
 			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 
@@ -165,8 +165,13 @@ func (m *mesh) provider() kube.Provider {
 			},
 			Dialect: m, Naming: m, Destinations: []driver.Destinations[kube.Tree]{m},
 			Validate: m.checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, MayLeadTo: m.mayLeadTo, CheckAdditions: m.checkAdditions,
+			Beyond: m.beyond,
 		},
 	}
+}
+
+func (m *mesh) beyond(ctx context.Context, view *kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
+	return istiomesh.Beyond(ctx, view, query, m.RootNamespace)
 }
 
 func invalid(ref diff.Ref, field, format string, args ...any) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -35,7 +36,7 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 				if weight, written := jsontree.Number(entry, "weight"); written {
 					target.Weight = int64(weight)
 				}
-				target.Host = cmp.Or(hostSetBy(item), hostSetBy(entry))
+				target.Host, target.Settings = cmp.Or(hostSetBy(item), hostSetBy(entry)), manifest.Settings(jsontree.Map(entry), "destination", "weight")
 				targets = append(targets, target)
 			}
 			route.Targets = targets[first:len(targets):len(targets)]

@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/jsontree"
-	"github.com/trafficshift/trafficshift/ownership"
 )
 
 // Cache is the embedder's own cache. Routers never change what it returns, so it need not copy.
 //
+// It may have a transform that drops fields: an object is written only from a copy that is known to be whole.
 // Services, Pods and EndpointSlices may be typed. Other kinds must be unstructured, because
 // typed clients lose fields; if they are not, or on any error but NotFound, the API server is
 // asked instead.
@@ -59,11 +59,14 @@ func (c *Cluster) get(ctx context.Context, a address, live bool, claim string) (
 	writesBefore := c.versions.writeCount()
 	if !live {
 		object, ok := c.cached(ctx, a)
-		if ok && !c.versions.has(a) && c.versions.has(searchAddress(a.kind, claim)) && jsontree.Get(object, "metadata", "labels", ownership.ClaimedLabel) == nil {
-			c.versions.recordRead(a, object, writesBefore, claim) // A live search has not found it either.
+		if ok && !c.versions.has(a) && c.versions.has(searchAddress(a.kind, claim)) && !isClaimed(object) {
+			c.versions.recordCached(a, object, claim) // A live search has not found it either.
 		}
 		if ok && c.versions.confirm(a, object) {
-			return object, nil
+			// What we have not claimed is checked only if it comes to a write.
+			if whole, known := c.wholeOf(a, object); known || object == nil || !isClaimed(object) && !isClaimed(c.versions.whole(a)) {
+				return whole, nil
+			}
 		}
 	}
 	object, err := c.fetch(ctx, a)

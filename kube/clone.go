@@ -23,15 +23,12 @@ func (s selectors) clone(ctx context.Context, view *View, b router.Backend, live
 	}
 	if source == nil {
 		// The source is gone, but the clone can still be retargeted.
-		selector := unpinnedSelector(live)
-		maps.Copy(selector, b.Revision)
-		return withSelector(current, selector), nil
+		return withSelector(current, selectorFor(live, b.Revision)), nil
 	}
 	if err := checkHasSelector(source, "CloneOf"); err != nil {
 		return nil, err
 	}
-	selector := unpinnedSelector(source)
-	maps.Copy(selector, b.Revision)
+	selector := selectorFor(source, b.Revision)
 	from := jsontree.Map(source.Body, "spec")
 	spec := jsontree.With(jsontree.Map(current, "spec"), jsontree.FromStrings(selector), "selector")
 	spec["type"] = "ClusterIP"

@@ -5,6 +5,7 @@ package kube
 
 import (
 	"net/http"
+	"sync"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -23,6 +24,8 @@ type Cluster struct {
 	index    ownerIndex
 	served   servedVersions
 	schemas  schemas
+	// ownerResources has the plural of each ownerKind.
+	ownerResources sync.Map
 }
 
 // Option adjusts Connect.
@@ -60,6 +63,7 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 		config.WarningHandler = rest.NoWarnings{} // client-go would print them. They go to the context's logger.
 	}
 	c := &Cluster{cache: o.cache}
+	c.versions.keepsObjects = o.cache != nil
 	var err error
 	if o.client == nil {
 		o.client, err = rest.HTTPClientFor(config)

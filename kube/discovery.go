@@ -22,7 +22,7 @@ const (
 
 // policyKinds returns the kinds that are named as policies, and those whose CRD is labelled as one.
 func (c *Cluster) policyKinds(ctx context.Context) ([]Kind, error) {
-	kinds, err := c.vendorKinds(ctx)
+	kinds, err := c.listableKinds(ctx, attachment.MayHavePolicies)
 	var labelled []string
 	if err == nil {
 		labelled, err = c.labelledPolicies(ctx)
@@ -40,15 +40,15 @@ func (c *Cluster) policyKinds(ctx context.Context) ([]Kind, error) {
 	return policies, nil
 }
 
-// vendorKinds returns every version of each namespaced kind in the groups that may have policies.
-func (c *Cluster) vendorKinds(ctx context.Context) (kinds []Kind, _ error) {
+// listableKinds returns every version of each namespaced kind in some API groups.
+func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) bool) (kinds []Kind, _ error) {
 	reply, err := send(ctx, c.client.Get().AbsPath("/apis").SetHeader("Accept", acceptAggregated))
 	if err != nil {
 		return nil, err
 	}
 	for _, group := range slices.Concat(jsontree.List(reply, "items"), jsontree.List(reply, "groups")) {
 		name, aggregated := jsontree.String(group, "metadata", "name")+jsontree.String(group, "name"), reply["groups"] == nil
-		if !attachment.MayHavePolicies(name) {
+		if !inGroup(name) {
 			continue
 		}
 		for _, version := range jsontree.List(group, "versions") {
@@ -58,14 +58,14 @@ func (c *Cluster) vendorKinds(ctx context.Context) (kinds []Kind, _ error) {
 					return nil, err
 				}
 			}
-			kinds = append(kinds, listableKinds(at, jsontree.List(version, "resources"))...)
+			kinds = append(kinds, kindsAmong(at, jsontree.List(version, "resources"))...)
 		}
 	}
 	return kinds, nil
 }
 
-// listableKinds reads resources in either form of discovery.
-func listableKinds(version schema.GroupVersion, resources []any) (kinds []Kind) {
+// kindsAmong reads resources in either form of discovery.
+func kindsAmong(version schema.GroupVersion, resources []any) (kinds []Kind) {
 	for _, r := range resources {
 		namespaced := jsontree.String(r, "scope") == "Namespaced" || jsontree.Get(r, "namespaced") == true
 		if namespaced && slices.Contains(jsontree.List(r, "verbs"), "list") {

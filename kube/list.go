@@ -50,7 +50,7 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 	if byClaimLabel && live && cluster.cache != nil {
 		cluster.versions.recordRead(searched, nil, writesBefore, s.claim)
 	}
-	return oldestFirst(query.Kind, bodies), err
+	return cluster.oldestFirst(a.kind, bodies), err
 }
 
 // refreshVersions records what a live list says of the tracked objects, or of all. Some are only ever read by listing.
@@ -68,10 +68,11 @@ func addressOf(kind Kind, body Tree) address {
 }
 
 // oldestFirst sorts by age, which decides precedence among objects that overlap.
-func oldestFirst(kind string, bodies []Tree) []*Object {
+func (c *Cluster) oldestFirst(kind Kind, bodies []Tree) []*Object {
 	objects := make([]*Object, len(bodies))
 	for i, body := range bodies {
-		objects[i] = objectOf(kind, body)
+		body, _ = c.wholeOf(addressOf(kind, body), body)
+		objects[i] = objectOf(kind.Kind, body)
 	}
 	slices.SortFunc(objects, func(a, b *Object) int {
 		return cmp.Or(

@@ -53,7 +53,7 @@ func withMarks(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
 		for key, value := range jsontree.Map(metadata, field) {
 			isMark := claimID(key) != "" || key == ownership.ClaimedLabel
 			// Our notes on an object are removed along with the last claim.
-			isNote := key == manifest.KeysAnnotation || key == manifest.HookedByAnnotation || key == manifest.OmittedAnnotation
+			isNote := key == manifest.KeysAnnotation || key == manifest.HookedByAnnotation || key == manifest.OmittedAnnotation || isPinLabel(key)
 			isObsolete := isNote && len(marks.Claims) == 0
 			if !isMark && !isObsolete {
 				values[key] = value

@@ -143,6 +143,9 @@ func (c *indexedCollection) put(a address, body Tree) {
 	if isService {
 		// A pinned Service waits for pods that it does not select yet.
 		selector := unpinnedSelector(objectOf(serviceKind().Kind, body))
+		if wider := record.WithoutRevisionHashes(selector); len(wider) > 0 {
+			selector = wider
+		}
 		indexed.keys = strings.Join(slices.Sorted(maps.Keys(selector)), ",")
 		indexed.values, _ = valuesOf(selector, indexed.keys)
 	}

@@ -3,9 +3,11 @@ package kube
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
@@ -26,10 +28,14 @@ func (s *store) prove(ctx context.Context, kind string, owner ownership.Owner) (
 	case err != nil && !apierrors.IsNotFound(err):
 		return "", &router.Error{Kind: router.ErrRetry, Object: diff.Ref{Kind: owner.Kind, Namespace: owner.Namespace, Name: owner.Name},
 			Message: "cannot tell whether the owner is in this cluster", Cause: err}
-	case jsontree.String(metadata, "uid") == owner.UID && metadata["deletionTimestamp"] == nil:
+	case jsontree.String(metadata, "uid") != owner.UID:
+		return ownership.Absent, nil
+	case metadata["deletionTimestamp"] == nil:
 		return ownership.Present, nil
+	case slices.Contains(jsontree.List(metadata, "finalizers"), any(metav1.FinalizerOrphanDependents)):
+		return ownership.Orphaning, nil
 	}
-	return ownership.Absent, nil
+	return ownership.Deleting, nil
 }
 
 // ownerMetadata finds the owner's resource by discovery and reads its metadata. It returns nil if
@@ -41,15 +47,33 @@ func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jso
 			return nil, nil
 		}
 	}
+	var err error
+	if kind.Resource, err = c.resourceOf(ctx, ownerKind{kind, owner.Namespace != ""}); kind.Resource == "" {
+		return nil, err
+	}
+	object, err := send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
+	return jsontree.Map(object, "metadata"), err
+}
+
+// ownerKind is a kind whose Resource is yet to be found.
+type ownerKind struct {
+	Kind
+	namespaced bool
+}
+
+// resourceOf returns a kind's plural, or "" if the cluster lacks the kind. One that is found is remembered.
+func (c *Cluster) resourceOf(ctx context.Context, kind ownerKind) (string, error) {
+	if known, ok := c.ownerResources.Load(kind); ok {
+		return known.(string), nil
+	}
 	served, err := send(ctx, c.client.Get().AbsPath(kind.root()))
 	for _, resource := range jsontree.List(served, "resources") {
-		kind.Resource = jsontree.String(resource, "name")
-		isSubresource := strings.Contains(kind.Resource, "/")
-		sameScope := jsontree.Get(resource, "namespaced") == (owner.Namespace != "")
-		if jsontree.String(resource, "kind") == owner.Kind && !isSubresource && sameScope {
-			object, err := send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
-			return jsontree.Map(object, "metadata"), err
+		name := jsontree.String(resource, "name")
+		isSubresource, sameScope := strings.Contains(name, "/"), jsontree.Get(resource, "namespaced") == kind.namespaced
+		if jsontree.String(resource, "kind") == kind.GroupVersionKind.Kind && !isSubresource && sameScope {
+			c.ownerResources.Store(kind, name)
+			return name, nil
 		}
 	}
-	return nil, err
+	return "", err
 }

@@ -23,7 +23,7 @@ type View = driver.View[Tree]
 // Provider describes a router whose routes are Kubernetes objects. Only the authors of
 // providers need it.
 type Provider struct {
-	// Config needs no Store, Kinds, Check, Resolve, Scan, Freshness, Prove, Lock or Forget. The pinning and cloning of
+	// Config needs no Store, Kinds, Check, Resolve, Pods, LostParts, Scan, Freshness, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
 	// Its CheckAdditions is called once no policy with a targetRef has been found in the way.
 	Config driver.Config[Tree]
@@ -90,7 +90,17 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		namespace: c.Namespace, objects: c.Objects, naming: c.Naming,
 	}
 	s.claim = c.Owner.ClaimID(cmp.Or(c.Settings.Name, c.Provider))
-	c.Resolve, c.Scan, c.Freshness = s.resolve, s.scan, driver.NoticesLag
+	c.Resolve, c.Pods, c.LostParts, c.Scan, c.Freshness = s.resolve, s.workloads.pods, pinsInLabels, s.scan, driver.NoticesLag
+	inUse := c.InUse
+	c.InUse = func(ctx context.Context, view *View, object *Object) (bool, error) {
+		if object.Ref.Kind == serviceKind().Kind {
+			return s.isNamedByOtherKinds(ctx, view, object.Ref)
+		}
+		if inUse == nil {
+			return false, nil
+		}
+		return inUse(ctx, view, object)
+	}
 	if s.mesh.cache == nil && s.workloads.cache == nil {
 		c.Freshness = driver.AlwaysLive
 	}

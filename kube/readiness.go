@@ -37,7 +37,7 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 			return "", err
 		}
 		// Most often any port will do, and the Service need not be read.
-		if probe.Port == 0 && slices.ContainsFunc(endpoints, func(slice Tree) bool { return len(jsontree.List(slice, "ports")) > 0 }) {
+		if probe.Port == 0 && slices.ContainsFunc(endpoints, hasAPortOfItsService) {
 			return router.Ready, nil
 		}
 	}
@@ -55,7 +55,7 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	if len(b.Revision) > 0 {
 		return c.revisionHealth(ctx, probe, service, live)
 	}
-	return healthOf(anySliceHasPort(endpoints, servicePort(service, probe.Port)), nil)
+	return healthOf(anySliceHasPort(endpoints, service, probe.Port), nil)
 }
 
 func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == serviceKind().Kind }
@@ -76,10 +76,10 @@ func (c *Cluster) revisionHealth(ctx context.Context, probe router.Probe, servic
 	switch {
 	case pool.Contains(selector, b.Revision):
 		endpoints, err := c.servingSlices(ctx, probe.Namespace, jsontree.String(service, "metadata", "name"), live)
-		return healthOf(anySliceHasPort(endpoints, port), err)
+		return healthOf(anySliceHasPort(endpoints, service, probe.Port), err)
 	case b.Pin || b.CloneOf != "":
 		// The labels of an earlier revision are about to be replaced, so they must not count.
-		return c.podHealth(ctx, probe.Namespace, pool.Merged(unpinnedSelector(objectOf(serviceKind().Kind, service)), b.Revision), port, live)
+		return c.podHealth(ctx, probe.Namespace, selectorFor(objectOf(serviceKind().Kind, service), b.Revision), port, live)
 	case pool.Disjoint(selector, b.Revision):
 		return router.Empty, nil
 	}
@@ -121,12 +121,46 @@ func canServe(endpoint any) bool {
 	return conditions["ready"] != false && conditions["serving"] != false && conditions["terminating"] != true
 }
 
-// anySliceHasPort matters for a target port that is named: a pod that lacks it is put in a slice without it.
-func anySliceHasPort(endpoints []Tree, port Tree) bool {
-	isPort := func(has any) bool { return jsontree.String(has, "name") == jsontree.String(port, "name") }
+// hasAPortOfItsService is true of a slice with ports that Kubernetes has made. One made by hand may name them otherwise.
+func hasAPortOfItsService(slice Tree) bool {
+	madeByKubernetes := jsontree.String(slice, "metadata", "labels", "endpointslice.kubernetes.io/managed-by") == "endpointslice-controller.k8s.io"
+	return madeByKubernetes && len(jsontree.List(slice, "ports")) > 0
+}
+
+// anySliceHasPort pairs ports by name, as proxies do. A pod that lacks a named target port is put in a slice
+// without it. If it is not known which of the Service's ports a route means, any will do.
+func anySliceHasPort(endpoints []Tree, service Tree, number int32) bool {
+	meant := jsontree.List(service, "spec", "ports")
+	if port := servicePort(service, number); port != nil {
+		meant = []any{port}
+	}
+	isMeant := func(has any) bool { return indexOfPortName(meant, jsontree.String(has, "name")) >= 0 }
 	return slices.ContainsFunc(endpoints, func(slice Tree) bool {
-		return jsontree.String(port, "targetPort") == "" || slices.ContainsFunc(jsontree.List(slice, "ports"), isPort)
+		return len(meant) == 0 || slices.ContainsFunc(jsontree.List(slice, "ports"), isMeant)
 	})
+}
+
+// pods is driver.Config.Pods. It leaves out those that are on their way out, which get no new request.
+func (c *Cluster) pods(ctx context.Context, probe router.Probe, selector map[string]string, live bool) (names []string, _ error) {
+	if len(selector) == 0 {
+		endpoints, err := c.servingSlices(ctx, probe.Namespace, probe.Backend.Service, live)
+		for _, slice := range endpoints {
+			for _, endpoint := range jsontree.List(slice, "endpoints") {
+				if addresses := jsontree.List(endpoint, "addresses"); len(addresses) > 0 && canServe(endpoint) {
+					names = append(names, "the endpoint "+jsontree.String(addresses[0]))
+				}
+			}
+		}
+		return names, err
+	}
+	pods, err := c.list(ctx, address{kind: podKind(), namespace: probe.Namespace}, labels.ValidatedSetSelector(selector), live)
+	for _, pod := range pods {
+		phase := jsontree.String(pod, "status", "phase")
+		if jsontree.Get(pod, "metadata", "deletionTimestamp") == nil && phase != "Succeeded" && phase != "Failed" {
+			names = append(names, "the pod "+jsontree.String(pod, "metadata", "name"))
+		}
+	}
+	return names, err
 }
 
 func (c *Cluster) podHealth(ctx context.Context, namespace string, selector map[string]string, port Tree, live bool) (router.Health, error) {

@@ -47,7 +47,7 @@ func (s *store) scan(ctx context.Context, kind string, complete bool) (driver.Li
 				kept = append(kept, body)
 			}
 		}
-		return oldestFirst(kind, kept)
+		return cluster.oldestFirst(a.kind, kept)
 	}, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -78,7 +79,7 @@ func (selectors) Remove(_ *View, object *Object, parts []driver.Part) (Tree, err
 	if object.Ref.Kind != serviceKind().Kind {
 		return object.Body, nil
 	}
-	return withSelector(object.Body, undoPins(selectorOf(object.Body), parts)), nil
+	return withPinLabels(withSelector(object.Body, undoPins(selectorOf(object.Body), parts)), nil, nil), nil
 }
 
 func selectorOf(service Tree) map[string]string { return jsontree.Strings(service, "spec", "selector") }
@@ -88,7 +89,8 @@ func withSelector(service Tree, selector map[string]string) Tree {
 }
 
 // undoPins returns a selector with each pinned label put back to what it was before the pin. A
-// label that the user has changed since is left alone.
+// label that the user has changed since is left alone. A selector that would lose all its labels stays as
+// it is, since a Service without one has no pods.
 func undoPins(selector map[string]string, parts []driver.Part) map[string]string {
 	original := map[string]string{}
 	maps.Copy(original, selector)
@@ -102,6 +104,9 @@ func undoPins(selector map[string]string, parts []driver.Part) map[string]string
 				delete(original, key)
 			}
 		}
+	}
+	if len(original) == 0 {
+		maps.Copy(original, selector)
 	}
 	return original
 }
@@ -132,7 +137,15 @@ func unpinnedSelector(service *Object) map[string]string {
 		part.Backend.Pin = true // A clone's revision is taken out of its selector in the same way.
 		parts = append(parts, driver.Part{Backend: part.Backend, Displaced: part.Displaced})
 	}
+	if hasLostRecord(service.Marks) {
+		parts = append(parts, pinsInLabels(service)...)
+	}
 	return undoPins(selectorOf(service.Body), parts)
+}
+
+// selectorFor returns the selector of a pin or a clone. A revision's hash in the user's is a predecessor's pin, so it is replaced.
+func selectorFor(service *Object, revision map[string]string) map[string]string {
+	return pool.Merged(record.WithoutRevisionHashes(unpinnedSelector(service)), revision)
 }
 
 func checkHasSelector(service *Object, field string) error {
@@ -174,10 +187,15 @@ func pin(view *View, b router.Backend, live *Object) (_ Tree, displaced map[stri
 	} else if err := checkHasSelector(live, "Pin"); err != nil {
 		return nil, nil, err
 	}
-	displaced = maps.Clone(selector)
+	displaced = record.WithoutRevisionHashes(selector)
 	maps.DeleteFunc(displaced, func(key, _ string) bool { _, replaced := pinned[key]; return !replaced })
-	maps.Copy(selector, b.Revision)
-	return withSelector(live.Body, selector), displaced, nil
+	if len(b.Revision) > 0 {
+		selector = selectorFor(live, b.Revision)
+	}
+	if maps.Equal(selector, selectorOf(live.Body)) {
+		return live.Body, displaced, nil
+	}
+	return withPinLabels(withSelector(live.Body, selector), b.Revision, displaced), displaced, nil
 }
 
 func pinsRevision(claimant driver.Claimant) bool {

@@ -60,7 +60,7 @@ func objectOf(kind string, body jsontree.Tree) *Object {
 	return &Object{
 		Ref: diff.Ref{Kind: kind, Namespace: jsontree.String(metadata, "namespace"), Name: jsontree.String(metadata, "name")},
 		UID: jsontree.String(metadata, "uid"), Version: versionOf(body), Marks: marksOf(metadata), Body: body,
-		Deleting: metadata["deletionTimestamp"] != nil,
+		Generation: jsontree.Int(metadata, "generation"), Deleting: metadata["deletionTimestamp"] != nil,
 	}
 }
 
@@ -106,6 +106,12 @@ func (s *store) Admit(object *Object) error {
 
 // Write takes a second request if it restores a field that an applier had.
 func (s *store) Write(ctx context.Context, before, after *Object) (*Object, error) {
+	if before != nil {
+		cluster, a := s.locate(before.Ref)
+		if err := cluster.checkWhole(ctx, a, before.Body, s.claim); err != nil {
+			return nil, err
+		}
+	}
 	if before == nil || after == nil {
 		return s.write(ctx, before, after, nil)
 	}
@@ -152,7 +158,6 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		if before != nil && len(after.Marks.Claims) > 0 {
 			body = withTakenNoted(before.Body, body)
 		}
-		// A cache may have stripped the managers. The fields then wait for a write after a live read.
 		if entries := jsontree.List(cmp.Or(before, after).Body, "metadata", "managedFields"); len(handBack) > 0 && (len(entries) > 0 || len(after.Marks.Claims) == 0) {
 			body = withHandedBack(body, entries, handBack)
 		}
@@ -176,10 +181,10 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 	}
 	switch {
 	case err != nil:
-		cluster.versions.recordWrite(a, "", false, s.claim) // The write may have succeeded all the same.
+		cluster.versions.recordWrite(a, seenVersion{claim: s.claim}) // The write may have succeeded all the same.
 		return nil, requestError(verb, a, err)
 	case after == nil:
-		cluster.versions.recordWrite(a, before.Version, true, s.claim)
+		cluster.versions.recordWrite(a, seenVersion{version: before.Version, absent: true, claim: s.claim})
 		cluster.index.note(a, nil)
 		return nil, nil
 	case reply["kind"] != a.kind.Kind:
@@ -187,7 +192,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		body["metadata"] = reply["metadata"]
 		reply = body
 	}
-	cluster.versions.recordWrite(a, versionOf(reply), false, s.claim)
+	cluster.versions.recordWrite(a, seenVersion{version: versionOf(reply), whole: reply, claim: s.claim})
 	cluster.index.note(a, reply)
 	return objectOf(a.kind.Kind, reply), nil
 }

@@ -16,6 +16,8 @@ const maxTrackedVersions = 1 << 17
 // that a cache which lags behind is noticed and bypassed. Losing an entry only costs a live read.
 type versionTracker struct {
 	mu sync.Mutex
+	// keepsObjects is set if there is a cache, which may hold less of an object than the API server does.
+	keepsObjects bool
 	// writes counts our writes, to tell whether one happened during a read.
 	writes uint64
 	known  map[address]seenVersion
@@ -30,6 +32,8 @@ type seenVersion struct {
 	// version is the last that the object had, or "" if it was never seen.
 	version string
 	absent  bool
+	// whole is the object at that version, if it came from the API server itself.
+	whole jsontree.Tree
 	// lastWrite is the value of versionTracker.writes after our last write of the object.
 	lastWrite uint64
 	// claim is the claim ID of the router that last stored this entry.
@@ -83,16 +87,33 @@ func (t *versionTracker) recordRead(a address, object jsontree.Tree, writesBefor
 	if old.lastWrite > writesBefore {
 		return
 	}
-	t.store(a, seenVersion{version: cmp.Or(versionOf(object), old.version), absent: object == nil, lastWrite: old.lastWrite, claim: claim})
+	t.store(a, seenVersion{version: cmp.Or(versionOf(object), old.version), absent: object == nil, whole: object, lastWrite: old.lastWrite, claim: claim})
+}
+
+// recordCached is recordRead for an object that came from the cache.
+func (t *versionTracker) recordCached(a address, object jsontree.Tree, claim string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, known := t.known[a]; !known {
+		t.store(a, seenVersion{version: versionOf(object), absent: object == nil, claim: claim})
+	}
+}
+
+// whole returns an object as the API server last gave it, or nil.
+func (t *versionTracker) whole(a address) jsontree.Tree {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.known[a].whole
 }
 
 // recordWrite stores the result of one of our writes. An empty version means that the result is
 // unknown, and makes the next read a live one.
-func (t *versionTracker) recordWrite(a address, version string, absent bool, claim string) {
+func (t *versionTracker) recordWrite(a address, result seenVersion) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.writes++
-	t.store(a, seenVersion{version: version, absent: absent, lastWrite: t.writes, claim: claim})
+	result.lastWrite = t.writes
+	t.store(a, result)
 }
 
 // store replaces an entry, and evicts an arbitrary one if the tracker is full. The caller holds mu.
@@ -106,6 +127,9 @@ func (t *versionTracker) store(a address, value seenVersion) {
 	}
 	if t.known == nil {
 		t.known, t.awaitingCache, t.byClaim = map[address]seenVersion{}, addressSets[Kind]{}, addressSets[string]{}
+	}
+	if !t.keepsObjects {
+		value.whole = nil
 	}
 	t.known[a] = value
 	t.awaitingCache.add(a.kind, a)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/manifest"
@@ -60,10 +61,7 @@ func (d dialect) canaryIngresses(ctx context.Context, view *kube.View, source *k
 	}
 	var shrinking []driver.Companion[kube.Tree]
 	for i, group := range groups {
-		ref := view.CompanionRef(source.Ref, kindIngress, "")
-		if i > 0 {
-			ref = view.CompanionRef(source.Ref, kindIngress, strconv.Itoa(i+1))
-		}
+		ref := canaryRef(view, source.Ref, i)
 		live, err := view.Get(ctx, ref)
 		if err != nil {
 			return nil, err
@@ -89,6 +87,26 @@ func (d dialect) canaryIngresses(ctx context.Context, view *kube.View, source *k
 	return append(companions, shrinking...), nil
 }
 
+// canaryRef names the nth canary Ingress of a source. Of several on one path only the oldest counts, so a
+// predecessor's is used where there is one.
+func canaryRef(view *kube.View, source diff.Ref, nth int) diff.Ref {
+	first := view.CompanionRef(source, kindIngress, "")
+	adopted := slices.DeleteFunc(view.Companions(source), func(c *kube.Object) bool { return !view.Adopted(c.Ref) })
+	switch {
+	case nth < len(adopted):
+		return adopted[nth].Ref
+	case nth == len(adopted):
+		return first
+	}
+	return view.CompanionRef(source, kindIngress, strconv.Itoa(nth-len(adopted)+1))
+}
+
+// idle returns a canary Ingress that takes no request.
+func idle(canary kube.Tree) kube.Tree {
+	annotations := withoutKeys(canary, saysWhoGetsRequests)
+	return jsontree.With(canary, canaryPath{}.among(annotations), "metadata", "annotations")
+}
+
 func losesAPath(live kube.Tree, group []pathPlan) bool {
 	return slices.ContainsFunc(pathsOf(live), func(had path) bool {
 		return !slices.ContainsFunc(group, func(p pathPlan) bool { return p.path.digest() == had.digest() })
@@ -98,12 +116,7 @@ func losesAPath(live kube.Tree, group []pathPlan) bool {
 // canaryTemplate keeps the source's class, TLS, labels and annotations. Which of those a controller takes
 // from the source anyway differs between them, and one left out could be the login or the allow-list.
 func canaryTemplate(source kube.Tree, group []pathPlan) kube.Tree {
-	annotations := withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || ordersACertificate(key) })
-	maps.Copy(annotations, group[0].canary.annotations())
-	// Otherwise a visitor whom a weight once sent to the canary would stay there.
-	if group[0].canary.weight == 0 && annotations[annotationPrefix+"affinity"] != nil {
-		annotations[annotationPrefix+"affinity-canary-behavior"] = "legacy"
-	}
+	annotations := group[0].canary.among(withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || ordersACertificate(key) }))
 	var rules []any
 	for i, p := range group {
 		if i == 0 || p.path.rule != group[i-1].path.rule {
@@ -117,8 +130,13 @@ func canaryTemplate(source kube.Tree, group []pathPlan) kube.Tree {
 	return kube.Tree{"metadata": kube.Tree{"labels": jsontree.Map(source, "metadata", "labels"), "annotations": annotations}, "spec": spec}
 }
 
-func (c canaryPath) annotations() kube.Tree {
-	annotations := c.header.annotations()
+// among adds a canary's annotations to some others.
+func (c canaryPath) among(annotations kube.Tree) kube.Tree {
+	maps.Copy(annotations, c.header.annotations())
+	// Otherwise a visitor whom a weight once sent to the canary would stay there.
+	if c.weight == 0 && annotations[annotationPrefix+"affinity"] != nil {
+		annotations[annotationPrefix+"affinity-canary-behavior"] = "legacy"
+	}
 	annotations[canaryAnnotation] = "true"
 	if c.weight%100 == 0 {
 		annotations[canaryAnnotation+"-weight"] = strconv.FormatInt(c.weight/100, 10)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -74,7 +75,8 @@ func (d dialect) checkNeighbour(canary path, split []string, shifted []uint64, o
 	paths := pathsOf(other.Body)
 	if isCanary(other.Body) {
 		if slices.ContainsFunc(paths, func(p path) bool { return p.digest() == canary.digest() }) {
-			return &router.Error{Kind: router.ErrOwned, Object: other.Ref, Message: fmt.Sprintf("it is a canary of %s already, and a path has only one; delete it first", canary)}
+			return &router.Error{Kind: router.ErrOwned, Object: other.Ref, Message: fmt.Sprintf("it is a canary of %s already, and a path has only one; "+
+				"if it serves only paths that lead to stable, Settings.Adopt takes it over", canary)}
 		}
 		return nil
 	}
@@ -109,4 +111,28 @@ func mayShareController(a, b kube.Tree) bool {
 		return cmp.Or(jsontree.String(ingress, "spec", "ingressClassName"), jsontree.String(ingress, "metadata", "annotations", "kubernetes.io/ingress.class"))
 	}
 	return classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b)
+}
+
+// predecessors returns the canary Ingresses that no router has claimed, and that stand beside nothing but paths
+// of a source which lead to stable. To take over one with another path would end someone else's split.
+func (d dialect) predecessors(ctx context.Context, view *kube.View, source *kube.Object) (refs []diff.Ref, _ error) {
+	var toStable []uint64
+	for _, backends := range backendsOf(source.Body, pathsOf(source.Body)) {
+		if service := backends.Entries[0].Name; service == view.Want().Stable.Service || slices.Contains(d.Settings.Aliases, service) {
+			toStable = append(toStable, backends.Route)
+		}
+	}
+	canaries, err := view.Find(ctx, kindIngress, "canaries", func(ingress kube.Tree) bool {
+		return jsontree.String(ingress, "metadata", "namespace") == d.Namespace && isCanary(ingress)
+	})
+	for _, canary := range canaries {
+		_, others := view.Claims(canary.Ref)
+		paths := pathsOf(canary.Body)
+		hasOtherPaths := len(paths) == 0 || slices.ContainsFunc(paths, func(p path) bool { return !slices.Contains(toStable, p.digest()) })
+		isOurOwn := view.IsCompanion(canary.Ref) && !view.Adopted(canary.Ref)
+		if !hasOtherPaths && !isOurOwn && len(others) == 0 && mayShareController(canary.Body, source.Body) {
+			refs = append(refs, canary.Ref)
+		}
+	}
+	return refs, err
 }

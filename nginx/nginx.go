@@ -113,6 +113,7 @@ func (d dialect) provider() kube.Provider {
 				MaxTotal: whole, MaxTargets: 2, DistinctTargets: true, OmitsIdle: true, SettlesSteps: true,
 			},
 			Dialect: d, MayLeadTo: mayLeadTo, Validate: checkTraffic, Companions: d.canaryIngresses, CheckAdditions: d.checkNeighbours,
+			IdleCompanion: idle, Predecessors: d.predecessors, ForgetOmitted: forgetOmitted,
 		},
 	}
 }

@@ -71,3 +71,7 @@ func mayLeadTo(ingress kube.Tree, service string) bool {
 	return mayHaveCanary || serviceOf(defaultBackendOf(ingress)) == service ||
 		slices.ContainsFunc(pathsOf(ingress), func(p path) bool { return serviceOf(p.backend()) == service })
 }
+
+func forgetOmitted(ingress kube.Tree, paths []uint64) (kube.Tree, error) {
+	return manifest.ForgetOmitted(ingress, backendsOf(ingress, pathsOf(ingress)), paths)
+}

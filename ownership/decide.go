@@ -32,8 +32,12 @@ const (
 	NotLookedUp Proof = ""
 	// Present means that the garbage collector can see the owner.
 	Present Proof = "Present"
-	// Absent means that the owner is elsewhere, gone, or being deleted.
+	// Absent means that the owner is elsewhere, or gone.
 	Absent Proof = "Absent"
+	// Deleting means that the owner is being deleted.
+	Deleting Proof = "Deleting"
+	// Orphaning means that the owner is being deleted, and that its dependents are to stay.
+	Orphaning Proof = "Orphaning"
 	// Forbidden means that we may not read the owner.
 	Forbidden Proof = "Forbidden"
 )
@@ -131,6 +135,8 @@ func propose(f Facts) Decision {
 		return Decision{Label, "a route to the object would outlive the owner"}
 	case f.Proof == Forbidden:
 		return Decision{Label, "we may not read the owner in the object's cluster"}
+	case f.Proof == Deleting || f.Proof == Orphaning:
+		return Decision{Label, "the owner is being deleted"}
 	case f.Proof != Present:
 		return Decision{Label, "the owner is not in the object's cluster"}
 	case f.RoutesUnchecked:

@@ -31,10 +31,10 @@ func (e *MemberError) Unwrap() error { return e.Err }
 // Combine returns a Router that drives several as one: a mesh and an ingress, two clusters,
 // or two providers during a migration.
 //
-// A Traffic that any member refuses is written to none, unless it is an abort. If it was valid,
-// each member still diverts from its empty backends. A member that fails in another way, as when its
-// cluster is down, does not stop the rest; its error is a *MemberError. No member removes a Service
-// or a subset that another still routes to, or might.
+// A Traffic that any member refuses is written to none, unless it is a way out. Each
+// member still diverts from its empty backends. A member that fails in another way, as when its
+// cluster is down, does not stop the rest; its error is a *MemberError. No member removes or
+// retargets a Service or a subset that another still routes to, or might.
 func Combine(members ...Member) (Router, error) {
 	if len(members) == 0 {
 		return nil, invalid("members", "there are none")
@@ -87,9 +87,6 @@ func (c combined) plan(planOf func(Router) (diff.Plan, error)) (diff.Plan, error
 }
 
 func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Result, error) {
-	if err := c.Validate(want); err != nil {
-		return Result{}, err
-	}
 	asked := map[string]*Traffic{}
 	aborts := false
 	for _, m := range c {
@@ -100,7 +97,9 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 	}
 	var refusal error
 	if !aborts {
-		refusal = c.refusal(ctx, want, asked)
+		if refusal = c.Validate(want); refusal == nil {
+			refusal = c.refusal(ctx, want, asked)
+		}
 	}
 	if refusal == nil {
 		return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Apply(ctx, want, opts...) })

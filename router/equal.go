@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -40,14 +41,32 @@ func (e HeaderEdits) equal(other HeaderEdits) bool {
 
 func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
-// Aborts reports whether t only takes canaries' traffic away from what earlier asked for: it has
-// the same stable, and each of its canaries is unchanged or gets no requests.
+// Aborts reports whether t is a way out of earlier: it keeps stable, or only unpins it, and gives no canary a
+// greater share, a new match or more mirrored requests. Header edits and Sticky give no canary more.
 func (t Traffic) Aborts(earlier Traffic) bool {
 	for _, canary := range t.Canaries {
-		idle := canary.Percent == 0 && len(canary.Match) == 0 && (canary.Mirror == nil || canary.Mirror.Percent == 0)
-		if !idle && !slices.ContainsFunc(earlier.Canaries, canary.equal) {
+		var before Canary
+		if at := slices.IndexFunc(earlier.Canaries, func(c Canary) bool { return c.Backend().Equal(canary.Backend()) }); at >= 0 {
+			before = earlier.Canaries[at]
+		}
+		if !canary.getsNoMoreThan(before) {
 			return false
 		}
 	}
-	return t.Stable.Equal(earlier.Stable) && (t.Sticky == nil || samePointee(t.Sticky, earlier.Sticky))
+	unpins := earlier.Stable.Pin && t.Stable.sameService(earlier.Stable) && len(t.Stable.Revision) == 0 && t.Stable.Port == earlier.Stable.Port
+	return t.Stable.Equal(earlier.Stable) || unpins
+}
+
+// getsNoMoreThan is false of a percentage that is negative or no number, since nobody can tell what was meant.
+func (c Canary) getsNoMoreThan(before Canary) bool {
+	atMost := func(percent, limit float64) bool { return percent >= 0 && percent <= limit }
+	among := func(some, all []Match) bool {
+		return !slices.ContainsFunc(some, func(m Match) bool { return !slices.ContainsFunc(all, m.equal) })
+	}
+	all := 100.0
+	matchesNoMore := len(c.Match) == 0 || among(c.Match, before.Match) && atMost(*cmp.Or(c.MatchPercent, &all), *cmp.Or(before.MatchPercent, &all))
+	mirror, mirrorBefore := cmp.Or(c.Mirror, new(Mirror)), cmp.Or(before.Mirror, new(Mirror))
+	mirrorsNoOthers := len(mirrorBefore.Match) == 0 || len(mirror.Match) > 0 && among(mirror.Match, mirrorBefore.Match)
+	mirrorsNoMore := mirror.Percent == 0 || atMost(mirror.Percent, mirrorBefore.Percent) && mirrorsNoOthers
+	return atMost(c.Percent, before.Percent) && matchesNoMore && mirrorsNoMore
 }

@@ -8,8 +8,8 @@ import (
 
 // Result is the outcome of Apply or Finalize.
 type Result struct {
-	// Done means that traffic is as asked, and that a backend which lost its last traffic
-	// is safe to scale down.
+	// Done means that traffic is as asked, that a backend which lost its last traffic is safe to
+	// scale down and, after a step or a promotion, that every backend which gets requests serves.
 	Done bool
 	// Settled means that nothing is left to write or wait out, although a share may have been
 	// diverted from an empty backend. Done implies it.
@@ -36,17 +36,17 @@ type Reason string
 const (
 	// ReasonDone means that there is nothing more to say.
 	ReasonDone Reason = "Done"
-	// ReasonUnserved means that a share rests, as asked, on a backend with no ready endpoint:
-	// it was never seen serving, so it may have endpoints that we cannot see, or nothing serves.
-	// A controller that promotes on Done should look for it first.
-	ReasonUnserved Reason = "Unserved"
 	// ReasonStillNeeded means that a backend gets no requests, but must keep a ready pod: the proxy would
 	// fail the whole route without one. None of this module's providers gives it.
 	ReasonStillNeeded Reason = "StillNeeded"
 )
 
-// The reasons of a Result that is not Done. Only the first two are Settled.
+// The reasons of a Result that is not Done. Only the first three are Settled.
 const (
+	// ReasonUnserved means that a share rests, as asked, on a backend with no ready endpoint: it was never
+	// seen serving, or nothing serves. It is Done only if stable is kept and no canary is to get requests,
+	// so that an abort ends and a workload may be scaled to zero.
+	ReasonUnserved Reason = "Unserved"
 	// ReasonDiverted means that a backend emptied, and others carry its share.
 	ReasonDiverted Reason = "Diverted"
 	// ReasonEmptied means that a backend emptied and keeps its share, because diverting is off

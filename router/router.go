@@ -21,20 +21,21 @@ type Router interface {
 	// ready. It writes nothing.
 	Plan(ctx context.Context, want Traffic) (diff.Plan, error)
 	// Apply makes every change that is safe now, and never sleeps for a mesh. Call it again
-	// until the result is Done. With an error, the result still lists the changes made: an abort,
-	// or a diversion from a backend that has emptied, is carried out wherever it can be.
+	// until the result is Done. With an error, the result still lists the changes made: an abort, a
+	// lower share or a diversion from a backend that has emptied is carried out wherever it can be.
 	Apply(ctx context.Context, want Traffic, opts ...Option) (Result, error)
 	// Observe reports what was last asked for and, apart from that, what each live route does.
 	Observe(ctx context.Context) (Observation, error)
 	// Finalize uninstalls: it undoes this owner's work, and only that. Call it again until
-	// the result is Done. A rollout ends with an Apply that has no canaries, not with this.
+	// the result is Done. A route of the user's that would reach no pods is left on the promoted
+	// backend. A rollout ends with an Apply that has no canaries, not with this.
 	Finalize(ctx context.Context, opts ...Option) (Result, error)
 }
 
 // Option changes one call of Apply or Finalize.
 type Option func(*Options)
 
-// Force skips readiness and settling. Requests may fail.
+// Force skips readiness and settling, and has Finalize restore every route. Requests may fail.
 func Force() Option { return func(o *Options) { o.Force = true } }
 
 // Keep makes Finalize drop our claim and leave the routing as it is now. Apply refuses it.

@@ -110,13 +110,16 @@ func TestAborts(t *testing.T) {
 		want   router.Traffic
 		aborts bool
 	}{
-		"no canary":      {router.Traffic{Stable: earlier.Stable}, true},
-		"an idle canary": {canary(router.Canary{}), true},
-		"no change":      {earlier, true},
-		"a lower share":  {canary(router.Canary{Percent: 5}), false},
-		"a mirror":       {canary(router.Canary{Mirror: &router.Mirror{Percent: 1}}), false},
-		"a new cookie":   {sticky, false},
-		"a promotion":    {router.Traffic{Stable: earlier.Canaries[0].Backend()}, false},
+		"no canary":        {router.Traffic{Stable: earlier.Stable}, true},
+		"an idle canary":   {canary(router.Canary{}), true},
+		"no change":        {earlier, true},
+		"a lower share":    {canary(router.Canary{Percent: 5}), true},
+		"a higher share":   {canary(router.Canary{Percent: 11}), false},
+		"a negative share": {canary(router.Canary{Percent: -1}), false},
+		"a new match":      {canary(router.Canary{Match: []router.Match{{Method: "GET"}}}), false},
+		"a mirror":         {canary(router.Canary{Mirror: &router.Mirror{Percent: 1}}), false},
+		"a new cookie":     {sticky, true},
+		"a promotion":      {router.Traffic{Stable: earlier.Canaries[0].Backend()}, false},
 	} {
 		if got := c.want.Aborts(earlier); got != c.aborts {
 			t.Errorf("%s: got %v", name, got)

@@ -32,7 +32,8 @@ type Settings struct {
 	Clock Clock
 
 	// Adopt allows editing an object that exists under a name that we would generate. It is
-	// then the user's: a template is not applied to it, and it is never deleted.
+	// then the user's: a template is not applied to it, and it is never deleted. On nginx it
+	// also takes over a canary Ingress that another controller has left.
 	Adopt bool
 	// Ownership overrules the choice of strategy, within what is safe.
 	Ownership ownership.Policy

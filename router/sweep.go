@@ -16,7 +16,7 @@ type Sweep struct {
 	// is not gone: it will take its objects back. On an error, the owner is left alone.
 	Gone func(ctx context.Context, owner ownership.Owner) (bool, error)
 	// Keep drops the claims and leaves the routing as it is, as the option of that name does. Without
-	// it, a promotion that was never finalized is undone.
+	// it, each route goes back to where the user's own led, if that has pods.
 	Keep bool
 	// DryRun plans, and writes nothing.
 	DryRun bool

@@ -19,9 +19,9 @@ const (
 	// WarningCannotRead means that a right is missing, so that something went unchecked. The message
 	// names the right.
 	WarningCannotRead WarningKind = "CannotRead"
-	// WarningStableSelectsCanary means that stable's Service also selects a canary's pods, which
-	// therefore get part of stable's share too.
-	WarningStableSelectsCanary WarningKind = "StableSelectsCanary"
+	// WarningNotRestored means that Finalize has left a route or a selector other than the user wrote it,
+	// because theirs leads to no pods.
+	WarningNotRestored WarningKind = "NotRestored"
 	// WarningReadinessUnknown means that the pods of a backend which is not a Service cannot be seen, so
 	// that it gets its traffic unchecked.
 	WarningReadinessUnknown WarningKind = "ReadinessUnknown"

@@ -37,13 +37,21 @@ func (d dialect) Render(ctx context.Context, view *kube.View, object *kube.Objec
 	if section == sectionWeighted {
 		body = jsontree.With(object.Body, rendered[0], "spec", section)
 	}
-	var users []manifest.Targets
+	return manifest.NoteOmitted(body, withoutCopies(items, edited))
+}
+
+func forgetOmitted(body kube.Tree, routes []uint64) (kube.Tree, error) {
+	return manifest.ForgetOmitted(body, withoutCopies(itemsOf(body), servicesOf(body)), routes)
+}
+
+// withoutCopies returns the lists of those items that are the user's.
+func withoutCopies(items []any, lists []manifest.Targets) (users []manifest.Targets) {
 	for i, item := range items {
 		if !isCopy(item) {
-			users = append(users, edited[i])
+			users = append(users, lists[i])
 		}
 	}
-	return manifest.NoteOmitted(body, users)
+	return users
 }
 
 func spellAll(source manifest.Targets, targets []driver.Target) (entries []manifest.Entry) {

@@ -141,6 +141,7 @@ func (d dialect) targets(list manifest.Targets, home string) (targets []driver.T
 
 func (d dialect) target(entry kube.Tree, home string) driver.Target {
 	target := driver.Target{Weight: driver.NoWeight, Required: true, PortName: jsontree.String(entry, "port")}
+	target.Settings = manifest.Settings(entry, "name", "port", "weight")
 	if entry["weight"] != nil {
 		target.Weight = jsontree.Int(entry, "weight")
 	}

@@ -17,8 +17,9 @@
 //
 // Where the sources are silent or disagree, these rules are guesses:
 //
-//   - The weights of a route add up to between 1 and 100, and a route lists a
-//     node and port once.
+//   - The weights of a route add up to more than 0. The model allows at most 100,
+//     but AWS has been seen to accept more. A route lists a node and port once.
+//   - A health check's port defaults to its listener's. Nothing else is filled in.
 //   - A name that is taken gives ConflictException.
 //   - A name holds no slash, at sign, space or control character.
 //   - A missing target or provider gives NotFoundException. A backend need not

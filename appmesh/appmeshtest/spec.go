@@ -144,7 +144,23 @@ func decodeSpec(k kind, data json.RawMessage) (json.RawMessage, *spec, *refusal)
 	if err := json.Unmarshal(data, sp); err != nil {
 		return nil, nil, badRequest("malformed spec: %v", err)
 	}
-	return canonical(data), sp, sp.check(k)
+	return canonical(withDefaults(data)), sp, sp.check(k)
+}
+
+// withDefaults gives each health check that names no port that of its listener.
+func withDefaults(data json.RawMessage) json.RawMessage {
+	var fields map[string]json.RawMessage
+	var listeners []map[string]map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) != nil || json.Unmarshal(fields["listeners"], &listeners) != nil {
+		return data
+	}
+	for _, l := range listeners {
+		if check := l["healthCheck"]; check != nil && check["port"] == nil {
+			check["port"] = l["portMapping"]["port"]
+		}
+	}
+	fields["listeners"] = encode(listeners)
+	return encode(fields)
 }
 
 // canonical sorts the keys, so that equal specs are equal bytes.

@@ -33,7 +33,7 @@ func checkTargets(targets []weightedTarget) *refusal {
 		each(targets, func(t weightedTarget) *refusal {
 			return cmp.Or(length("a target's name", t.VirtualNode, 1, 255), between("a weight", t.Weight, 0, 100), checkPort(t.Port))
 		}),
-		between("the sum of the weights", totalWeight(targets), 1, 100),
+		require(totalWeight(targets) > 0, "the sum of the weights must not be 0"),
 	)
 }
 

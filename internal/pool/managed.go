@@ -15,6 +15,8 @@ type Managed struct {
 	Recorded *record.Route
 	// Selected is false for a route that is only to be restored.
 	Selected bool
+	// Left says what Finalize leaves different from how the user wrote the route. See LeaveOn.
+	Left []string
 	// twin counts the earlier routes that have the same name, match and targets.
 	twin int
 	// live is set for a route of a template. It is the live route whose split is in effect.
@@ -33,6 +35,28 @@ type Entry struct {
 	UserWeight int64
 	// BackendIndex is the place in Backends of the backend that an entry in the pool leads to.
 	BackendIndex int
+	// EditedFrom is set for a target that we added and the user has changed. It is the ID that we gave it.
+	// Such a target is written back as it is, and not modelled on its source again.
+	EditedFrom string
+	// Unlisted is set for a target that is to count as the user's, although the route does not have it yet.
+	Unlisted bool
+}
+
+// IsNew reports whether the entry has to be made from the one at From.
+func (e Entry) IsNew() bool { return e.Added && e.EditedFrom == "" || e.Unlisted }
+
+func (e Entry) settingsDigest() record.Digest { return record.DigestOf(jsontree.Hash(e.Settings)) }
+
+// LiveRoutes returns routes as a record's migration needs them.
+func LiveRoutes(routes []Route) []record.LiveRoute {
+	live := make([]record.LiveRoute, len(routes))
+	for i, route := range routes {
+		live[i].Key = route.Key()
+		for _, e := range newManaged(route).Entries {
+			live[i].Targets = append(live[i].Targets, record.LiveTarget{Key: e.ID, Weight: max(e.Weight, 0), Settings: e.settingsDigest()})
+		}
+	}
+	return live
 }
 
 func newManaged(route Route) *Managed {
@@ -174,7 +198,10 @@ func (m *Managed) RecordAsItIs() record.Route {
 	}
 	r := layout.Record(m)
 	if m.Recorded != nil {
-		r.Scale, r.Outside = m.Recorded.Scale, m.Recorded.Outside
+		r.Scale = m.Recorded.Scale
+		if !weightsAre(m.Recorded, m.Entries, false) {
+			r.Scale = 0 // The user has changed the weights that we multiplied, so they are theirs as they stand.
+		}
 	}
 	return r
 }

@@ -87,16 +87,9 @@ func (p *pairing) pair(records []record.Route, found func(i int, r *record.Route
 	return left
 }
 
-// bearsOurWeights reports whether a route has the very weights that we wrote. The stored digest is a
-// sum, in which changes to two weights can cancel out, so the total must agree too.
+// bearsOurWeights reports whether a route has the very targets and weights that we wrote in a pool.
 func bearsOurWeights(r *record.Route, m *Managed) bool {
-	var total int64
-	for _, e := range m.Entries {
-		if r.InPool(e.ID) {
-			total += max(e.Weight, 0)
-		}
-	}
-	return r.Total != 0 && total == r.Total && weightsAsRecorded(r, m)
+	return r.Total != 0 && weightsAsRecorded(r, m)
 }
 
 // pairCopied finds the routes that the user has copied from one of ours, by the weights that we wrote.

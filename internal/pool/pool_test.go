@@ -117,6 +117,8 @@ func TestWhatTheUserChangesInMidRolloutIsKept(t *testing.T) {
 		"a new route ahead":         {"legacy | main> web=72 legacy=20 next=8", "legacy | main> web=80 legacy=20"},
 		"a new name":                {"other> web=72 legacy=20 next=8", "other> web=80 legacy=20"},
 		"a new port":                {"main> web:81=72 legacy=20 next=8", "main> web:81=80 legacy=20"},
+		"a new port for our target": {"main> web=72 legacy=20 next:81=8", "main> web=80 legacy=20"},
+		"another target for theirs": {"main> other=72 legacy=20 next=8", "main> other=72 legacy=20"},
 		"they commit the promotion": {"main> legacy=20 next=80", "main> legacy=20 next=80"},
 	} {
 		if got, _, err := shift(object(tc.edited, r), notation.Wanted("")); err != nil || got != tc.want {
@@ -146,8 +148,8 @@ func TestALostRecordIsWorkedOutAgain(t *testing.T) {
 		}
 	}
 	_, r, _ = shift(object("web=90 next=10", nil), notation.Wanted("web next=10"))
-	if got := r.Routes[0].UserWeights; got["web"] != 100 || got["next"] != 0 {
-		t.Errorf("a route with just the split that is asked for is taken for our work: got %v", got)
+	if got := r.Routes[0].UserWeights; got["web"] != 90 || got["next"] != 10 {
+		t.Errorf("a route that happens to have the split that is asked for is still the user's: got %v", got)
 	}
 }
 

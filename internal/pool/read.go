@@ -104,7 +104,7 @@ func notYetRewritten(previous *record.Route, m *Managed, next []record.Route) bo
 			continue
 		}
 		hasTargetToRemove := slices.ContainsFunc(m.Entries, func(e Entry) bool { return slices.Contains(previous.Added, e.ID) && !r.InPool(e.ID) })
-		if r.Wrote == previous.Wrote || weightsAsRecorded(r, m) && !hasTargetToRemove {
+		if r.SameWeights(*previous) || weightsAsRecorded(r, m) && !hasTargetToRemove {
 			return false
 		}
 	}
@@ -142,7 +142,7 @@ func (p *pairing) takeCopies(object Object) (ours []Route) {
 }
 
 // takeOmitting takes the routes that lack a target which we took out, and that nothing else has paired. Any
-// record that has such a target's weight will do to put it back.
+// record of ours that has such a target's weight will do to put it back.
 func (p *pairing) takeOmitting(recorded []record.Route, limits Limits) {
 	for i, route := range p.routes {
 		omitted := slices.IndexFunc(route.Targets, func(t Target) bool { return t.Omitted })

@@ -7,9 +7,9 @@ import (
 	"github.com/trafficshift/trafficshift/internal/record"
 )
 
-// recover works out what a lost record said, from the label, the generated routes and our claims
-// on destinations. Where those say nothing, the pool goes back to stable. It reports whether it
-// found any of our work, as opposed to an object that we have never touched.
+// recover stands in for a lost record, from what else we have stored: the label, the generated routes,
+// the companions, and our claims on destinations. A weight that none of those accounts for is the user's.
+// It reports whether it found any of our work, as opposed to an object that we have never touched.
 func (p *pairing) recover(object Object, copies []Route, wanted Wanted) (foundWork bool) {
 	label := object.Marks.Claims[object.Claims.ID].Label
 	foundWork = object.Claims.ID != "" || len(copies) > 0
@@ -18,11 +18,7 @@ func (p *pairing) recover(object Object, copies []Route, wanted Wanted) (foundWo
 			continue
 		}
 		m := p.at(i)
-		roles := rolesFromLabel(m, label)
-		if !slices.Contains(roles, record.Weighted) {
-			roles = rolesFromOurWork(m, copies, foundWork, wanted)
-		}
-		if r := rebuildRecord(m, roles); r != nil {
+		if r := rebuildRecord(m, rolesOf(m, label, copies, wanted)); r != nil {
 			m.undo(r, wanted.Limits)
 			p.taken[i] = true
 			foundWork = foundWork || len(r.Added) > 0
@@ -31,87 +27,71 @@ func (p *pairing) recover(object Object, copies []Route, wanted Wanted) (foundWo
 	return foundWork
 }
 
-func rolesFromLabel(m *Managed, label string) []record.Role {
+func rolesOf(m *Managed, label string, copies []Route, wanted Wanted) []record.Role {
 	roles := make([]record.Role, len(m.Entries))
-	if label == "" {
+	for i, e := range m.Entries {
+		if label != "" {
+			roles[i] = record.RoleIn(label, e.ID)
+		}
+	}
+	if slices.Contains(roles, record.Weighted) {
 		return roles
 	}
-	for i, e := range m.Entries {
-		roles[i] = record.RoleIn(label, e.ID)
-	}
-	return roles
-}
-
-// rolesFromOurWork infers roles without a label. A target is Added if it leads to our subset or
-// clone. A target that leads to a canary is taken to have had no weight before us if there is any
-// sign that we gave it its weight: other work of ours on the object, just the split that is asked
-// for, or, in Finalize, a generated route that leads to it. Stable's targets had all the weight.
-func rolesFromOurWork(m *Managed, copies []Route, foundWork bool, wanted Wanted) []record.Role {
-	roles := make([]record.Role, len(m.Entries))
 	var origins []string
-	var undecided []int
+	var others []int
 	for i, e := range m.Entries {
-		origin := wanted.OriginOf(e.Target)
-		switch {
-		case e.ByCompanion:
-			roles[i] = record.Added
-		case origin != "":
+		switch origin := wanted.OriginOf(e.Target); {
+		case e.ByCompanion || origin != "":
 			roles[i], origins = record.Added, append(origins, origin)
-		case wanted.IndexOf(e.Target) > 0 && (foundWork || wanted.splitAsAsked(m) && !wanted.wasStable(e.Target)):
-			roles[i] = record.Unweighted
-		case wanted.None() && matchedByCopy(copies, e.Target):
+		case matchedByCopy(copies, m, e):
 			roles[i] = record.Unweighted
 		default:
-			undecided = append(undecided, i)
+			roles[i], others = record.NoRole, append(others, i)
 		}
 	}
-	for _, i := range undecided {
+	// Whatever weight those have, we took from stable.
+	for _, i := range others {
 		target := m.Entries[i].Target
-		var wasStable bool
-		if wanted.None() {
-			wasStable = len(undecided) == 1 || slices.Contains(origins, target.Backend.Service)
-		} else {
-			wasStable = wanted.relation(target) == isStable
-		}
-		if wasStable {
+		isTheirSource := wanted.None() && (len(others) == 1 || slices.Contains(origins, target.Backend.Service))
+		if isTheirSource || !wanted.None() && wanted.relation(target) == isStable {
 			roles[i] = record.Weighted
 		}
 	}
 	return roles
 }
 
-// matchedByCopy reports whether a route that we generated for a Match leads to the target alone.
-func matchedByCopy(copies []Route, target Target) bool {
-	return slices.ContainsFunc(copies, func(c Route) bool {
-		return len(c.Targets) == 1 && c.Targets[0].Key() == target.Key() && strings.Contains(c.Name, "-m")
-	})
-}
-
-func (w Wanted) splitAsAsked(m *Managed) bool {
-	weights := make([]int64, len(w.Backends))
-	for _, e := range m.Entries {
-		if index := w.IndexOf(e.Target); index >= 0 {
-			weights[index] += max(e.Weight, 0)
+// matchedByCopy reports whether a route that we generated for a Match gives an entry the requests of another.
+func matchedByCopy(copies []Route, m *Managed, e Entry) bool {
+	shareIn := func(targets []Target) float64 {
+		var own, total int64
+		for _, t := range targets {
+			if total += max(t.Weight, 0); t.Key() == e.Key() {
+				own += max(t.Weight, 0)
+			}
 		}
+		return float64(own) / float64(max(total, 1))
 	}
-	return slices.Equal(Apportion(Whole, weights), w.Shares(len(weights)))
+	return slices.ContainsFunc(copies, func(c Route) bool {
+		return strings.Contains(c.Name, "-m") && len(c.Targets) < len(m.Entries) && shareIn(c.Targets) > shareIn(m.Route.Targets)
+	})
 }
 
 // rebuildRecord returns nil unless the roles show a pool in which weight has been moved.
 func rebuildRecord(m *Managed, roles []record.Role) *record.Route {
-	r := &record.Route{UserWeights: map[string]int64{}}
+	r := &record.Route{UserWeights: map[string]int64{}, Weights: map[string]int64{}}
 	var sources []string
 	var sourceWeights []int64
 	var moved int64
 	for i, e := range m.Entries {
 		weight := max(e.Weight, 0)
-		switch roles[i] {
+		switch r.Weights[e.ID] = weight; roles[i] {
 		case record.Weighted:
 			sources, sourceWeights = append(sources, e.ID), append(sourceWeights, weight)
 		case record.Unweighted:
 			r.UserWeights[e.ID], moved = 0, moved+weight
 		case record.Added:
 			r.Added, moved = append(r.Added, e.ID), moved+weight
+			r.Settings = record.With(r.Settings, e.ID, e.settingsDigest())
 		default:
 			continue
 		}
@@ -126,6 +106,5 @@ func rebuildRecord(m *Managed, roles []record.Role) *record.Route {
 	for i, weight := range Apportion(r.Total, sourceWeights) {
 		r.UserWeights[sources[i]] = weight
 	}
-	r.Wrote = weightsDigest(r, m.Entries, true)
 	return r
 }

@@ -90,6 +90,7 @@ type Target struct {
 	Subset   string
 	Weight   int64
 	PortName string
+	Settings uint64
 
 	Undefined, Required, ByCompanion, Omitted bool
 	// Added is set for a target that we added to the user's route.
@@ -200,10 +201,12 @@ func (l Limits) Provides(part record.Part, b router.Backend) bool {
 	return part.Backend.Service == b.Service && (part.Subset == "" || l.SameAddress(part.Backend, b))
 }
 
-// AppendNew appends an item unless the list has it.
-func AppendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
+// AppendNew appends those items that the list does not have.
+func AppendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
 	}
-	return append(list, item)
+	return list
 }

@@ -74,9 +74,9 @@ func (p *pairing) isCandidate(i int, names []string) bool {
 }
 
 // threshold returns the weakest relation to stable that gets a route selected. A subset that is not
-// known to be stable is a guess, which is made only where nothing surer is to be had.
+// known to be stable, or a canary, counts only where nothing surer is to be had.
 func (p *pairing) threshold(names []string, wanted Wanted) relation {
-	threshold := sameService
+	threshold := isCanary
 	if len(wanted.Recorded) > 0 { // Then we know what stable has replaced.
 		threshold = overlapsStable
 	}

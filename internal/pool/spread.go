@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/record"
 )
@@ -51,7 +52,7 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 			continue
 		}
 		for backend, share := range shares {
-			if weight == 0 || share == 0 && !slices.Contains(s.Listed, backend) {
+			if weight == 0 || share == 0 && !s.listsIdle(m, backend) {
 				continue
 			}
 			at := s.bestFit(m, users, i, backend)
@@ -60,7 +61,7 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 				if err != nil {
 					return Layout{}, err
 				}
-				if limits.DistinctTargets {
+				if limits.DistinctTargets || added.EditedFrom != "" {
 					at = slices.IndexFunc(entries, func(e Entry) bool { return e.InPool && e.Key() == added.Key() })
 				}
 				if at < 0 {
@@ -70,8 +71,8 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 			ratios[at] += weight * share
 		}
 	}
-	listsAhead := len(s.Listed) > 0 && len(entries) > len(users)
-	if Sum(ratios) == 0 || !listsAhead && slices.Equal(shares, m.RestoredShares(len(shares), limits)) {
+	listsIdle := slices.Contains(ratios[len(users):], 0)
+	if Sum(ratios) == 0 || !listsIdle && slices.Equal(shares, m.RestoredShares(len(shares), limits)) {
 		return Layout{Entries: users}, nil
 	}
 	total, scale, exact := limits.fitPool(ratios, m.RestoredTotal(limits), outside)
@@ -83,6 +84,13 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 		}
 	}
 	return Layout{Entries: entries, Total: total, Scale: scale, Rounded: !exact}, nil
+}
+
+// listsIdle reports whether a backend keeps its targets while it has no share. One that the user has
+// edited does for as long as it is wanted, or a diversion would lose their edit.
+func (s Spreader) listsIdle(m *Managed, backend int) bool {
+	isEdited := func(e Entry) bool { return e.EditedFrom != "" && e.BackendIndex == backend }
+	return slices.Contains(s.Listed, backend) || m.Selected && s.Backends.IsWanted(backend) && slices.ContainsFunc(m.Entries, isEdited)
 }
 
 // Placement appends the targets that would carry a backend's share of a route: one for each of the
@@ -172,19 +180,31 @@ func (s Spreader) fit(m *Managed, e, source Entry) int {
 	return score
 }
 
-// add makes our target for a backend, modelled on one of the user's.
+// add returns our target for a backend. It is modelled on one of the user's, unless they have edited it.
 func (s Spreader) add(m *Managed, source Entry, backend int) (e Entry, err error) {
 	e = Entry{Target: Target{Added: true}, From: source.From, InPool: true, BackendIndex: backend}
-	if !s.Backends.IsWanted(backend) {
+	limits := s.Backends.Wanted.Limits
+	if s.Backends.IsWanted(backend) {
+		wanted := s.Backends.Wanted.Backends[backend]
+		e.Backend = s.Backends.Wanted.AddressFor(source.Target, backend)
+		e.Backend.Port = cmp.Or(wanted.Port, source.Backend.Port)
+		if s.Derive != nil && (wanted.Port == 0 || limits.IsSubset(wanted)) {
+			e.Target, err = s.Derive(source, e)
+		}
+	} else {
 		now := s.asWrittenNow(m, source, backend)
 		e.Backend, e.Subset, e.Undefined = now.Backend, now.Subset, now.Undefined
-		return e, nil
 	}
-	limits, wanted := s.Backends.Wanted.Limits, s.Backends.Wanted.Backends[backend]
-	e.Backend = s.Backends.Wanted.AddressFor(source.Target, backend)
-	e.Backend.Port = cmp.Or(wanted.Port, source.Backend.Port)
-	if s.Derive != nil && (wanted.Port == 0 || limits.IsSubset(wanted)) {
-		e.Target, err = s.Derive(source, e)
+	e.Settings = source.Settings
+	for _, live := range m.Entries {
+		if live.EditedFrom == "" || live.BackendIndex != backend {
+			continue
+		}
+		// Sources that repeat a destination are numbered, and so are the targets that we made from them.
+		if id := e.Key() + strings.TrimPrefix(source.ID, source.Key()); id == live.EditedFrom || id == live.ID {
+			live.Weight, live.Omitted = 0, false
+			return live, err
+		}
 	}
 	return e, err
 }
@@ -227,7 +247,7 @@ func (l Layout) Omitting(omit func(Entry) bool) Layout {
 	for i, e := range l.Entries {
 		l.Entries[i].Omitted = e.InPool && e.Weight <= 0 && omit(e)
 	}
-	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.Omitted && e.Added })
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.Omitted && e.IsNew() })
 	return l
 }
 
@@ -241,9 +261,16 @@ func (l Layout) Record(m *Managed) record.Route {
 	r := record.Route{Name: m.Route.Name, Key: m.Route.Key(), Shape: m.ownShape(), Total: l.Total, Omits: l.Omits(), UserWeights: map[string]int64{}}
 	written := slices.Clone(l.Entries)
 	assignIDs(written)
+	r.Weights = make(map[string]int64, len(written))
 	for _, e := range written {
-		if e.Added {
-			r.Added = append(r.Added, e.ID)
+		if r.Weights[e.ID] = max(e.Weight, 0); !e.Added {
+			continue
+		}
+		r.Added = append(r.Added, e.ID)
+		if e.EditedFrom != "" {
+			r.Edited = record.With(r.Edited, e.ID, e.EditedFrom)
+		} else if e.Settings != 0 {
+			r.Settings = record.With(r.Settings, e.ID, e.settingsDigest())
 		}
 	}
 	for _, e := range m.Entries {
@@ -251,9 +278,8 @@ func (l Layout) Record(m *Managed) record.Route {
 			r.UserWeights[e.ID] = e.UserWeight
 		}
 	}
-	r.Wrote = weightsDigest(&r, written, true)
 	if l.Scale > 1 {
-		r.Scale, r.Outside = l.Scale, weightsDigest(&r, written, false)
+		r.Scale = l.Scale
 	}
 	return r
 }

@@ -1,27 +1,37 @@
 package pool
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/record"
-	"github.com/trafficshift/trafficshift/jsontree"
 )
 
-// weightsDigest covers the entries that are in a record's pool or, if inPool is false, the others.
-func weightsDigest(r *record.Route, entries []Entry, inPool bool) record.Digest {
-	var sum jsontree.Hash
-	for _, e := range entries {
-		if r.InPool(e.ID) == inPool {
-			sum += jsontree.Seed.Text(e.ID).Uint(uint64(max(e.Weight, 0)))
+// weightsAre reports whether the entries in a record's pool or, if inPool is false, the others are just
+// those that we left, with the same weights.
+func weightsAre(r *record.Route, entries []Entry, inPool bool) bool {
+	missing := 0
+	for key := range r.Weights {
+		if r.InPool(key) == inPool {
+			missing++
 		}
 	}
-	return record.DigestOf(sum)
+	for _, e := range entries {
+		if r.InPool(e.ID) != inPool {
+			continue
+		}
+		if weight, recorded := r.Weights[e.ID]; !recorded || weight != max(e.Weight, 0) {
+			return false
+		}
+		missing--
+	}
+	return missing == 0 && r.Weights != nil
 }
 
 func weightsAsRecorded(r *record.Route, m *Managed) bool {
 	unrecorded := slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.ByCompanion && !r.InPool(e.ID) })
-	return !unrecorded && weightsDigest(r, m.Entries, true) == r.Wrote
+	return !unrecorded && weightsAre(r, m.Entries, true)
 }
 
 // undo fills in which entries are ours and what the user's weights were, from the record of our
@@ -41,17 +51,26 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 			continue
 		}
 		poolTotal += m.LiveWeight(*e, limits)
-		if !e.Added {
+		switch {
+		case !e.Added:
 			users = append(users, e)
+		case e.ByCompanion: // The companion is ours whole, so an edit to it is drift.
+		case recorded.Edited[e.ID] != "":
+			e.EditedFrom = recorded.Edited[e.ID]
+		case recorded.Weights != nil && e.settingsDigest() != recorded.Settings[e.ID]:
+			e.EditedFrom = e.ID
 		}
 	}
 	if recorded.Total == 0 {
 		return // We left the weights alone, so they are the user's as they stand.
 	}
 	if len(users) == 0 {
+		if poolTotal < recorded.Total && m.hasNewcomer(recorded) {
+			return // They have pointed their own target elsewhere, so ours has nothing left to take a share of.
+		}
 		// The user has taken all their own targets out, so those that they left are theirs now.
 		for i := range m.Entries {
-			m.Entries[i].Added = m.Entries[i].ByCompanion
+			m.Entries[i].Added, m.Entries[i].EditedFrom = m.Entries[i].ByCompanion, ""
 		}
 		return
 	}
@@ -83,7 +102,7 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 // undoScale divides the weights that we multiplied, unless the user has changed them since, and
 // returns the pool's total on the same scale.
 func (m *Managed) undoScale(recorded *record.Route, poolTotal int64) int64 {
-	untouched := recorded.Scale > 1 && poolTotal%recorded.Scale == 0 && weightsDigest(recorded, m.Entries, false) == recorded.Outside
+	untouched := recorded.Scale > 1 && poolTotal%recorded.Scale == 0 && weightsAre(recorded, m.Entries, false)
 	if !untouched {
 		return poolTotal
 	}
@@ -95,21 +114,49 @@ func (m *Managed) undoScale(recorded *record.Route, poolTotal int64) int64 {
 	return poolTotal / recorded.Scale
 }
 
-// followPorts returns a record whose keys follow the user's targets to the ports that they have now.
+// hasNewcomer reports whether requests go to a target that the route did not have when we wrote it.
+func (m *Managed) hasNewcomer(recorded *record.Route) bool {
+	return slices.ContainsFunc(m.Entries, func(e Entry) bool {
+		_, known := recorded.Weights[e.ID]
+		return !known && !e.InPool && e.Weight > 0
+	})
+}
+
+// followPorts returns a record whose keys follow the pool's targets to the ports that they have now.
 func followPorts(r *record.Route, entries []Entry) *record.Route {
-	for key := range r.UserWeights {
+	follow := func(key string) (id string, moved bool) {
 		if slices.ContainsFunc(entries, func(e Entry) bool { return e.ID == key }) {
-			continue
+			return "", false
 		}
-		for _, e := range entries {
-			if !r.InPool(e.ID) && withoutPort(e.ID) == withoutPort(key) {
-				moved := *r
-				moved.UserWeights = maps.Clone(r.UserWeights)
-				moved.UserWeights[e.ID] = r.UserWeights[key]
-				delete(moved.UserWeights, key)
-				return followPorts(&moved, entries)
-			}
+		at := slices.IndexFunc(entries, func(e Entry) bool { return !r.InPool(e.ID) && !e.ByCompanion && withoutPort(e.ID) == withoutPort(key) })
+		if at < 0 {
+			return "", false
+		}
+		return entries[at].ID, true
+	}
+	for key := range r.UserWeights {
+		if id, moved := follow(key); moved {
+			next := *r
+			next.UserWeights, next.Weights = rekeyed(r.UserWeights, key, id), rekeyed(r.Weights, key, id)
+			return followPorts(&next, entries)
+		}
+	}
+	for i, key := range r.Added {
+		if id, moved := follow(key); moved {
+			next := *r
+			next.Added, next.Weights = slices.Replace(slices.Clone(r.Added), i, i+1, id), rekeyed(r.Weights, key, id)
+			next.Edited = record.With(maps.Clone(r.Edited), id, cmp.Or(r.Edited[key], key))
+			return followPorts(&next, entries)
 		}
 	}
 	return r
+}
+
+func rekeyed(weights map[string]int64, from, to string) map[string]int64 {
+	weights = maps.Clone(weights)
+	if weight, has := weights[from]; has {
+		weights[to] = weight
+		delete(weights, from)
+	}
+	return weights
 }

@@ -177,17 +177,20 @@ const (
 	overlapsStable
 	// sameService is any other subset of that Service.
 	sameService
+	// isCanary is one of the canaries. A route that leads only there was written for a former stable.
+	isCanary
 	unrelated
 )
 
 func (w Wanted) relation(target Target) relation {
 	stable, got, index := w.Backends[0], target.Backend, w.IndexOf(target)
 	isAlias := got.Service != stable.Service && slices.Contains(w.Aliases, got.Service)
-	isCanarysSubset := index > 0 && len(got.Revision) > 0
 	switch {
 	case index == 0, isAlias, w.wasStable(target):
 		return isStable
-	case got.Service != stable.Service, isCanarysSubset:
+	case index > 0 && (got.Service != stable.Service || len(got.Revision) > 0):
+		return isCanary
+	case got.Service != stable.Service:
 		return unrelated
 	case target.Subset == "":
 		return isStable

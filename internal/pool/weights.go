@@ -65,6 +65,9 @@ func (l Limits) fitPool(ratios []int64, userTotal int64, outside []int64) (total
 	// Every total that gives the ratios exactly is a multiple of leastTotal.
 	leastTotal, heaviest := Sum(ratios)/divisor, slices.Max(ratios)/divisor
 	outsideTotal, heaviestOutside := Sum(outside), slices.Max(append(outside, 0))
+	if l.MaxTotal > 0 && outsideTotal > 0 {
+		l.MaxTotal = max(l.MaxTotal, userTotal+outsideTotal) // What the API has stored for the user, it stores for us.
+	}
 	allowed := func(total, scale int64) bool {
 		weightsFit := l.MaxWeight == 0 || max(total/leastTotal*heaviest, heaviestOutside*scale) <= l.MaxWeight
 		totalFits := l.MaxTotal == 0 || total+outsideTotal*scale <= l.MaxTotal

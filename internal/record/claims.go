@@ -20,18 +20,57 @@ type Identity struct {
 	// ExactUID leaves out the claims of an owner of the same name and another UID. A sweep sets
 	// it, so that it does not finalize the owner that has replaced the deleted one.
 	ExactUID bool
+	// Inherits is set once the owner has been found in the cluster. It then counts as the author of
+	// its predecessors' records.
+	Inherits bool
+}
+
+// isNamesake reports whether a record is from a router of our name, of an owner of our kind and name.
+func (i Identity) isNamesake(r *Record) bool {
+	group := func(o ownership.Owner) string { return o.APIVersion[:max(strings.IndexByte(o.APIVersion, '/'), 0)] }
+	sameInstallation := r.Owner.Installation == "" || r.Owner.Installation == i.Owner.Installation
+	return !i.ExactUID && sameInstallation && r.Router == i.Router && r.Provider == i.Provider &&
+		group(r.Owner) == group(i.Owner) && r.Owner.Kind == i.Owner.Kind && r.Owner.Name == i.Owner.Name
+}
+
+// MaySucceed reports whether a record's owner lived in this cluster under our owner's name. If the object
+// of that name here is now our owner, it has been made again, as by a restore from a backup.
+func (i Identity) MaySucceed(r *Record) bool {
+	return r.Home == ownership.Present && r.Owner.Namespace == i.Owner.Namespace && i.isNamesake(r)
+}
+
+// followMove points a record at the namespace into which its object and its owner have been restored together.
+func (i Identity) followMove(r *Record, ref diff.Ref) {
+	from, to := r.Object.Namespace, ref.Namespace
+	movedTogether := from != to && r.Owner.Namespace == from && i.Owner.Namespace == to
+	if !movedTogether || r.Object.Kind != ref.Kind || r.Object.Name != ref.Name || !i.isNamesake(r) {
+		return
+	}
+	move := func(namespace *string) {
+		if *namespace == from {
+			*namespace = to
+		}
+	}
+	r.Owner, r.Object = i.Owner, ref
+	move(&r.Namespace)
+	for at := range r.Related {
+		move(&r.Related[at].Namespace)
+	}
+	if r.CompanionOf != nil {
+		move(&r.CompanionOf.Namespace)
+	}
 }
 
 func (i Identity) wrote(r *Record) bool {
 	sameRouter := r.Router == i.Router && r.Provider == i.Provider
 	sameOwner := i.Owner.Is(r.Owner) && (!i.ExactUID || r.Owner.UID == i.Owner.UID)
-	return sameRouter && sameOwner
+	return sameRouter && sameOwner || i.Inherits && i.MaySucceed(r)
 }
 
 // Claims is what an object's marks say, as one router sees them.
 type Claims struct {
 	// ID is the key of our mark, or "" if there is none. It differs from Identity.ID if the mark
-	// was written before the owner was given an Installation.
+	// was written by a predecessor, or before the owner was given an Installation.
 	ID string
 	// Mine is nil if we have no mark, or if only its label is left.
 	Mine *Record
@@ -65,6 +104,7 @@ func ReadClaims(ref diff.Ref, marks ownership.Marks, us Identity) (Claims, error
 		if err != nil {
 			return Claims{}, err
 		}
+		us.followMove(r, ref)
 		copied := r.Object != ref
 		if copied {
 			// Whoever copied the manifest created this object, so it is theirs.

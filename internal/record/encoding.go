@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
@@ -13,9 +12,9 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// Format is the newest that this version reads. It rises whenever an older version would misread
+// Format is the one that this version writes, and the newest that it reads. It rises whenever an older version would misread
 // a record, or lose part of it. CONTRIBUTING.md lists the steps.
-const Format = 2
+const Format = 3
 
 const sumField = `,"sum":"`
 
@@ -23,29 +22,13 @@ const sumField = `,"sum":"`
 // what may be deleted, so one that was edited by hand must not be believed.
 func (r *Record) Encode() (string, error) {
 	stored := *r
-	stored.Format = r.oldestFormat()
+	stored.Format = Format
 	data, err := json.Marshal(&stored)
 	if err != nil {
 		return "", &router.Error{Kind: router.ErrInvalid, Object: r.Object, Message: "the record cannot be encoded", Cause: err}
 	}
 	text := string(data[:len(data)-1])
 	return text + sumField + checksum(text) + `"}`, nil
-}
-
-// oldestFormat returns the oldest that holds the record, so that a controller can be rolled back
-// for as long as it asks for nothing that the older one lacks.
-func (r *Record) oldestFormat() int {
-	if r.Changed != 0 || slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Omits }) {
-		return 2
-	}
-	isNew := func(c router.Canary) bool { return IsQualified(c.Backend()) || c.Host() != "" }
-	if r.InEffect != nil && slices.ContainsFunc(*r.InEffect, isNew) {
-		return 2
-	}
-	if t := r.Asked; t != nil && (IsQualified(t.Stable) || slices.ContainsFunc(t.Canaries, isNew) || HasCookieAttributes(t.Sticky)) {
-		return 2
-	}
-	return 1
 }
 
 // IsQualified reports whether a backend has a Kind or a Namespace.
@@ -69,6 +52,9 @@ func Decode(ref diff.Ref, id, text string) (*Record, error) {
 	}
 	if err == nil {
 		err = r.verify(text)
+	}
+	if err == nil && r.Format < Format {
+		err = r.migrate(text)
 	}
 	if err != nil {
 		return nil, &router.Error{Kind: router.ErrRecord, Object: ref, Field: ownership.KeyPrefix + id,

@@ -16,7 +16,7 @@ import (
 
 // Record is one router's claim on one object. Times are Unix milliseconds, and 0 means none.
 type Record struct {
-	// Format is chosen by Encode.
+	// Format is the one that the record was stored in. Encode always writes the newest.
 	Format    int             `json:"format"`
 	Owner     ownership.Owner `json:"owner"`
 	Router    string          `json:"router"`
@@ -27,6 +27,9 @@ type Record struct {
 	Object   diff.Ref           `json:"object"`
 	Strategy ownership.Strategy `json:"strategy"`
 	Proof    ownership.Proof    `json:"proof,omitempty"`
+	// Home is the result of looking the owner up in the cluster of the routes. If it was there, a later
+	// object of its name is its successor, and not a namesake in another cluster.
+	Home ownership.Proof `json:"home,omitempty"`
 	// Created says that some router created the object.
 	Created bool `json:"created,omitempty"`
 	// Generates says that the object is built from this router's template.
@@ -49,6 +52,21 @@ type Record struct {
 	// left the config takes no search.
 	Related []diff.Ref `json:"related,omitempty"`
 
+	// Promoting says that stable has changed, and has not been seen serving since.
+	Promoting bool `json:"promoting,omitempty"`
+	// Gain is our last change to the routes, if a gateway's rejection of it would have it taken back.
+	Gain *Gain `json:"gain,omitempty"`
+	// Rejected is the last gain that was taken back.
+	Rejected *Rejection `json:"rejected,omitempty"`
+	// Withdrawn says that generated routes were removed because they could no longer be built. ClearedAt is
+	// when they first could be again.
+	Withdrawn bool  `json:"withdrawn,omitempty"`
+	ClearedAt int64 `json:"cleared,omitempty"`
+	// Left says, in words, what Finalize is leaving different from how the user wrote it.
+	Left []string `json:"left,omitempty"`
+	// CompanionOf is set on a companion that a predecessor made, since its name does not say whose it is.
+	CompanionOf *diff.Ref `json:"companionOf,omitempty"`
+
 	// Changed is when the routes last changed or, on a companion, when it took effect. Only the
 	// providers that give proxies time for such a change store it.
 	Changed int64 `json:"changed,omitempty"`
@@ -59,16 +77,13 @@ type Record struct {
 	IdleSince int64 `json:"idle,omitempty"`
 
 	// InUse says that this destination is no longer wanted, and was kept because something else uses it.
-	// It only saves requests, so a release that drops it loses nothing.
 	InUse bool `json:"inUse,omitempty"`
 
-	// Releasing says that this route object is being handed back, so that Asked no longer holds. Only
-	// a report on the claim reads it, so a release that drops it loses nothing.
+	// Releasing says that this route object is being handed back, so that Asked no longer holds.
 	Releasing bool `json:"releasing,omitempty"`
 
 	// ServerChanges is a digest of what the server changes whenever we write the object, as a mutating
-	// webhook does. Those differences are not worth another write. A release that does not know the
-	// field drops it and loses nothing else, so it needs no new format.
+	// webhook does. Those differences are not worth another write.
 	ServerChanges Digest `json:"serverChanges,omitempty"`
 }
 
@@ -86,13 +101,47 @@ type Route struct {
 	// Total is the pool's total weight as we wrote it, or 0 if we left the weights alone.
 	Total int64 `json:"total,omitempty"`
 	// Scale is what the weights outside the pool were multiplied by, if that is more than 1.
-	// Outside is then a digest of those weights.
-	Scale   int64  `json:"scale,omitempty"`
-	Outside Digest `json:"rest,omitempty"`
+	Scale int64 `json:"scale,omitempty"`
 	// Omits says that some of the user's targets have been taken out of the route.
 	Omits bool `json:"omits,omitempty"`
-	// Wrote is a digest of the pool's weights as we left them.
-	Wrote Digest `json:"wrote"`
+	// Weights has every target's weight as we left it, outside the pool too.
+	Weights map[string]int64 `json:"weights"`
+	// Settings has a digest of the further fields that we gave each added target, if it has any.
+	Settings map[string]Digest `json:"settings,omitempty"`
+	// Edited has the added targets that the user has changed, each with the key that we gave it.
+	Edited map[string]string `json:"edited,omitempty"`
+
+	digests *weightDigests
+}
+
+// SameWeights reports whether two records of a route give its pool the same weights.
+func (r Route) SameWeights(other Route) bool {
+	within := func(a, b Route) bool {
+		for key, weight := range a.Weights {
+			if got, listed := b.Weights[key]; a.InPool(key) && (!listed || got != weight) {
+				return false
+			}
+		}
+		return a.Weights != nil
+	}
+	return r.Key == other.Key && within(r, other) && within(other, r)
+}
+
+// Gain is a change that gave a canary more.
+type Gain struct {
+	// Before is what the routes did when the gateway last accepted them.
+	Before router.Traffic `json:"before"`
+	// Generation is the one that the change gave the object. A rejection of any other is not about it.
+	Generation int64 `json:"generation"`
+}
+
+// Rejection is a Traffic that is not tried again for a while.
+type Rejection struct {
+	Traffic Digest `json:"traffic"`
+	Since   int64  `json:"since"`
+	// Count is how often it has been taken back. Message is what the gateway said the last time.
+	Count   int    `json:"count"`
+	Message string `json:"message"`
 }
 
 // InPool reports whether the target with this key is in the route's pool.
@@ -224,4 +273,30 @@ func QualifiedBackends(t *router.Traffic) []router.Backend {
 		all = append(all, canary.Backend())
 	}
 	return all
+}
+
+// With sets an entry of a map, which it makes only once it is needed.
+func With[K comparable, V any](entries map[K]V, key K, value V) map[K]V {
+	if entries == nil {
+		entries = map[K]V{}
+	}
+	entries[key] = value
+	return entries
+}
+
+// IsRevisionHash reports whether a label is one by which a workload controller tells its revisions apart.
+// Every release changes its value, so in a selector it is some controller's pin, and never the user's wish.
+func IsRevisionHash(key string) bool {
+	return key == "pod-template-hash" || key == "rollouts-pod-template-hash" || key == "controller-revision-hash"
+}
+
+// WithoutRevisionHashes returns a copy of some labels, which is never nil, without those.
+func WithoutRevisionHashes(labels map[string]string) map[string]string {
+	kept := make(map[string]string, len(labels))
+	for key, value := range labels {
+		if !IsRevisionHash(key) {
+			kept[key] = value
+		}
+	}
+	return kept
 }

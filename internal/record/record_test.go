@@ -23,7 +23,7 @@ func owner(uid string) ownership.Owner {
 // sample is the record of a router that created the object, and has shifted one route in it.
 func sample(uid string) *record.Record {
 	return &record.Record{
-		Format: 1, Owner: owner(uid), Router: "istio", Provider: "istio", Namespace: "shop", Object: web(), Strategy: ownership.Label, Created: true,
+		Format: record.Format, Owner: owner(uid), Router: "istio", Provider: "istio", Namespace: "shop", Object: web(), Strategy: ownership.Label, Created: true,
 		Asked:   &router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "next", CloneOf: "base"}}},
 		Routes:  []record.Route{{UserWeights: map[string]int64{"web": 80, "idle": 0}, Added: []string{"next"}}},
 		Serving: []record.Serving{{Backend: router.Backend{Service: "seen"}}},
@@ -57,24 +57,6 @@ func TestARecordThatCannotBeBelievedIsRefused(t *testing.T) {
 	} {
 		if _, err := record.Decode(web(), "id", tc.text); !errors.Is(err, router.ErrRecord) || !strings.Contains(err.Error(), tc.says) {
 			t.Errorf("%s: got %v", name, err)
-		}
-	}
-}
-
-func TestARecordTakesTheOldestFormatThatHoldsIt(t *testing.T) {
-	host := router.Canary{RequestHeaders: router.HeaderEdits{Set: map[string]string{"Host": "a"}}}
-	for name, c := range map[string]struct {
-		record record.Record
-		format int
-	}{
-		"nothing new":              {record.Record{Asked: &router.Traffic{Sticky: &router.Sticky{Cookie: "a", MaxAgeSeconds: 1}}}, 1},
-		"a kind":                   {record.Record{Asked: &router.Traffic{Stable: router.Backend{Kind: "Pool"}}}, 2},
-		"a namespace":              {record.Record{Asked: &router.Traffic{Canaries: []router.Canary{{Namespace: "a"}}}}, 2},
-		"a cookie's attribute":     {record.Record{Asked: &router.Traffic{Sticky: &router.Sticky{Secure: true}}}, 2},
-		"a Host that is in effect": {record.Record{InEffect: &[]router.Canary{host}}, 2},
-	} {
-		if got, err := record.Decode(web(), "id", encode(t, &c.record)); err != nil || got.Format != c.format {
-			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 }

@@ -45,6 +45,12 @@ func (g Guard) ReliedOn(rewrite Rewrite) (backends []router.Backend) {
 	return backends
 }
 
+// WantedServe reports whether some wanted destination is among these, and all such serve.
+func (g Guard) WantedServe(destinations []int) bool {
+	isWanted := func(i int) bool { return g.States[i].wanted }
+	return slices.ContainsFunc(destinations, isWanted) && !slices.ContainsFunc(destinations, func(i int) bool { return isWanted(i) && !g.States[i].Serves() })
+}
+
 // Stranded reports whether any of these destinations has emptied.
 func (g Guard) Stranded(destinations []int) bool {
 	return slices.ContainsFunc(destinations, func(i int) bool { return g.States[i].emptied() })

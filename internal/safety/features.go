@@ -149,17 +149,17 @@ func (g Guard) targetOfCopies(object Object, backend int) pool.Target {
 	return targets[slices.IndexFunc(targets, func(t pool.Target) bool { return g.Backends.IndexOf(t) == backend })]
 }
 
-func sameFeatures(a, b router.Canary) bool {
-	features := func(c router.Canary) router.Traffic {
-		return router.Traffic{Canaries: []router.Canary{{Match: c.Match, MatchPercent: c.MatchPercent, Mirror: c.Mirror}}}
-	}
-	return features(a).Equal(features(b))
+// featuresOf returns a canary's matches and mirror alone, in a form that can be compared.
+func featuresOf(c router.Canary) router.Traffic {
+	return router.Traffic{Canaries: []router.Canary{{Match: c.Match, MatchPercent: c.MatchPercent, Mirror: c.Mirror}}}
 }
+
+func sameFeatures(a, b router.Canary) bool { return featuresOf(a).Equal(featuresOf(b)) }
 
 // allowedFeatures chooses among the matches and mirror that a canary has, those that it wants, and none.
 func (g Guard) allowedFeatures(object Object, s State, has, wants router.Canary) (router.Canary, Holdups) {
 	othersServe := slices.ContainsFunc(g.States, func(other State) bool { return other.Index != s.Index && other.Serves() })
-	canGain := s.CanGain() || g.States.Outage() && g.canGainInOutage(s)
+	canGain := s.CanGain() || g.States.Outage() && g.canGainInOutage(s, false)
 	switch {
 	case !takesWithoutShare(wants):
 		return wants, Holdups{}
@@ -175,4 +175,29 @@ func (g Guard) allowedFeatures(object Object, s State, has, wants router.Canary)
 		return has, g.cannotGain(s)
 	}
 	return wants, unserved(s, othersServe)
+}
+
+// Gainers returns the canaries, by their place in pool.Backends, for which more is asked than an object's routes give them now.
+func (g Guard) Gainers(object Object) (gainers []int) {
+	if !object.Configured {
+		return nil
+	}
+	wanted := g.Backends.Wanted
+	asked := wanted.Shares(len(g.Backends.All))
+	for _, route := range object.Routes {
+		if !route.Selected {
+			continue
+		}
+		for i, live := range g.liveShares(object, route) {
+			if i > 0 && asked[i] > live {
+				gainers = pool.AppendNew(gainers, i)
+			}
+		}
+	}
+	for i, canary := range wanted.Traffic.Canaries {
+		if takesWithoutShare(canary) && !featuresOf(canary).Aborts(featuresOf(g.featuresNow(object, i+1, canary))) {
+			gainers = pool.AppendNew(gainers, i+1)
+		}
+	}
+	return gainers
 }

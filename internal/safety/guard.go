@@ -16,6 +16,10 @@ type Guard struct {
 	States States
 	// NoDivert and DivertOnlyToStable are those of router.Settings.
 	NoDivert, DivertOnlyToStable bool
+	// Promoting is set while stable is a new one that has not been seen serving.
+	Promoting bool
+	// StandIn, if it is above 0, is the backend that takes stable's share until stable's Service has been retargeted.
+	StandIn int
 	// byRoute has the states for each route that reaches some backend at another address or port.
 	byRoute map[*pool.Managed]States
 }
@@ -119,7 +123,8 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 // should give its share up, and cannot.
 func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int64, Holdups) {
 	s, stable, has := move.States[backend], move.States.stable(), move.Live[backend]
-	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s))
+	isWayOut := backend == 0 && !g.Promoting
+	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s, isWayOut))
 	switch {
 	case s.AwaitsRetarget && stable.CanGain():
 		return 0, Holdups{} // Its Service cannot be retargeted until its traffic has gone.
@@ -133,10 +138,11 @@ func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int6
 	return has, Holdups{}
 }
 
-// canGainInOutage reports whether a backend may gain traffic when nothing serves. A Service that
-// is missing while stable exists is more likely a typing error than part of the outage.
-func (g Guard) canGainInOutage(s State) bool {
-	return s.routable() && (s.Health != router.Missing || g.States.stable().Health == router.Missing)
+// canGainInOutage reports whether a backend may gain traffic when nothing serves. One that has never served
+// may not, since it would keep that share when the others come back. A Service that is missing while
+// stable exists is more likely a typing error than part of the outage.
+func (g Guard) canGainInOutage(s State, isWayOut bool) bool {
+	return s.routable() && (isWayOut || s.Seen != nil) && (s.Health != router.Missing || g.States.stable().Health == router.Missing)
 }
 
 // divert returns the wanted split with the shares of emptied backends moved to the wanted ones
@@ -210,7 +216,7 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	give(unlimited, func(i int, _ State) bool { return i == 0 && stableTakesIt })
 	give(move.Live, func(_ int, s State) bool { return s.Serves() })
 	// What is left came from backends without pods. No wait is a reason to keep it there.
-	give(move.Want, func(_ int, s State) bool { return hasCapacity(s.Health) && !s.AwaitsRetarget })
+	give(move.Want, func(_ int, s State) bool { return HasCapacity(s.Health) && !s.AwaitsRetarget })
 	give(move.Live, func(_ int, s State) bool { return intact(s) })
 	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.CanGain() })
 	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && !g.NoDivert })

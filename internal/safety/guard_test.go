@@ -12,6 +12,7 @@ import (
 
 func TestWhichSharesAreSafe(t *testing.T) {
 	nextEmpty, webEmpty := healths{"next": router.Empty}, healths{"web": router.Empty}
+	outage := healths{"web": router.Empty, "next": router.Empty}
 	for name, tc := range map[string]struct {
 		situation
 		want   string
@@ -42,9 +43,11 @@ func TestWhichSharesAreSafe(t *testing.T) {
 		"one that was never seen serving keeps its share": {
 			situation{route: "web=90 next=10", traffic: "web next=10", health: nextEmpty}, "next=10 web=90", router.ReasonUnserved,
 		},
-		"an outage holds nothing up": {
-			situation{route: "web", traffic: "web next=10", health: healths{"web": router.Empty, "next": router.Empty}}, "next=10 web=90", router.ReasonUnserved,
+		"in an outage, one that has served may gain": {
+			situation{route: "web", traffic: "web next=10", health: outage, seen: "next"}, "next=10 web=90", router.ReasonUnserved,
 		},
+		"and one that never has may not":   {situation{route: "web", traffic: "web next=10", health: outage, seen: "web"}, "web=100", router.ReasonNotReady},
+		"an abort needs no pods":           {situation{route: "web=90 next=10", traffic: "web", health: outage}, "web=100", router.ReasonUnserved},
 		"an abort waits for stable's pods": {situation{route: "web=0 next=100", traffic: "web", health: webEmpty}, "next=100", router.ReasonNotReady},
 		"and so does Finalize":             {situation{route: "web=0 next=100", health: webEmpty}, "next=100", router.ReasonNotReady},
 		"a superseded canary's share goes to stable": {

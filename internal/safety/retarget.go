@@ -36,7 +36,7 @@ func (u Usage) Retarget(ctx context.Context, lookups Lookups, part record.Part) 
 			return blocked, err
 		}
 	}
-	if index > 0 {
+	if index > 0 || u.HasStandIn {
 		if blocked, err := u.oldRevisionInUse(ctx, lookups, part); blocked != nil || err != nil {
 			return blocked, err
 		}
@@ -132,8 +132,9 @@ func (u Usage) emptiesARoute(ctx context.Context, r retargeting) (*wait.Wait, er
 	return nil, nil
 }
 
-// oldRevisionInUse holds a canary's Service back until its traffic has gone to stable and drained,
-// so that the new revision starts from nothing. If stable cannot take the traffic, it does not.
+// oldRevisionInUse holds a Service back until its traffic has gone to stable, or to stable's stand-in, and
+// drained: on every member of a combination. A canary's new revision then starts from nothing, and the old
+// pods finish their requests while a Service still selects them. If stable cannot take the traffic, it does not.
 func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part record.Part) (*wait.Wait, error) {
 	stableCanTakeIt, err := u.stableHasCapacity(ctx, lookups)
 	if err != nil {
@@ -143,6 +144,11 @@ func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part recor
 	inUse := remaining > 0 || u.Unaccepted
 	if u.HasTraffic(part) {
 		inUse = stableCanTakeIt
+	}
+	if !inUse && stableCanTakeIt {
+		if amongPeers, waits := u.removeAmongPeers(ctx, lookups, part); amongPeers == RemoveLater {
+			return &waits[0], nil
+		}
 	}
 	if !inUse {
 		return nil, nil
@@ -163,7 +169,7 @@ func (u Usage) stableHasCapacity(ctx context.Context, lookups Lookups) (bool, er
 		}
 	}
 	for _, probe := range probes {
-		if health, err := lookups.Health(ctx, probe); err != nil || !hasCapacity(health) {
+		if health, err := lookups.Health(ctx, probe); err != nil || !HasCapacity(health) {
 			return false, err
 		}
 	}

@@ -80,8 +80,12 @@ func (g Guard) Decide(object Object) (Decision, error) {
 		if move.Restoring {
 			move.Want = route.RestoredShares(count, limits)
 		}
+		if wants[i] = move.Want; g.StandIn > 0 && route.Selected {
+			move.Want = slices.Clone(asked)
+			move.Want[0], move.Want[g.StandIn] = 0, asked[0]+asked[g.StandIn]
+		}
 		shares, holdups := g.Split(move)
-		wants[i], splits[i] = move.Want, shares
+		splits[i] = shares
 		d.Holdups.add(holdups)
 		for index, s := range move.States {
 			isWorst := !s.Serves() || s.Settling > 0 && stranded == nil

@@ -40,8 +40,8 @@ func Serves(health router.Health) bool {
 	return health != router.Empty && health != router.Missing && health != ""
 }
 
-// hasCapacity reports whether a backend of this health may be sent more requests than it has.
-func hasCapacity(health router.Health) bool { return Serves(health) && health != router.Limited }
+// HasCapacity reports whether a backend of this health may be sent more requests than it has.
+func HasCapacity(health router.Health) bool { return Serves(health) && health != router.Limited }
 
 // State is what is known of one destination: the pods that an address reaches, on one port.
 type State struct {
@@ -56,7 +56,7 @@ type State struct {
 	Seen *record.Serving
 	// Settling is how long proxies may yet need to learn of it.
 	Settling time.Duration
-	// AwaitsRetarget is set for a canary whose Service must lose its traffic before it may select
+	// AwaitsRetarget is set for a backend whose Service must lose its traffic before it may select
 	// the new revision.
 	AwaitsRetarget bool
 
@@ -88,7 +88,7 @@ func (s State) Serves() bool { return Serves(s.Health) }
 func (s State) routable() bool { return s.Settling == 0 && !s.AwaitsRetarget }
 
 // CanGain reports whether the backend may be given more traffic.
-func (s State) CanGain() bool { return s.routable() && hasCapacity(s.Health) }
+func (s State) CanGain() bool { return s.routable() && HasCapacity(s.Health) }
 
 // emptied reports whether the backend was seen serving, and does so no longer.
 func (s State) emptied() bool { return s.Seen != nil && s.Health != "" && !s.Serves() }

@@ -27,6 +27,11 @@ type Survey struct {
 	Force, NoDivert, DivertOnlyToStable bool
 	// HoldCanaries lets a canary gain only what is diverted to it.
 	HoldCanaries bool
+	// Promoting and StandIn are as in Guard.
+	Promoting bool
+	StandIn   int
+	// Withheld is how long the canaries have yet to wait, after their generated routes were withdrawn.
+	Withheld time.Duration
 	// TimeToList is how long each wanted backend has yet to be listed, before it may gain. It may be nil.
 	TimeToList []time.Duration
 }
@@ -63,12 +68,15 @@ func (s Survey) Guard(ctx context.Context, lookups Lookups, objects []Object) (G
 		if wantedAs >= 0 && s.TimeToList != nil {
 			state.Settling = max(state.Settling, s.TimeToList[wantedAs])
 		}
-		if s.HoldCanaries && wantedAs > 0 && hasCapacity(state.Health) {
+		if wantedAs > 0 {
+			state.Settling = max(state.Settling, s.Withheld)
+		}
+		if s.HoldCanaries && wantedAs > 0 && HasCapacity(state.Health) {
 			state.Health = router.Limited
 		}
 	}
 	return Guard{
-		Backends: s.Backends, States: states, NoDivert: s.NoDivert, DivertOnlyToStable: s.DivertOnlyToStable,
+		Backends: s.Backends, States: states, NoDivert: s.NoDivert, DivertOnlyToStable: s.DivertOnlyToStable, Promoting: s.Promoting, StandIn: s.StandIn,
 		byRoute: statesByRoute(states[:len(asked)], states, placements),
 	}, nil
 }
@@ -81,7 +89,9 @@ func (s Survey) resolve(objects []Object) (states States, placements []placement
 		states[i] = State{Index: i, Backend: backend, wanted: s.Backends.IsWanted(i)}
 		if slices.Contains(s.NotRetargeted, i) {
 			// Until its selector changes, the Service is whatever it selects now.
-			states[i].Backend, states[i].AwaitsRetarget = router.Backend{Service: backend.Service}, i > 0
+			states[i].Backend = router.Backend{Service: backend.Service}
+			// Stable keeps its traffic meanwhile, unless another backend can stand in for it.
+			states[i].AwaitsRetarget = i != s.StandIn
 		}
 	}
 	limits := s.Backends.Wanted.Limits
@@ -89,7 +99,7 @@ func (s Survey) resolve(objects []Object) (states States, placements []placement
 	for _, object := range objects {
 		for _, route := range object.Routes {
 			for backend := range s.Backends.All {
-				mayGetTraffic := route.Selected && s.Backends.Wanted.GetsTraffic(backend) || slices.Contains(object.UsedByCopies, backend)
+				mayGetTraffic := route.Selected && (s.Backends.Wanted.GetsTraffic(backend) || backend == s.StandIn) || slices.Contains(object.UsedByCopies, backend)
 				if !mayGetTraffic && !route.LeadsTo(backend, limits) {
 					continue
 				}

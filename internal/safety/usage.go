@@ -20,6 +20,8 @@ type Usage struct {
 	Force      bool
 	// FullRead is set in a call that has more to write than weights.
 	FullRead bool
+	// HasStandIn is set if another Service has traffic, and selects the revision that stable's is to be given.
+	HasStandIn bool
 }
 
 // ObjectUsage is one object's part of a Usage.

@@ -86,13 +86,16 @@ func Shortest(waits []Wait) (shortest time.Duration) {
 // NeedsPolling reports whether a wait with no known end keeps the call from being Done.
 func NeedsPolling(waits []Wait) bool {
 	return slices.ContainsFunc(waits, func(w Wait) bool {
-		return w.Remaining == 0 && urgency(w.Reason) > urgency(router.ReasonUnserved)
+		return w.Remaining == 0 && urgency(w.Reason) >= urgency(router.ReasonUnserved)
 	})
 }
 
-// Call is what Report needs to know of the call, to word its message.
+// Call is what Report needs to know of the call, to judge it and to word its message.
 type Call struct {
 	Finalize bool
+	// AtRest is set if stable is kept and no canary is to get requests. Nothing could then be gained by
+	// waiting for stable's pods, which may have been scaled to zero.
+	AtRest bool
 	// MissingHint names the setting that would create a missing backend.
 	MissingHint string
 }
@@ -106,12 +109,12 @@ func Report(waits []Wait, call Call) router.Result {
 		}
 	}
 	result := router.Result{
-		Done:    urgency(worst.Reason) <= urgency(router.ReasonUnserved),
+		Done:    urgency(worst.Reason) < urgency(router.ReasonUnserved) || worst.Reason == router.ReasonUnserved && (call.AtRest || call.Finalize),
 		Settled: urgency(worst.Reason) <= urgency(router.ReasonDiverted),
 		Reason:  worst.Reason, Backend: worst.Backend, Message: worst.Message,
 		RequeueAfter: Shortest(waits),
 	}
-	if NeedsPolling(waits) && (result.RequeueAfter == 0 || result.RequeueAfter > Poll) {
+	if !result.Done && NeedsPolling(waits) && (result.RequeueAfter == 0 || result.RequeueAfter > Poll) {
 		result.RequeueAfter = Poll
 	}
 	switch {

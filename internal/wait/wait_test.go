@@ -22,7 +22,7 @@ func TestReport(t *testing.T) {
 		"nothing to wait for": {reason: router.ReasonDone, done: true, settled: true, says: "as asked"},
 		"finalized":           {call: wait.Call{Finalize: true}, reason: router.ReasonDone, done: true, settled: true, says: "handed back"},
 		"an unserved backend is Done": {
-			waits: []wait.Wait{wait.For(router.ReasonUnserved, web, "none")}, reason: router.ReasonUnserved, done: true, settled: true,
+			waits: []wait.Wait{wait.For(router.ReasonUnserved, web, "none")}, reason: router.ReasonUnserved, settled: true, requeue: wait.Poll,
 		},
 		"a diversion is settled, and polled": {
 			waits: []wait.Wait{wait.For(router.ReasonDiverted, web, "away")}, reason: router.ReasonDiverted, settled: true, requeue: wait.Poll,

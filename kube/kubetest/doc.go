@@ -12,7 +12,7 @@
 //
 //   - core: Namespace, Pod, Service
 //   - discovery.k8s.io: EndpointSlice
-//   - networking.istio.io: DestinationRule, VirtualService
+//   - networking.istio.io: DestinationRule, VirtualService, WorkloadEntry
 //   - gateway.networking.k8s.io: Gateway, GRPCRoute, HTTPRoute, ReferenceGrant,
 //     TCPRoute, TLSRoute
 //

@@ -56,6 +56,7 @@ func (s *Server) installDefaults() {
 	s.slice = add(discoveryGroup, "EndpointSlice")
 	add(istioGroup, "DestinationRule")
 	add(istioGroup, "VirtualService")
+	add(istioGroup, "WorkloadEntry")
 	for _, name := range []string{"Gateway", "GRPCRoute", "HTTPRoute", "ReferenceGrant", "TCPRoute", "TLSRoute"} {
 		add(gatewayGroup, name)
 	}

@@ -70,3 +70,14 @@ func Convert(ref diff.Ref, from, to any) error {
 	}
 	return nil
 }
+
+// Settings returns driver.Target.Settings for an entry of a route, given the fields that say where it leads and its weight.
+func Settings(entry jsontree.Tree, notSettings ...string) uint64 {
+	var sum jsontree.Hash
+	for key, value := range entry {
+		if !slices.Contains(notSettings, key) {
+			sum += jsontree.Seed.Text(key).Value(value)
+		}
+	}
+	return uint64(sum)
+}

@@ -175,3 +175,14 @@ func (o omission) putBack(route Targets) Targets {
 	}
 	return route
 }
+
+// ForgetOmitted is NoteOmitted without the omitted entries of some routes, which are given as in Targets.Route.
+func ForgetOmitted(object jsontree.Tree, routes []Targets, forgotten []uint64) (jsontree.Tree, error) {
+	routes = slices.Clone(routes)
+	for i, route := range routes {
+		if slices.Contains(forgotten, route.Route) {
+			routes[i].Entries = slices.DeleteFunc(slices.Clone(route.Entries), func(e Entry) bool { return e.Omitted })
+		}
+	}
+	return NoteOmitted(object, routes)
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -71,12 +72,12 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 	for _, needed := range decided.destinations.needed {
 		out.objects = append(out.objects, buildDestination(snap, decided, needed))
 	}
+	out.objects = append(out.objects, buildHandovers(snap, decided)...)
+	destinations := len(out.objects)
 	var diverted []int
 	for i, o := range snap.routeObjects {
 		if o.toBeDeleted() {
-			for _, ref := range o.companions {
-				out.objects = append(out.objects, companionDeletion[B](ref))
-			}
+			out.objects = append(out.objects, retire(snap, snap.view.Companions(o.ref)...)...)
 			continue
 		}
 		rendered, err := renderSafely(ctx, snap, decided, i)
@@ -99,10 +100,10 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			out.objects, out.waits = append(out.objects, object), append(out.waits, waits...)
 			continue
 		}
-		if !object.onlyWeights && snap.goal.wayOut == nil {
+		if !object.onlyWeights && snap.goal.alone == nil {
 			out.companions = append(out.companions, rendered.askedCompanions...)
 		}
-		urgent := snap.goal.wayOut != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
+		urgent := snap.goal.alone != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
 		if !o.configured() && out.awaitsCompanions && !urgent {
 			continue // Its record may be the only one to say what stable has replaced.
 		}
@@ -115,8 +116,8 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		}
 		out.objects, out.waits = append(out.objects, all.objects...), slices.Concat(out.waits, waits, all.waits)
 	}
-	out.objects = append(out.objects, deleteOrphans(snap)...)
-	slices.SortStableFunc(out.objects[len(decided.destinations.needed):], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
+	out.objects = append(out.objects, retire(snap, snap.orphans()...)...)
+	slices.SortStableFunc(out.objects[destinations:], func(a, b desired[B]) int { return writeOrder(snap, a.ref) - writeOrder(snap, b.ref) })
 	return out, nil
 }
 
@@ -172,6 +173,31 @@ func buildDestination[B any](snap *snapshot[B], decided decisions[B], needed nee
 	return object
 }
 
+// buildHandovers corrects the records of destinations that are no longer wanted, while a route object's record
+// still leads to them. A predecessor's becomes ours, so that a search finds it. A subset or a clone that Finalize
+// leaves a route on becomes the user's, or the route would later pass for our work.
+func buildHandovers[B any](snap *snapshot[B], decided decisions[B]) (objects []desired[B]) {
+	us := snap.view.engine.identity
+	for _, d := range snap.destinations {
+		claims := snap.view.claims(d.Ref)
+		if claims.Mine == nil || decided.destinations.needs(d.Ref) {
+			continue
+		}
+		isInherited, isLeft := claims.ID != us.ID, slices.ContainsFunc(claims.Mine.Parts, snap.isLeftInUse)
+		if !isInherited && !isLeft {
+			continue
+		}
+		r := *claims.Mine
+		facts := ownership.Facts{Owner: us.Owner, Kind: d.Ref.Kind, Namespace: d.Ref.Namespace, Name: d.Ref.Name, Created: r.Created, OtherOwners: claims.HasOthers}
+		r.Owner, r.Strategy = us.Owner, ownership.Inherit(r.Strategy, r.Owner, facts).Strategy
+		if isLeft {
+			r.Parts, r.Strategy = slices.DeleteFunc(slices.Clone(r.Parts), snap.isLeftInUse), ownership.Shared
+		}
+		objects = append(objects, desired[B]{ref: d.Ref, phase: beforeRoutes, body: d.Body, record: &r})
+	}
+	return objects
+}
+
 // buildRenewals starts the idle time again on each destination that we had given up and want again.
 // Another process of this owner may be about to undo it, and will now get a conflict, and then wait.
 // One that was renewed lately is left alone. Otherwise a route write that keeps being refused would
@@ -216,12 +242,16 @@ func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []d
 
 // buildWithoutClaims is Finalize with Keep. Destinations lose their owner references first, so
 // that no route outlives one.
-func buildWithoutClaims[B any](snap *snapshot[B]) (objects []desired[B]) {
+func buildWithoutClaims[B any](snap *snapshot[B]) (objects []desired[B], _ error) {
 	for _, d := range slices.Concat(snap.destinations, snap.companions) {
 		objects = append(objects, desired[B]{ref: d.Ref, body: d.Body})
 	}
 	for _, o := range snap.routeObjects {
-		objects = append(objects, desired[B]{ref: o.ref, body: o.live.Body})
+		body, err := forgetOmitted(snap, o, o.live.Body, func(*pool.Managed) bool { return true })
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, desired[B]{ref: o.ref, body: body})
 	}
-	return objects
+	return objects, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -27,7 +28,7 @@ func renderCompanions[B any](ctx context.Context, snap *snapshot[B], o *routeObj
 			return nil, err
 		case !snap.view.accompanies(c.Ref, o.ref) || !snap.view.engine.writesKind(c.Ref.Kind):
 			return nil, &router.Error{Kind: router.ErrInvalid, Object: c.Ref, Message: "a companion must be named by View.CompanionRef, and be of a kind that the provider writes"}
-		case live != nil && live.Deleting:
+		case live != nil && live.Deleting && !snap.config.companionsActAlone(): // One that acts alone does so until it is gone.
 			return nil, &router.Error{Kind: router.ErrRetry, Object: c.Ref, Message: "it is being deleted"}
 		}
 	}
@@ -56,12 +57,12 @@ func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B],
 			out.waits = append(out.waits, wait.For(router.ReasonSettling, router.Backend{}, "Waiting for proxies to learn of %s.", c.Ref).Lasting(remaining))
 		}
 	}
-	for _, ref := range o.companions {
-		if !slices.ContainsFunc(wanted, func(c Companion[B]) bool { return c.Ref == ref }) {
-			deletion := companionDeletion[B](ref)
-			deletion.reliesOn = object.reliesOn
-			deleted = append(deleted, deletion)
-		}
+	isWanted := func(live *Object[B]) bool {
+		return slices.ContainsFunc(wanted, func(c Companion[B]) bool { return c.Ref == live.Ref })
+	}
+	for _, step := range retire(snap, slices.DeleteFunc(snap.view.Companions(o.ref), isWanted)...) {
+		step.reliesOn = object.reliesOn
+		deleted = append(deleted, step)
 	}
 	proxiesMayNameThem := object.record != nil && snap.timer.Remaining(object.record.Changed) > 0
 	switch {
@@ -70,7 +71,7 @@ func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B],
 		out.objects = slices.Concat([]desired[B]{object}, kept, deleted)
 	case len(young) > 0 && !urgent:
 		out.objects, out.held = append(firstClaim(snap, o, object), young...), true
-	case proxiesMayNameThem || snap.goal.wayOut != nil:
+	case proxiesMayNameThem || snap.goal.alone != nil:
 		out.objects = append(kept, object)
 	default:
 		out.objects = slices.Concat(kept, []desired[B]{object}, deleted)
@@ -98,9 +99,12 @@ func firstClaim[B any](snap *snapshot[B], o *routeObject[B], object desired[B]) 
 // buildCompanion claims a companion by a label alone. An owner reference would let the garbage
 // collector take it from under a route, which is the user's and stays.
 func buildCompanion[B any](snap *snapshot[B], c Companion[B], owner desired[B]) (desired[B], error) {
-	facts := ownership.Facts{Owner: snap.config.Owner, Kind: c.Ref.Kind, Namespace: c.Ref.Namespace, Name: c.Ref.Name, Created: true, Outlived: true}
+	facts := ownership.Facts{Owner: snap.config.Owner, Kind: c.Ref.Kind, Namespace: c.Ref.Namespace, Name: c.Ref.Name, Created: !snap.view.Adopted(c.Ref), Outlived: true}
 	decision, err := ownership.Decide(facts, nil)
-	r, mine := newRecord(snap, c.Ref, claim{decision: decision, created: true}), snap.view.claims(c.Ref).Mine
+	r, mine := newRecord(snap, c.Ref, claim{decision: decision, created: facts.Created}), snap.view.claims(c.Ref).Mine
+	if !facts.Created {
+		r.CompanionOf = &owner.ref
+	}
 	companion := desired[B]{
 		ref: c.Ref, phase: withRoutes, body: c.Body, record: r, reason: decision.Reason,
 		onlyWeights: owner.onlyWeights && mine != nil, reliesOn: owner.reliesOn,
@@ -122,18 +126,27 @@ func buildCompanion[B any](snap *snapshot[B], c Companion[B], owner desired[B]) 
 	return companion, err
 }
 
-func companionDeletion[B any](ref diff.Ref) desired[B] {
-	return desired[B]{ref: ref, phase: withRoutes, delete: true, reason: "we created it, and no route needs it"}
-}
-
-// deleteOrphans deletes the companions whose route object is gone, or has lost all our work.
-func deleteOrphans[B any](snap *snapshot[B]) (deletions []desired[B]) {
-	for _, c := range snap.companions {
-		if snap.ownerOf(c.Ref) == nil && !c.Deleting {
-			deletions = append(deletions, companionDeletion[B](c.Ref))
+// retire takes companions out of effect, and then deletes those that we created.
+func retire[B any](snap *snapshot[B], companions ...*Object[B]) (steps []desired[B]) {
+	for _, c := range companions {
+		adopted := snap.view.Adopted(c.Ref)
+		if idle := snap.config.IdleCompanion; idle != nil {
+			step := desired[B]{ref: c.Ref, phase: withRoutes, body: idle(c.Body), reason: "no route needs it", smaller: []*record.Record{nil}}
+			if !adopted {
+				step.record = snap.view.claims(c.Ref).Mine
+			}
+			steps = append(steps, step)
+		}
+		if !adopted && !c.Deleting {
+			steps = append(steps, desired[B]{ref: c.Ref, phase: withRoutes, delete: true, reason: "we created it, and no route needs it"})
 		}
 	}
-	return deletions
+	return steps
+}
+
+// orphans returns the companions whose route object is gone, or has lost all our work.
+func (s *snapshot[B]) orphans() []*Object[B] {
+	return slices.DeleteFunc(slices.Clone(s.companions), func(c *Object[B]) bool { return s.ownerOf(c.Ref) != nil })
 }
 
 // ownerOf returns the route object that a companion belongs to, or nil.

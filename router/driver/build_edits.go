@@ -28,7 +28,7 @@ type routeEditor struct {
 func newRouteEditor[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], features safety.Features, stayOut []idleEntry) routeEditor {
 	return routeEditor{
 		ref: o.ref, provider: snap.config.Provider, claimID: snap.view.engine.identity.ID,
-		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.wayOut != nil, stayOut: stayOut,
+		spreader: spreaderFor(ctx, snap, o), features: features, mayRound: snap.goal.alone != nil, stayOut: stayOut,
 	}
 }
 

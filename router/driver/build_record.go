@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -43,14 +44,11 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	}
 	slices.SortFunc(related, compareRefs)
 	object.record, object.trimmed = withRelated(next, rewrite.Recorded, related, snap.timer)
-	if snap.goal.wayOut != nil {
+	if snap.goal.alone != nil {
 		// The other objects have not been read, so none of them may be forgotten.
 		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
 		object.trimmed.Related = slices.Compact(object.trimmed.Related)
 		object.smaller = smallerRecords(object.trimmed)
-		if o.generated() && drift == "" && movesNoRequest(rewrite, next) {
-			object.body = o.live.Body // Whatever else a template would change is no way out.
-		}
 	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy
 	wasShortened := rewrite.Recorded.Asked == nil
@@ -76,21 +74,20 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		inEffect := append([]router.Canary{}, features.Canaries...) // stored as [], since null means "as asked"
 		r.InEffect = &inEffect
 	}
+	r.Left = snap.leftIn(o)
+	r.Promoting = o.configured() && snap.promoting && !decided.guard.WantedServe(rewrite.After)
+	if alone := snap.goal.alone; alone != nil {
+		r.Withdrawn = alone.withdraws || rewrite.Recorded.Withdrawn
+	} else if since := clearedAt(snap, o); snap.timer.Remaining(since) > 0 {
+		r.Withdrawn, r.ClearedAt = true, since
+	}
+	withGain(snap, decided, i, rewrite.Recorded, r)
 	r.Changed = stepStart(snap, decided, o, rewrite, r)
 	if snap.config.Limits.Unversioned {
 		r.Previous = previousRoutes(o.reading.Managed, rewrite.Recorded, r.Routes)
 	}
 	return r
 }
-
-// movesNoRequest reports whether a rewrite keeps the destinations, the weights and the generated routes.
-func movesNoRequest(rewrite safety.Rewrite, next *record.Record) bool {
-	losesADestination := slices.ContainsFunc(rewrite.Before, func(i int) bool { return !slices.Contains(rewrite.After, i) })
-	return !losesADestination && len(next.Previous) == 0 &&
-		rewrite.Recorded.Copies == next.Copies && slices.EqualFunc(rewrite.Recorded.Routes, next.Routes, sameWeights)
-}
-
-func sameWeights(a, b record.Route) bool { return a.Key == b.Key && a.Wrote == b.Wrote }
 
 // sameBackendsAndRoutes reports whether a rewrite keeps the set of backends that have traffic,
 // what is known of them, and the number of managed routes.
@@ -125,8 +122,10 @@ func relatedObjects[B any](snap *snapshot[B], decided decisions[B], self diff.Re
 	for _, d := range snap.destinations {
 		add(d.Ref)
 	}
-	for _, orphan := range deleteOrphans(snap) {
-		add(orphan.ref)
+	for _, orphan := range snap.orphans() {
+		if !orphan.Deleting {
+			add(orphan.Ref)
+		}
 	}
 	for _, needed := range decided.destinations.needed {
 		add(needed.support.Ref)
@@ -140,7 +139,7 @@ func previousRoutes(live []*pool.Managed, recorded *record.Record, next []record
 	for _, m := range live {
 		routes = append(routes, m.RecordAsItIs())
 	}
-	if slices.EqualFunc(routes, next, sameWeights) {
+	if slices.EqualFunc(routes, next, record.Route.SameWeights) {
 		return recorded.Previous
 	}
 	return routes
@@ -173,4 +172,29 @@ func driftOf[B any](o *routeObject[B], limits Limits) string {
 		return "generated routes were changed or removed"
 	}
 	return ""
+}
+
+// smallerRecords returns a record without more and more of what undoing our edit does not need.
+func smallerRecords(r *record.Record) (smaller []*record.Record) {
+	for _, shorten := range []func(*record.Record){
+		func(r *record.Record) { r.Gain, r.Left, r.Serving = nil, nil, nil },
+		func(r *record.Record) { *r = *withoutTraffic(r) },
+		func(r *record.Record) { r.Draining, r.Rejected, r.Home = nil, nil, "" },
+		func(r *record.Record) { r.Related = nil }, // Without a Traffic, the next call searches anyway.
+	} {
+		r = new(*r)
+		shorten(r)
+		smaller = append(smaller, r)
+	}
+	return smaller
+}
+
+func withoutTraffic(r *record.Record) *record.Record {
+	shorter := *r
+	shorter.Asked, shorter.InEffect = nil, nil
+	// Nothing else says how to keep a match that serves requests which the user's route cannot.
+	if canaries := r.CanariesInEffect(); slices.ContainsFunc(canaries, match.Matches) {
+		shorter.InEffect = &canaries
+	}
+	return &shorter
 }

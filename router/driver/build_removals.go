@@ -198,6 +198,9 @@ type sortedParts struct {
 func sortParts[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look safety.Lookups, claims record.Claims, unwanted []record.Part) (sortedParts, error) {
 	parts := sortedParts{kept: slices.Clone(claims.Mine.Parts)}
 	for _, part := range unwanted {
+		if staying, stays := snap.stayingPin(part.Backend.Service); stays && part.IsPin() {
+			part = staying
+		}
 		removal, waits, err := decided.usage.Remove(ctx, look, claims, part)
 		if err != nil {
 			return parts, err

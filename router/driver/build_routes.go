@@ -38,7 +38,7 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], decided decisio
 	o, decision := snap.routeObjects[i], decided.routings[i]
 	// A generated object that is deleted whole needs no idle targets to restore weights to.
 	dropIdle := o.generated() && decided.claims[i].decision.Strategy != ownership.Shared
-	if snap.goal.wayOut != nil {
+	if snap.goal.alone != nil {
 		return render(ctx, snap, o, decision.Safe, dropIdle, decided.stayOut)
 	}
 	asked, err := render(ctx, snap, o, decision.Asked, dropIdle, nil)
@@ -69,7 +69,7 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		}
 	}
 	recordOf := pool.Layout.Record
-	if snap.view.withoutTemplate == o.ref && o.claims.Mine.Created {
+	if mine := o.claims.Mine; snap.goal.alone != nil && mine != nil && mine.Generates {
 		recordOf = pool.Layout.RecordOfGenerated
 	}
 	var copies []plannedCopy
@@ -94,13 +94,16 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 		return cmp.Or(cmp.Compare(a.Route.Section, b.Route.Section), a.Route.Index-b.Route.Index)
 	})
 	if out.body, err = snap.config.Dialect.Render(ctx, snap.view, o.base, edits); err == nil {
+		out.body, err = forgetOmitted(snap, o, out.body, func(route *pool.Managed) bool { return len(route.Left) > 0 })
+	}
+	if err == nil {
 		out.companions, err = renderCompanions(ctx, snap, o, edits)
 	}
 	if out.askedBody, out.askedCompanions = out.body, out.companions; err != nil || len(copies) == 0 {
 		return out, err
 	}
 	// What cannot be stored is not worth reading back or comparing.
-	if err := snap.config.Store.Admit(&Object[B]{Ref: o.ref, Body: out.body}); err != nil && snap.goal.wayOut == nil {
+	if err := snap.config.Store.Admit(&Object[B]{Ref: o.ref, Body: out.body}); err != nil && snap.goal.alone == nil {
 		return out, err
 	}
 	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body}, out.companions)

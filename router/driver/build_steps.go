@@ -41,7 +41,7 @@ func sameEffect(a, b *record.Record) bool {
 		return t
 	}
 	sameCopies := a.Copies == b.Copies && (a.Copies == 0 || features(a).Equal(features(b)))
-	return sameCopies && slices.EqualFunc(edited(a), edited(b), sameWeights)
+	return sameCopies && slices.EqualFunc(edited(a), edited(b), record.Route.SameWeights)
 }
 
 func stepWaits(next *record.Record, timer wait.Timer) []wait.Wait {

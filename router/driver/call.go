@@ -31,7 +31,7 @@ type call[B any] struct {
 	lookups *lookups[B]
 	// skipped is how far a plan has moved the clock ahead.
 	skipped time.Duration
-	// writeFailed is set once a write has failed. It may have landed all the same.
+	// writeFailed is set if a write has failed since the View was made. It may have landed all the same.
 	writeFailed bool
 	// wroteUnannounced is set by a write that was made while a route object did not exist, so that no
 	// record could announce it. Another process may have done likewise, so the call searches once more.
@@ -42,74 +42,75 @@ type call[B any] struct {
 
 	changes   diff.Plan
 	drift     []router.Drift
-	warnings  []router.Warning
 	conflicts int
+	// left says what Finalize has left different from how the user wrote it.
+	left []string
 }
 
 func newCall[B any](e *engine[B], g goal) *call[B] {
 	return &call[B]{engine: e, goal: g, lookups: &lookups[B]{config: &e.config, goal: g}}
 }
 
-// converge makes the call. Whatever stops an Apply, it still takes the way out where there is one.
-func (c *call[B]) converge(ctx context.Context) (result router.Result, err error) {
-	defer c.releaseLocks()
-	if !c.goal.divertOnly {
-		result, err = c.attemptUntilFresh(ctx)
-	}
-	obstructed := err != nil && c.goal.mode == modeApply && !c.goal.dryRun
-	if obstructed || c.goal.divertOnly {
-		if retry := c.takeWayOut(ctx); retry != nil && !errors.Is(err, router.ErrRetry) {
-			err = errors.Join(err, retry)
-		}
-	}
-	if view := c.lookups.view; view != nil {
-		c.warnings = append(view.warnings, result.Warnings...)
-	}
-	return result, err
-}
-
-// attemptUntilFresh tries again, with more careful reads, whenever an attempt may have rested on too few or on stale ones.
-func (c *call[B]) attemptUntilFresh(ctx context.Context) (router.Result, error) {
+// converge makes the call. Whatever stops it, each route object then gets what can be done for it alone.
+func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
 	var mode readMode
 	if c.goal.mode != modeApply || c.goal.isPlan() {
 		mode = c.engine.carefulRead()
 	}
-	view := newView(c.engine, c.goal.traffic, mode)
-	for {
-		result, err := c.attempt(ctx, view)
+	result, err := c.attemptUntilFresh(ctx, c.goal, newView(c.engine, c.goal, mode))
+	if err != nil && c.goal.mode != modeKeep && !c.goal.dryRun {
+		err = withRetry(err, c.convergeAlone(ctx, false))
+	}
+	return result, err
+}
+
+// withRetry adds to an error that another call may get further, unless it says so already.
+func withRetry(err, retry error) error {
+	if retry == nil || errors.Is(err, router.ErrRetry) {
+		return err
+	}
+	return errors.Join(err, retry)
+}
+
+// attemptUntilFresh tries again, with more careful reads, whenever an attempt may have rested on too few or on stale ones.
+func (c *call[B]) attemptUntilFresh(ctx context.Context, g goal, view *View[B]) (router.Result, error) {
+	for conflicts := 0; ; {
+		result, err := c.attempt(ctx, g, view)
 		next, mayHelp := c.engine.nextMode(view.mode, err)
 		switch {
 		case err == nil && c.wroteUnannounced && !c.searchedAgain:
-			c.searchedAgain, view = true, newView(c.engine, c.goal.traffic, c.engine.carefulRead())
+			c.searchedAgain, view = true, newView(c.engine, g, c.engine.carefulRead())
 		case err == nil:
 			return result, nil
 		case errors.Is(err, ErrConflict):
 			c.conflicts++
-			if c.conflicts >= maxConflicts {
-				return router.Result{}, &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("others got in first %d times", c.conflicts), Cause: err}
+			if conflicts++; conflicts >= maxConflicts {
+				return router.Result{}, &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("others got in first %d times", conflicts), Cause: err}
 			}
-			next.live, c.lookups.metConflict = true, true
-			view = newView(c.engine, c.goal.traffic, next)
+			next.live, c.lookups.metConflict, c.writeFailed = true, true, false
+			view = newView(c.engine, g, next)
 		case !mayHelp:
 			return router.Result{}, err
 		case next.live == view.mode.live:
 			view.widen(next)
 		default:
-			view = newView(c.engine, c.goal.traffic, next)
+			view = newView(c.engine, g, next)
 		}
 	}
 }
 
 // attempt goes as far as it can on one View.
-func (c *call[B]) attempt(ctx context.Context, view *View[B]) (router.Result, error) {
+func (c *call[B]) attempt(ctx context.Context, g goal, view *View[B]) (router.Result, error) {
 	c.lookups.readThrough(view)
 	for range maxEvaluations {
-		snap, next, err := c.step(ctx, view, c.goal)
+		snap, next, err := c.step(ctx, view, g)
 		switch {
 		case err != nil:
 			return router.Result{}, err
 		case len(next.batch) > 0 && !next.lastBatch:
-		case !c.goal.isPlan() || !c.skipWaits(next.waits):
+		case g.alone != nil:
+			return router.Result{}, nil // The call's error is its result.
+		case !g.isPlan() || !c.skipWaits(next.waits):
 			return report(ctx, snap, next)
 		}
 	}
@@ -144,6 +145,7 @@ func (c *call[B]) prepare(ctx context.Context, view *View[B], g goal) (snap *sna
 		if err != nil {
 			return nil, evaluation[B]{}, err
 		}
+		c.left = pool.AppendNew(c.left, snap.left()...)
 		next, err := evaluate(ctx, snap, c.lookups)
 		return snap, next, err
 	}

@@ -49,7 +49,7 @@ func newClaimHandle[B any](releaser *engine[B], stored storedClaim) claimHandle[
 // sortMarks returns those on the route objects that are shifted, on the ones that are being handed
 // back, and on the destinations. Companions go with their route objects, so they are in none.
 func sortMarks[B any](e *engine[B], stored storedClaim) (shifted, releasing, destinations storedClaim) {
-	view := newView(e, nil, readMode{})
+	view := newView(e, goal{}, readMode{})
 	for _, mark := range stored {
 		switch {
 		case view.IsCompanion(mark.object):
@@ -75,7 +75,7 @@ func (h claimHandle[B]) Validate(want router.Traffic) error {
 		problem = "the owner generates its routes from templates, which no record holds"
 	case h.asked == nil:
 		problem = "no record says what was asked for"
-	case !want.Aborts(*h.asked):
+	case !want.Aborts(*h.asked) || addsEdits(want, *h.asked):
 		problem = "without the owner's config, a Traffic can only take requests away from canaries"
 	default:
 		return h.engine.Validate(want)

@@ -8,6 +8,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -30,13 +31,16 @@ func inspect[B any](ctx context.Context, config Config[B], stored storedClaim, s
 	if config.Prove != nil && claim.Owner.UID != "" {
 		claim.Proof, _ = config.Prove(ctx, claim.Objects[0].Kind, claim.Owner) // A lookup that fails proves nothing.
 	}
+	if claim.Proof == ownership.Deleting || claim.Proof == ownership.Orphaning {
+		claim.Proof = ownership.Absent
+	}
 	handle := newClaimHandle(releaser, stored)
 	claim.Handle, claim.Finalizing = handle, handle.finalizing
 
 	inspector := *handle.engine
 	inspector.config = scans.wrap(inspector.config)
 	// The policies were checked when the owner wrote. Whether it diverts is known only once it has.
-	inspector.config.CheckAdditions = nil
+	inspector.config.CheckAdditions, inspector.config.Pods = nil, nil
 	inspector.config.Settings.NoDivert = !stored.anyRecord(func(r *record.Record) bool {
 		return slices.ContainsFunc(r.Serving, func(s record.Serving) bool { return s.Diverted })
 	})

@@ -53,11 +53,27 @@ func (v *View[B]) Companions(of diff.Ref) (companions []*Object[B]) {
 }
 
 // IsCompanion reports whether an object is a companion of this router's, or would be if it were created.
-func (v *View[B]) IsCompanion(ref diff.Ref) bool { return v.digestInName(ref) != "" }
+func (v *View[B]) IsCompanion(ref diff.Ref) bool {
+	return v.digestInName(ref) != "" || v.Adopted(ref)
+}
 
 func (v *View[B]) accompanies(ref, of diff.Ref) bool {
 	digest := v.digestInName(ref)
-	return digest != "" && digest == ownerDigest(of)
+	return digest != "" && digest == ownerDigest(of) || v.Adopted(ref) && v.adoptedFor(ref) == of
+}
+
+// Adopted reports whether a companion is one of Config.Predecessors.
+func (v *View[B]) Adopted(ref diff.Ref) bool { return v.adoptedFor(ref) != diff.Ref{} }
+
+// adoptedFor returns the route object for which we use a predecessor's companion, or the zero Ref.
+func (v *View[B]) adoptedFor(ref diff.Ref) diff.Ref {
+	if v.engine.config.Predecessors == nil {
+		return diff.Ref{}
+	}
+	if mine := v.claims(ref).Original(); mine != nil && mine.CompanionOf != nil {
+		return *mine.CompanionOf
+	}
+	return v.adopted[ref]
 }
 
 // digestInName returns the digest of the route object in the name of a companion of ours, and "" for any other object.

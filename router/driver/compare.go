@@ -97,7 +97,12 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 
 // admittedMarks returns the marks to write, with the first of the object's records for which it has room.
 func admittedMarks[B any](snap *snapshot[B], after Object[B], object desired[B]) (_ ownership.Marks, err error) {
-	for _, r := range append([]*record.Record{cmp.Or(object.trimmed, object.record)}, object.smaller...) {
+	fullest := cmp.Or(object.trimmed, object.record)
+	if fullest != nil && fullest.Home == "" && snap.home != "" {
+		fullest = new(*fullest)
+		fullest.Home = snap.home // It is not worth a write of its own.
+	}
+	for _, r := range append([]*record.Record{fullest}, object.smaller...) {
 		if after.Marks, err = marksWith(snap.view, object.ref, r); err != nil {
 			break
 		}
@@ -175,6 +180,9 @@ func marksWith[B any](view *View[B], ref diff.Ref, r *record.Record) (marks owne
 	mark := ownership.Mark{Label: r.Label()}
 	if mark.Record, err = renamedRecord(r, view.engine.config.unspell).Encode(); err != nil || marks.Claims[us.ID] == mark {
 		return marks, err
+	}
+	if claims.ID == us.ID && marks.Claims[us.ID].Label == mark.Label && renamedRecord(claims.Original(), view.engine.config.unspell).SaysTheSame(mark.Record) {
+		return marks, nil
 	}
 	return marks.Claim(us.ID, mark), nil
 }

@@ -47,7 +47,7 @@ func withoutServerChanges[B any](view *View[B], object desired[B], changes []dif
 // makes of it. Every call would otherwise repeat the write. The way out is made regardless.
 func admitServerChanges[B any](snap *snapshot[B], after Object[B], object desired[B]) error {
 	r := cmp.Or(object.trimmed, object.record)
-	if !object.fromTemplate || r == nil || r.ServerChanges != 0 || snap.goal.wayOut != nil {
+	if !object.fromTemplate || r == nil || r.ServerChanges != 0 || snap.goal.alone != nil {
 		return nil
 	}
 	object.trimmed = new(*r)

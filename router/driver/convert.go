@@ -26,7 +26,7 @@ func (l Limits) forPool() pool.Limits {
 
 func poolTarget(t Target) pool.Target {
 	return pool.Target{
-		Backend: t.Backend, Subset: t.Subset, Weight: t.Weight, PortName: t.PortName,
+		Backend: t.Backend, Subset: t.Subset, Weight: t.Weight, PortName: t.PortName, Settings: t.Settings,
 		Undefined: t.Undefined, Required: t.Required, ByCompanion: t.ByCompanion, Omitted: t.Omitted, Added: t.New,
 	}
 }
@@ -56,7 +56,7 @@ func poolRoutes(routes []Route) []pool.Route {
 }
 
 func publicTarget(e pool.Entry) Target {
-	return Target{Backend: e.Backend, Subset: e.Subset, Weight: e.Weight, Undefined: e.Undefined, PortName: e.PortName, Omitted: e.Omitted, From: e.From, New: e.Added}
+	return Target{Backend: e.Backend, Subset: e.Subset, Weight: e.Weight, Undefined: e.Undefined, PortName: e.PortName, Omitted: e.Omitted, From: e.From, New: e.IsNew()}
 }
 
 func publicTargets(entries []pool.Entry, unserved []int) []Target {

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
@@ -29,14 +30,22 @@ type decisions[B any] struct {
 
 // decide works out what is safe now, and what the rest is waiting for.
 func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d decisions[B], waits []wait.Wait, err error) {
+	if err := checkBackoff(snap); err != nil {
+		return d, nil, err
+	}
 	if d.status, waits, err = readStatus(ctx, snap, look); err != nil {
 		return d, nil, err
 	}
+	standsIn, err := standIn(ctx, snap, look)
+	if err != nil {
+		return d, nil, err
+	}
 	d.usage = usageOf(snap, d.status)
+	d.usage.HasStandIn = standsIn > 0
 	d.revived = revivedDestinations(snap, d.usage)
 	d.claims = make([]claim, len(snap.routeObjects))
 	for i, o := range snap.routeObjects {
-		if d.claims[i], err = claimRouteObject(ctx, snap, look, o); err != nil {
+		if d.claims[i], err = claimRouteObject(ctx, snap, o); err != nil {
 			return d, nil, err
 		}
 	}
@@ -57,10 +66,18 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	survey := safety.Survey{
 		Backends: snap.backends, NotRetargeted: d.destinations.notRetargeted, Parts: d.destinations.parts, Seen: seenServing(snap),
-		Timer: snap.timer, Force: snap.goal.force, HoldCanaries: snap.goal.wayOut != nil, TimeToList: timeToList(snap, d.status),
+		Timer: snap.timer, Force: snap.goal.force, HoldCanaries: snap.goal.alone != nil, TimeToList: timeToList(snap, d.status),
+		Promoting: snap.promoting, Withheld: withheld(snap),
 		NoDivert: snap.config.Settings.NoDivert, DivertOnlyToStable: snap.config.Settings.DivertOnlyToStable,
 	}
+	if slices.Contains(d.destinations.notRetargeted, 0) {
+		survey.StandIn = standsIn
+	}
 	if d.guard, err = survey.Guard(ctx, look, objects); err != nil {
+		return d, nil, err
+	}
+	d.guard.DivertOnlyToStable = d.guard.DivertOnlyToStable || look.stableMayBeElsewhere
+	if err := checkPodsApart(ctx, snap, gainers(snap, d.guard, objects)); err != nil {
 		return d, nil, err
 	}
 	if d.stayOut, more, err = decideIdle(ctx, snap, look, d.guard.States.Outage()); err != nil {
@@ -81,6 +98,48 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 		}
 	}
 	return d, waits, nil
+}
+
+// gainers returns the canaries, by their place among the backends, for which more is asked than they have.
+func gainers[B any](snap *snapshot[B], guard safety.Guard, objects []safety.Object) (all []int) {
+	for _, object := range objects {
+		all = pool.AppendNew(all, guard.Gainers(object)...)
+	}
+	if wanted := snap.backends.Wanted; len(snap.config.Objects) == 0 && !wanted.None() {
+		// The routes are the caller's own, so only what was last asked says what each has.
+		earlier := router.Traffic{Stable: wanted.Traffic.Stable}
+		for _, d := range snap.destinations {
+			if mine := snap.view.claims(d.Ref).Mine; mine != nil && mine.Asked != nil {
+				earlier.Canaries = mine.Asked.Canaries
+			}
+		}
+		for i, canary := range wanted.Traffic.Canaries {
+			if !(router.Traffic{Stable: earlier.Stable, Canaries: []router.Canary{canary}}).Aborts(earlier) {
+				all = append(all, i+1)
+			}
+		}
+	}
+	return all
+}
+
+// withheld returns how long what was withdrawn from our routes has yet to stay away, if all stays well.
+func withheld[B any](snap *snapshot[B]) (remaining time.Duration) {
+	for _, o := range snap.routeObjects {
+		remaining = max(remaining, snap.timer.Remaining(clearedAt(snap, o)))
+	}
+	return remaining
+}
+
+// clearedAt returns when the routes that were withdrawn from an object could first be built again, or 0.
+func clearedAt[B any](snap *snapshot[B], o *routeObject[B]) int64 {
+	mine := o.claims.Mine
+	switch {
+	case mine == nil || !mine.Withdrawn || !o.configured() || snap.goal.alone != nil:
+		return 0
+	case mine.ClearedAt == 0 || snap.timer.IsAhead(mine.ClearedAt):
+		return snap.timer.Start()
+	}
+	return mine.ClearedAt
 }
 
 // spreaderFor returns what lays shares out over an object's routes.

@@ -36,7 +36,7 @@ func (d destinationDecisions[B]) needs(ref diff.Ref) bool {
 }
 
 func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], usage safety.Usage, routeClaims []claim) (d destinationDecisions[B], waits []wait.Wait, _ error) {
-	if way := snap.goal.wayOut; way != nil && !way.providesDestinations {
+	if alone := snap.goal.alone; alone != nil && !alone.movesStable {
 		d, err := destinationsAsTheyAre(ctx, snap)
 		return d, nil, err
 	}
@@ -83,6 +83,21 @@ func decideDestinations[B any](ctx context.Context, snap *snapshot[B], look *loo
 	return d, waits, nil
 }
 
+// destinationsAsTheyAre is decideDestinations for an evaluation that leaves them all alone.
+func destinationsAsTheyAre[B any](ctx context.Context, snap *snapshot[B]) (d destinationDecisions[B], _ error) {
+	d.parts = snap.backends.Wanted.Parts
+	for i, b := range snap.backends.Wanted.Backends {
+		selects, err := selectsRevision(ctx, snap, b)
+		if err != nil {
+			return d, err
+		}
+		if !selects {
+			d.notRetargeted = append(d.notRetargeted, i)
+		}
+	}
+	return d, nil
+}
+
 // neededBackends returns the wanted backends, and one with Pin and no Revision for each Service
 // whose selector is to be restored ahead of the routes.
 func neededBackends[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) ([]router.Backend, error) {
@@ -102,7 +117,7 @@ func neededBackends[B any](ctx context.Context, snap *snapshot[B], look *lookups
 			if backends[i].Pin && pinsWaitForARoute(snap, part.Backend, backends[i]) {
 				backends, unpin = slices.Delete(backends, i, i+1), true
 			}
-		} else if snap.goal.mode == modeFinalize && len(snap.routeObjects) > 0 {
+		} else if _, stays := snap.stayingPin(service); !stays && snap.goal.mode == modeFinalize && len(snap.routeObjects) > 0 {
 			var err error
 			if unpin, err = pinBlocksRestoring(ctx, snap, look, service); err != nil {
 				return nil, err
@@ -213,7 +228,7 @@ func blockedServices[B any](ctx context.Context, snap *snapshot[B], look *lookup
 			if live == nil || !part.SetsSelector() {
 				continue
 			}
-			if snap.goal.wayOut != nil && part.Backend.Service != snap.goal.traffic.Stable.Service {
+			if snap.goal.alone != nil && part.Backend.Service != snap.goal.traffic.Stable.Service {
 				blocked = append(blocked, part.Backend.Service) // A canary's new revision is no way out.
 				continue
 			}

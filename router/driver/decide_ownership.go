@@ -22,7 +22,12 @@ type claim struct {
 // newRecord returns the start of the record that stores a claim.
 func newRecord[B any](snap *snapshot[B], ref diff.Ref, c claim) *record.Record {
 	us := snap.view.engine.identity
+	var home ownership.Proof
+	if mine := snap.view.claims(ref).Original(); mine != nil {
+		home = mine.Home
+	}
 	return &record.Record{
+		Home:  home,
 		Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: snap.config.Namespace,
 		Object: ref, Strategy: c.decision.Strategy, Proof: c.proof, Created: c.created, Generates: c.generates,
 	}
@@ -38,9 +43,9 @@ type claimRequest struct {
 	outlived func() (bool, error)
 }
 
-func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], o *routeObject[B]) (claim, error) {
-	if o.configured() && snap.goal.wayOut == nil && !snap.view.engine.recordedOnly {
-		return decideClaim(ctx, snap, look, claimRequest{ref: o.ref, generate: o.selection.Generate})
+func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B]) (claim, error) {
+	if o.configured() && snap.goal.alone == nil && !snap.view.engine.recordedOnly {
+		return decideClaim(ctx, snap, claimRequest{ref: o.ref, generate: o.selection.Generate})
 	}
 	facts := ownership.Facts{Owner: snap.config.Owner, Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name, OtherOwners: o.claims.HasOthers}
 	mine := o.claims.Mine
@@ -54,7 +59,7 @@ func claimRouteObject[B any](ctx context.Context, snap *snapshot[B], look *looku
 }
 
 // decideClaim gathers the facts about an object that has been read, and has package ownership decide.
-func decideClaim[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], request claimRequest) (claim, error) {
+func decideClaim[B any](ctx context.Context, snap *snapshot[B], request claimRequest) (claim, error) {
 	ref, view, settings := request.ref, snap.view, snap.config.Settings
 	claims, err := view.readClaims(ref)
 	if err != nil {
@@ -74,7 +79,7 @@ func decideClaim[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]
 		Created: c.created, OtherOwners: claims.HasOthers, DeclaredShared: request.shared || sharedByAnother,
 	}
 	if facts.NeedsLookups() && snap.config.Prove != nil {
-		if facts, err = withLookups(ctx, snap, look, request, claims.Mine, facts); err != nil {
+		if facts, err = withLookups(ctx, snap, request, claims.Mine, facts); err != nil {
 			return claim{}, err
 		}
 	}
@@ -86,9 +91,16 @@ func decideClaim[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]
 }
 
 // withLookups returns facts with those added that cost a request. The fast path takes them from the record.
-func withLookups[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], request claimRequest, mine *record.Record, facts ownership.Facts) (_ ownership.Facts, err error) {
+func withLookups[B any](ctx context.Context, snap *snapshot[B], request claimRequest, mine *record.Record, facts ownership.Facts) (_ ownership.Facts, err error) {
 	full := snap.view.mode.full
 	recorded := mine != nil && mine.Owner.UID == facts.Owner.UID
+	if recorded && (mine.Proof == ownership.Orphaning || full || !refersTo(snap.view.loaded(request.ref).Marks, facts.Owner)) {
+		// The record has to remember this, since Finalize could no longer tell once the strategy has changed.
+		if orphaned, err := snap.view.isOrphaned(ctx, request.ref); orphaned || err != nil {
+			facts.Proof = ownership.Orphaning
+			return facts, err
+		}
+	}
 	// A label is always safe, so improving on it is worth a request only to a policy, which may have changed.
 	policyMayDiffer := full && snap.config.Settings.Ownership != nil
 	if recorded && mine.Strategy != ownership.OwnerReference && !policyMayDiffer {
@@ -113,13 +125,13 @@ func withLookups[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]
 			return facts, nil
 		}
 	}
-	facts.Proof, err = look.proof(ctx, request.ref.Kind)
+	facts.Proof, err = snap.view.owner(ctx, request.ref.Kind)
 	return facts, err
 }
 
 // outlived reports whether a route to a destination would be left when the owner is collected.
 // routeClaims are the claims on our route objects. Only a full read looks at other people's routes.
-func outlived[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], routeClaims []claim, parts []Part) (bool, error) {
+func outlived[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], routeClaims []claim, s Support[B]) (bool, error) {
 	routedByOthers := len(snap.routeObjects) == 0 || snap.goal.peers != nil
 	ourRoutesStay := slices.ContainsFunc(routeClaims, func(c claim) bool { return c.decision.Strategy != ownership.OwnerReference })
 	if routedByOthers || ourRoutesStay {
@@ -128,7 +140,12 @@ func outlived[B any](ctx context.Context, snap *snapshot[B], look *lookups[B], r
 	if !snap.view.mode.full {
 		return false, nil
 	}
-	for _, part := range parts {
+	for _, part := range s.Parts {
+		if live := snap.view.loaded(s.Ref); live != nil && part.Backend.CloneOf != "" && snap.config.InUse != nil {
+			if inUse, err := snap.config.InUse(ctx, snap.view, live); inUse || err != nil {
+				return inUse, err
+			}
+		}
 		references, err := look.References(ctx, part.Backend.Service)
 		if err != nil || slices.ContainsFunc(references, func(r safety.Reference) bool {
 			inOurs := slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool { return o.ref == r.Object })

@@ -22,9 +22,9 @@ func claimSupport[B any](ctx context.Context, snap *snapshot[B], look *lookups[B
 		return n, nil, &router.Error{Kind: router.ErrRetry, Object: s.Ref, Message: "it is being deleted"}
 	}
 	n.support = s
-	n.claim, err = decideClaim(ctx, snap, look, claimRequest{
+	n.claim, err = decideClaim(ctx, snap, claimRequest{
 		ref: s.Ref, generate: s.Generate, shared: s.Shared,
-		outlived: func() (bool, error) { return outlived(ctx, snap, look, routeClaims, s.Parts) },
+		outlived: func() (bool, error) { return outlived(ctx, snap, look, routeClaims, s) },
 	})
 	if err != nil {
 		return n, nil, err

@@ -69,6 +69,15 @@ type Config[B any] struct {
 	// what Dialect.Render is, so the shares are those that are safe now. One that it no longer returns is
 	// deleted. Dialect.Routes must report what an object and its View.Companions do together.
 	Companions func(ctx context.Context, view *View[B], object *Object[B], edits []Edit) ([]Companion[B], error)
+	// IdleCompanion returns the content of a companion that takes effect alone, changed so that it takes no
+	// request. That is written before it is deleted, since a deletion may be refused or held up.
+	IdleCompanion func(body B) B
+	// Predecessors returns the objects that another controller has made to do a companion's work for a route
+	// object. With Settings.Adopt they are among View.Companions. They are made idle, and never deleted.
+	Predecessors func(ctx context.Context, view *View[B], object *Object[B]) ([]diff.Ref, error)
+	// ForgetOmitted returns content without what it stores of the omitted targets of some routes, which are
+	// given by their Match. It is for routes that are left as they are, so that nobody puts those targets back.
+	ForgetOmitted func(body B, routes []uint64) (B, error)
 	// InUse reports whether something that is not a route's target still needs an object that
 	// would otherwise be deleted. It is then left in place.
 	InUse func(ctx context.Context, view *View[B], object *Object[B]) (bool, error)
@@ -80,6 +89,13 @@ type Config[B any] struct {
 	// which pods each target reaches, before and after each write. A subset that it asks for then keeps
 	// the other labels of the one that it stands in for. Without it, Services are known only by Check.
 	Resolve func(ctx context.Context, view *View[B], service string) (Service, error)
+	// Pods names the pods, ready or not, that have some labels. Without labels, it names the endpoints of the
+	// backend's Service. With it and Resolve, the engine knows whether two backends reach the same pods.
+	Pods func(ctx context.Context, backend router.Probe, selector map[string]string, live bool) ([]string, error)
+	// Beyond says what else the mesh may reach of a backend that Check has found Empty.
+	Beyond func(ctx context.Context, view *View[B], query BeyondQuery) (Beyond, error)
+	// LostParts returns the parts that a destination's content shows by itself, for when its record is lost.
+	LostParts func(object *Object[B]) []Part
 	// MissingHint names the setting that would create a missing backend.
 	MissingHint string
 	// Prove looks the owner up where objects of a kind are stored. Without it, no owner
@@ -147,6 +163,23 @@ type Service struct {
 	Selector, UserSelector map[string]string
 }
 
+// BeyondQuery is a backend that has no ready pod.
+type BeyondQuery struct {
+	Namespace string
+	// Selector is the labels that its pods would have.
+	Selector map[string]string
+	// Stable is set if it is stable. Only then does Beyond.OtherClusters matter.
+	Stable bool
+}
+
+// Beyond is what a mesh reaches apart from this cluster's pods.
+type Beyond struct {
+	// Machines is set if the backend serves from something else than a pod.
+	Machines bool
+	// OtherClusters is set if it may have pods that cannot be seen. Stable then keeps its share.
+	OtherClusters bool
+}
+
 // Selection names an object whose routes are shifted.
 type Selection struct {
 	Ref diff.Ref
@@ -210,8 +243,11 @@ type Object[B any] struct {
 	Ref diff.Ref
 	// UID and Version are the Store's own, for its preconditions.
 	UID, Version string
-	Marks        ownership.Marks
-	Body         B
+	// Generation is optional. It rises by one with each change of the routes, so that a gateway's rejection
+	// can be traced to our write, which is then taken back.
+	Generation int64
+	Marks      ownership.Marks
+	Body       B
 	// Deleting is set while the object's deletion is under way.
 	Deleting bool
 	// Overwrote is set by an unversioned Store on the result of a write that replaced

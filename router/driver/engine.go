@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -84,20 +85,27 @@ func (c *Config[B]) check() error {
 }
 
 func (e *engine[B]) Apply(ctx context.Context, want router.Traffic, opts ...router.Option) (router.Result, error) {
-	start, options := time.Now(), router.Collect(opts...)
-	err := e.Validate(want)
-	if err == nil && options.Keep {
-		err = &router.Error{Kind: router.ErrInvalid, Message: "the option Keep is for Finalize"}
+	options := router.Collect(opts...)
+	refusal := e.Validate(want)
+	if refusal == nil && options.Keep {
+		refusal = &router.Error{Kind: router.ErrInvalid, Message: "the option Keep is for Finalize"}
 	}
-	if err != nil {
-		e.announce(ctx, router.Event{Want: &want, Err: err, Duration: time.Since(start)})
-		return router.Result{}, err
+	c := newCall(e, applyGoal(renamed(&want, e.config.spell), options))
+	if refusal == nil && !options.DivertOnly {
+		return e.run(ctx, c, &want, c.converge)
 	}
-	return e.run(ctx, applyGoal(renamed(&want, e.config.spell), options))
+	return e.run(ctx, c, &want, func(ctx context.Context) (router.Result, error) {
+		return router.Result{}, withRetry(refusal, c.convergeAlone(ctx, true))
+	})
 }
 
 func (e *engine[B]) Finalize(ctx context.Context, opts ...router.Option) (router.Result, error) {
-	return e.run(ctx, finalizeGoal(router.Collect(opts...)))
+	return e.finalize(ctx, finalizeGoal(router.Collect(opts...)))
+}
+
+func (e *engine[B]) finalize(ctx context.Context, g goal) (router.Result, error) {
+	c := newCall(e, g)
+	return e.run(ctx, c, nil, c.converge)
 }
 
 func (e *engine[B]) Plan(ctx context.Context, want router.Traffic) (diff.Plan, error) {
@@ -114,15 +122,25 @@ func (e *engine[B]) PlanFinalize(ctx context.Context, opts ...router.Option) (di
 	return e.plan(ctx, finalizeGoal(router.Collect(opts...)))
 }
 
-func (e *engine[B]) run(ctx context.Context, g goal) (router.Result, error) {
-	start, c := time.Now(), newCall(e, g)
-	result, err := c.converge(ctx)
-	if err == nil && result.Done && g.mode != modeApply && e.config.Forget != nil {
+// run does a call's work, and tells the caller and the Observer all that came of it. want is nil for Finalize.
+func (e *engine[B]) run(ctx context.Context, c *call[B], want *router.Traffic, work func(context.Context) (router.Result, error)) (router.Result, error) {
+	start := time.Now()
+	result, err := func() (router.Result, error) {
+		defer c.releaseLocks()
+		return work(ctx)
+	}()
+	if err == nil && result.Done && want == nil && e.config.Forget != nil {
 		e.config.Forget()
 	}
-	result.Changes, result.Drift, result.Warnings = c.changes, c.drift, c.warnings
-	result.Backend = e.config.parsed(result.Backend)
-	e.announce(ctx, router.Event{Want: renamed(g.traffic, e.config.unspell), Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
+	result.Changes, result.Drift, result.Backend = c.changes, c.drift, e.config.parsed(result.Backend)
+	result.Warnings = slices.Concat(c.lookups.view.warnings, result.Warnings)
+	for _, message := range c.left {
+		result.Warnings = append(result.Warnings, router.Warning{Kind: router.WarningNotRestored, Message: message})
+	}
+	if result.Done && len(c.left) > 0 {
+		result.Message = strings.Join(c.left, " ") + " Everything else is handed back."
+	}
+	e.announce(ctx, router.Event{Want: want, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
 	return result, err
 }
 

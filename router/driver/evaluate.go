@@ -34,7 +34,11 @@ type evaluation[B any] struct {
 // refused before any write.
 func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (evaluation[B], error) {
 	if snap.goal.mode == modeKeep {
-		batch, err := compare(snap, buildWithoutClaims(snap))
+		objects, err := buildWithoutClaims(snap)
+		if err != nil {
+			return evaluation[B]{}, err
+		}
+		batch, err := compare(snap, objects)
 		return evaluation[B]{batch: batch}, err
 	}
 	decided, waits, err := decide(ctx, snap, look)
@@ -53,8 +57,11 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, built.waits...), rejected: decided.status.rejected,
 		needed: decided.destinations.needed, copied: built.copied, added: built.added, companions: built.companions,
 	}
-	if snap.goal.wayOut != nil {
-		next.batch, err = wayOutBatch(ctx, snap, decided, look, writes)
+	if snap.goal.alone != nil {
+		worthIt, err := isWorthAWrite(ctx, snap, decided, look, writes)
+		if next.batch = announced(snap, next.batch); !worthIt {
+			next.batch = nil
+		}
 		return next, err
 	}
 
@@ -81,6 +88,27 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	next.waits = slices.Concat(next.waits, backendWaits(snap, decided), waits)
 	next.batch, err = compare(snap, removals)
 	return next, err
+}
+
+// isWorthAWrite reports whether an evaluation of one object alone is to write, although the call has failed.
+// It has to change more than records, and be urgent or get requests off a backend that has emptied.
+func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) (bool, error) {
+	changesContent := func(w write[B]) bool { return len(w.step.Changes) > 0 || w.after == nil }
+	if changes := slices.ContainsFunc(writes, changesContent); !changes || snap.goal.alone.urgent {
+		return changes, nil
+	}
+	// In an outage there is nowhere to go, unless a destination that is about to be made will serve.
+	makesDestination := slices.ContainsFunc(writes, func(w write[B]) bool { return w.phase == beforeRoutes && changesContent(w) })
+	if (makesDestination || !decided.guard.States.Outage()) && decided.guard.Stranded(decided.guard.Destinations(snap.routeObjects[0].targets)) {
+		return true, nil
+	}
+	// Of a Service that is about to be retargeted, the guard knows only the pods that it would select then.
+	stable := snap.goal.traffic.Stable
+	if inPlace, err := selectsRevision(ctx, snap, stable); inPlace || err != nil || !snap.goal.alone.movesStable {
+		return false, err
+	}
+	health, err := look.Health(ctx, router.Probe{Backend: router.Backend{Service: stable.Service}})
+	return health == router.Empty, err
 }
 
 // renewed puts the renewals ahead of a batch of routes. An object that has no room for one holds nothing up.
@@ -124,7 +152,7 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 	if last.rejected != nil {
 		return router.Result{}, last.rejected
 	}
-	result = wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, MissingHint: snap.config.MissingHint})
+	result = wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, AtRest: snap.isAtRest(), MissingHint: snap.config.MissingHint})
 	if snap.goal.mode != modeApply || snap.goal.dryRun {
 		return result, nil
 	}
@@ -133,7 +161,12 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 			return router.Result{}, err
 		}
 	}
-	result.Warnings, _ = selectorWarnings(ctx, snap) // A warning holds nothing up, even if it cannot be checked.
-	result.Warnings = append(result.Warnings, hostWarnings(ctx, snap)...)
+	result.Warnings = hostWarnings(ctx, snap)
 	return result, nil
+}
+
+// isAtRest reports whether stable is kept, and no canary is to get requests.
+func (s *snapshot[B]) isAtRest() bool {
+	want := s.goal.traffic
+	return want != nil && !s.promoting && want.Aborts(router.Traffic{Stable: want.Stable})
 }

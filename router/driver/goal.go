@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -33,17 +34,30 @@ type goal struct {
 	inspect bool
 	// sweep is set when the owner is gone, and with it whatever else routed to its Services.
 	sweep bool
-	// divertOnly is the option of that name.
-	divertOnly bool
-	// wayOut is set once something has failed, for an evaluation of one route object alone.
-	wayOut *wayOut
+	// alone is set once something has failed, for an evaluation of one route object by itself.
+	alone *alone
+}
+
+// alone narrows an evaluation to one route object, so that no other can hold it up. An error has been met,
+// so no canary gains but by diversion, no destination is removed, and no template or hook is run.
+type alone struct {
+	selection Selection
+	// urgent says that the goal is worth a write in itself. Otherwise it is followed only to get requests
+	// off a backend that has emptied.
+	urgent bool
+	// movesStable allows the destinations that stable needs to be made or retargeted.
+	movesStable bool
+	// withdraws is set if the goal lacks matches or the like that could not be built.
+	withdraws bool
+	// rejection is set if the goal takes back a gain that a gateway has rejected.
+	rejection *record.Rejection
 }
 
 // isPlan reports whether the call looks ahead to its end, and so waits for nothing.
 func (g goal) isPlan() bool { return g.dryRun && !g.inspect }
 
 func applyGoal(want *router.Traffic, options router.Options) goal {
-	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers, divertOnly: options.DivertOnly}
+	return goal{mode: modeApply, traffic: want, force: options.Force, peers: options.Peers}
 }
 
 func finalizeGoal(options router.Options) goal {

@@ -9,12 +9,8 @@ import (
 
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/safety"
-	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
-
-// proofAttempts is how often a failed lookup of the owner is tried within one call.
-const proofAttempts = 3
 
 // lookups answers the questions that cost a request, each at most once until a write may have
 // changed the answer. It implements safety.Lookups. The stages only ask; call makes it forget.
@@ -24,8 +20,8 @@ type lookups[B any] struct {
 	view   *View[B]
 	// assumeReady is set once a plan has nothing left to wait for but pods.
 	assumeReady bool
-	// tolerant takes a canary whose readiness cannot be read for one that may keep what it has.
-	tolerant bool
+	// stableMayBeElsewhere is set once stable has been found without pods here, in a mesh of several clusters.
+	stableMayBeElsewhere bool
 
 	// metConflict is set once a write has been refused as a conflict.
 	metConflict bool
@@ -33,7 +29,6 @@ type lookups[B any] struct {
 	health []knownHealth
 	// references is keyed by Service.
 	references map[string][]safety.Reference
-	proofs     map[string]ownership.Proof
 	peers      *[]router.Observation
 }
 
@@ -63,8 +58,14 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 		}
 	}
 	health, err := l.probe(ctx, l.config.outward(probe))
-	if err != nil && l.tolerant && !l.isStable(backend) {
-		health, err = router.Limited, nil
+	if err == nil && health == router.Empty {
+		health, err = l.beyondPods(ctx, backend)
+	}
+	if err != nil && l.view.alone != nil {
+		// What cannot be read holds up no way out: stable may gain, and a canary keeps what it has.
+		if health, err = router.Limited, nil; l.view.want == nil || l.isStable(backend) {
+			health = router.Unknown
+		}
 	}
 	if err != nil {
 		if _, typed := errors.AsType[*router.Error](err); typed {
@@ -78,6 +79,26 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 		return health, nil
 	}
 	return "", &router.Error{Kind: router.ErrInvalid, Field: "Settings.Readiness", Message: fmt.Sprintf("%q is not a Health", health)}
+}
+
+// beyondPods returns the health of a backend that has no ready pod, since a mesh may reach more than pods.
+func (l *lookups[B]) beyondPods(ctx context.Context, backend router.Backend) (router.Health, error) {
+	if l.config.Beyond == nil || l.config.Settings.Readiness != nil {
+		return router.Empty, nil
+	}
+	selector, err := selectorOf(ctx, l.view, backend)
+	if err != nil || selector == nil {
+		return router.Empty, err
+	}
+	isStable := l.view.want != nil && l.isStable(backend)
+	beyond, err := l.config.Beyond(ctx, l.view, BeyondQuery{Namespace: l.config.outward(router.Probe{Backend: backend}).Namespace, Selector: selector, Stable: isStable})
+	if l.stableMayBeElsewhere = l.stableMayBeElsewhere || beyond.OtherClusters && isStable; beyond.Machines {
+		return router.Ready, nil
+	}
+	if l.view.alone != nil {
+		err = nil // That its pods are gone is known, and is all that a diversion can go by.
+	}
+	return router.Empty, err
 }
 
 // confirmHealth reads live what a cache has said of some backends. If that differs, the error is errStaleCache.
@@ -96,6 +117,9 @@ func (l *lookups[B]) confirmHealth(ctx context.Context, backends []router.Backen
 		known := &l.health[at]
 		// A failure is met again, and reported, by the live read that follows.
 		health, err := l.config.Check(ctx, l.config.outward(router.Probe{Backend: known.backend, Port: known.port}), true)
+		if err == nil && health == router.Empty {
+			health, err = l.beyondPods(ctx, known.backend)
+		}
 		if known.confirmed = err == nil && health == known.health; !known.confirmed {
 			return errStaleCache
 		}
@@ -115,7 +139,7 @@ func (l *lookups[B]) hasReadyPods(ctx context.Context, backend router.Backend) (
 		return false, nil
 	}
 	health, err := l.config.Check(ctx, l.config.outward(router.Probe{Backend: backend}), l.view.mode.live)
-	if l.goal.force || l.tolerant {
+	if l.goal.force || l.view.alone != nil {
 		err = nil // The routes that we have shifted before are selected all the same.
 	}
 	return health == router.Ready, err
@@ -172,25 +196,4 @@ func (l *lookups[B]) Peers(ctx context.Context) ([]router.Observation, error) {
 		l.peers = &peers
 	}
 	return *l.peers, nil
-}
-
-// proof looks the owner up where objects of a kind are stored.
-func (l *lookups[B]) proof(ctx context.Context, kind string) (proof ownership.Proof, err error) {
-	if known, ok := l.proofs[kind]; ok {
-		return known, nil
-	}
-	for range proofAttempts {
-		proof, err = l.config.Prove(ctx, kind, l.config.Owner)
-		if !errors.Is(err, router.ErrRetry) {
-			break
-		}
-	}
-	if err != nil {
-		return "", err
-	}
-	if l.proofs == nil {
-		l.proofs = map[string]ownership.Proof{}
-	}
-	l.proofs[kind] = proof
-	return proof, nil
 }

@@ -72,10 +72,13 @@ func renamed(t *router.Traffic, name func(router.Backend) string) *router.Traffi
 
 // renamedRecord is renamed for the Traffic in a record, which may be nil.
 func renamedRecord(r *record.Record, name func(router.Backend) string) *record.Record {
-	if r == nil || !hasQualified(r.Asked) && !slices.ContainsFunc(r.CanariesInEffect(), isQualifiedCanary) {
+	if r == nil || !hasQualified(r.Asked) && !slices.ContainsFunc(r.CanariesInEffect(), isQualifiedCanary) && (r.Gain == nil || !hasQualified(&r.Gain.Before)) {
 		return r
 	}
 	out := *r
+	if r.Gain != nil {
+		out.Gain = &record.Gain{Before: *renamed(&r.Gain.Before, name), Generation: r.Gain.Generation}
+	}
 	if out.Asked = renamed(r.Asked, name); r.InEffect != nil {
 		out.InEffect = &renamed(&router.Traffic{Canaries: *r.InEffect}, name).Canaries
 	}

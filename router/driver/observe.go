@@ -11,7 +11,7 @@ import (
 )
 
 func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
-	view, timer := newView(e, nil, readMode{}), e.timer(goal{}, 0)
+	view, timer := newView(e, goal{}, readMode{}), e.timer(goal{}, 0)
 	// All are read first, since a dialect may need one object's record to make sense of another.
 	refs, err := observedRefs(ctx, view)
 	if err != nil {

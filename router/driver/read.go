@@ -1,12 +1,11 @@
 package driver
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -31,6 +30,13 @@ type snapshot[B any] struct {
 	// companions are those that bear our mark.
 	companions []*Object[B]
 	backends   pool.Backends
+
+	// promoting is set if stable is not the one that the routes last had, or has not served since it changed.
+	promoting bool
+	// home is what new records are to say of where the owner lives.
+	home ownership.Proof
+	// stayingPins are ours that Finalize cannot undo, each as it is to end.
+	stayingPins []record.Part
 }
 
 // routesPending reports whether a route object has yet to be generated.
@@ -42,6 +48,12 @@ func (s *snapshot[B]) routesPending() bool {
 func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, timer wait.Timer, afterWrite bool) (*snapshot[B], error) {
 	routeObjects, destinations, err := findObjects(ctx, view, g)
 	if err != nil {
+		return nil, err
+	}
+	if g.mode, err = modeOfEnding(ctx, view, g, routeObjects, destinations); err != nil {
+		return nil, err
+	}
+	if err := completeMigrations(ctx, view, routeObjects); err != nil {
 		return nil, err
 	}
 	var companions []*Object[B]
@@ -59,6 +71,9 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 		config: &view.engine.config, view: view, goal: g, timer: timer, afterWrite: afterWrite,
 		destinations: destinations, companions: companions, backends: pool.NewBackends(wanted),
 	}
+	if snap.stayingPins, err = stayingPins(ctx, snap, look); err != nil {
+		return nil, err
+	}
 	for _, found := range routeObjects {
 		o, err := readRouteObject(ctx, view, look, found, wanted)
 		if err != nil {
@@ -68,8 +83,11 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 		if !o.configured() && untouched {
 			continue // Finalize has nothing to undo here.
 		}
-		if err := checkWork(o, g); err != nil {
+		if err := cmp.Or(checkWork(o, g), leaveWhatCannotBeRestored(ctx, snap, look, o)); err != nil {
 			return nil, err
+		}
+		if mine := o.claims.Mine; mine != nil && o.configured() {
+			snap.promoting = snap.promoting || mine.Promoting || mine.Asked != nil && !keepsStable(*g.traffic, *mine.Asked)
 		}
 		snap.routeObjects = append(snap.routeObjects, o)
 		snap.backends.AddRoutes(o.managed)
@@ -79,7 +97,41 @@ func read[B any](ctx context.Context, view *View[B], look *lookups[B], g goal, t
 		snap.backends.SetAsideReplaced(o.managed)
 		snap.backends.AddTargets(o.copyTargets, o.managed)
 	}
+	snap.home = homeOf(ctx, snap)
 	return snap, nil
+}
+
+func keepsStable(want, earlier router.Traffic) bool {
+	return router.Traffic{Stable: want.Stable}.Aborts(earlier)
+}
+
+// completeMigrations gives the records of an older format the live routes that they need to be read whole.
+func completeMigrations[B any](ctx context.Context, view *View[B], routeObjects []foundObject) error {
+	for _, found := range routeObjects {
+		if mine := view.claims(found.ref).Mine; mine.NeedsLiveRoutes() {
+			routes, err := view.engine.config.Dialect.Routes(ctx, view, view.loaded(found.ref))
+			if err != nil {
+				return err
+			}
+			mine.Complete(pool.LiveRoutes(poolRoutes(routes)))
+		}
+	}
+	return nil
+}
+
+// homeOf looks the owner up once for a claim, so that a successor can be told from a namesake. An
+// Installation does that by itself. A lookup that fails holds nothing up, and is made again by a later step.
+func homeOf[B any](ctx context.Context, snap *snapshot[B]) ownership.Proof {
+	for _, entry := range snap.view.entries {
+		if mine := entry.claims.Original(); mine != nil && mine.Home != "" {
+			return mine.Home
+		}
+	}
+	if g := snap.goal; g.mode != modeApply || g.dryRun || g.alone != nil || !snap.view.mode.full || snap.config.Owner.Installation != "" {
+		return ""
+	}
+	home, _ := snap.view.home(ctx)
+	return home
 }
 
 // readWanted adds to the Traffic what it takes to say which of its backends a target leads to.
@@ -131,115 +183,11 @@ func withLimitsOf[B any](view *View[B], g goal, found foundObject, limits pool.L
 		limits.MaxWeight = own.MaxWeight
 	}
 	limits.FirstMatchWins = limits.FirstMatchWins || own.FirstMatchWins
-	if own.Lacks == 0 || !found.shift || g.wayOut != nil {
+	if own.Lacks == 0 || !found.shift || g.alone != nil {
 		return limits, nil
 	}
 	if missing := trafficFeatures(*g.traffic) & own.Lacks; missing != 0 {
 		return limits, &router.Error{Kind: router.ErrUnsupported, Object: found.ref, Message: fmt.Sprintf("the gateway that its status names does not support %s", missing)}
 	}
 	return limits, nil
-}
-
-// foundObject is a route object whose routes have not been read yet.
-type foundObject struct {
-	ref diff.Ref
-	// inConfig is its entry in the config, if it has one. shift is set if its routes are to be shifted.
-	inConfig *Selection
-	shift    bool
-	// recordedOnly shifts just the routes that we have edited before.
-	recordedOnly bool
-}
-
-// findObjects starts from the config and follows the records, which name each other. Companions are
-// among the destinations that it returns.
-func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], err error) {
-	if g.wayOut != nil {
-		return findOneObject(ctx, view, g)
-	}
-	e := view.engine
-	refs, err := startingRefs(ctx, view)
-	if err != nil {
-		return nil, nil, err
-	}
-	for i := 0; i < len(refs); i++ { // refs grows as records name more
-		found := foundObject{ref: refs[i], recordedOnly: e.recordedOnly}
-		inConfig := i < len(e.config.Objects)
-		if inConfig {
-			found.inConfig, found.shift = &e.config.Objects[i], g.mode == modeApply
-		}
-		object, claims, err := getClaimed(ctx, view, g, found.ref)
-		if err == nil && inConfig && !view.mode.search && !namesAllOurObjects(view, found.ref) {
-			var origin diff.Ref
-			origin, err = originOfPending(ctx, view, g, *found.inConfig)
-			refs = pool.AppendNew(refs, origin)
-		}
-		switch {
-		case err != nil:
-			return nil, nil, err
-		case !inConfig && claims.ID == "" && mayHaveLeftCompanions(view, found.ref):
-			return nil, nil, errNeedsSearch
-		case !inConfig && (claims.ID == "" || claims.Copied), object == nil && g.mode != modeApply:
-			continue
-		}
-		if mine := claims.Original(); mine != nil {
-			if mine.Namespace != e.config.Namespace {
-				return nil, nil, &router.Error{Kind: router.ErrInvalid, Object: found.ref, Field: "Namespace",
-					Message: fmt.Sprintf("it was claimed for backends in %q; Finalize with that namespace first", mine.Namespace)}
-			}
-			for _, related := range mine.Related {
-				if e.writesKind(related.Kind) {
-					refs = pool.AppendNew(refs, related)
-				}
-			}
-		}
-		if found.shift && claims.ID == "" && e.config.companionsActAlone() {
-			// Finalize with Keep leaves a companion in effect and without a mark, so no search finds it.
-			refs = pool.AppendNew(refs, view.CompanionRef(found.ref, found.ref.Kind, ""))
-		}
-		if e.holdsRoutes(found.ref.Kind) && (inConfig || !view.IsCompanion(found.ref)) {
-			routeObjects = append(routeObjects, found)
-		} else {
-			destinations = append(destinations, object)
-		}
-	}
-	slices.SortStableFunc(destinations, func(a, b *Object[B]) int { return e.layer(b.Ref.Kind) - e.layer(a.Ref.Kind) })
-	return routeObjects, destinations, nil
-}
-
-// mayHaveLeftCompanions reports whether an object that has lost our record may have had companions, which only that record named.
-func mayHaveLeftCompanions[B any](view *View[B], ref diff.Ref) bool {
-	isRouteObject := view.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref)
-	return view.engine.config.Companions != nil && isRouteObject && !view.mode.search && !view.wrote(ref)
-}
-
-// startingRefs returns the configured objects and then, if a search is called for, those that bear our label.
-func startingRefs[B any](ctx context.Context, view *View[B]) (refs []diff.Ref, _ error) {
-	e := view.engine
-	for _, selection := range e.config.Objects {
-		refs = append(refs, selection.Ref)
-	}
-	if !view.mode.search && len(refs) > 0 {
-		return refs, nil
-	}
-	for _, kind := range e.config.Kinds {
-		found, err := view.list(ctx, Query{Kind: kind.Name, Label: ownership.KeyPrefix + e.identity.ID})
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range found {
-			refs = pool.AppendNew(refs, object.Ref)
-		}
-	}
-	return refs, nil
-}
-
-func getClaimed[B any](ctx context.Context, view *View[B], g goal, ref diff.Ref) (*Object[B], record.Claims, error) {
-	object, err := view.Get(ctx, ref)
-	// A kind that has been uninstalled leaves nothing to hand back.
-	uninstalled := g.mode != modeApply && errors.Is(err, router.ErrUnsupported)
-	if err != nil && !uninstalled {
-		return nil, record.Claims{}, err
-	}
-	claims, err := view.readClaims(ref)
-	return object, claims, err
 }

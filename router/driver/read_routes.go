@@ -25,7 +25,7 @@ type routeObject[B any] struct {
 	reading    pool.Reading
 	// copyTargets get requests through our generated routes. targets adds those in the pools.
 	copyTargets, targets []pool.Target
-	// companions are those that exist, and are not being deleted.
+	// companions are those that exist, and that we have not let go of.
 	companions []diff.Ref
 
 	// base is what edits are made to: the live object, or what its template gives. baseRoutes are
@@ -51,7 +51,7 @@ func readRouteObject[B any](ctx context.Context, view *View[B], look *lookups[B]
 	if found.shift {
 		o.selection = found.inConfig
 	}
-	hasTemplate := o.configured() && o.selection.Generate
+	hasTemplate := o.configured() && o.selection.Generate && view.alone == nil
 	if hasTemplate && view.Created(ref) && len(o.claims.Others) > 0 {
 		return nil, pool.OwnedBy(ref, o.claims.Others[0], "it is generated")
 	}
@@ -64,9 +64,12 @@ func readRouteObject[B any](ctx context.Context, view *View[B], look *lookups[B]
 			return nil, err
 		}
 		for _, c := range view.Companions(ref) {
-			if !c.Deleting {
+			if isLetGo := c.Deleting || view.Adopted(c.Ref) && view.claims(c.Ref).ID == ""; !isLetGo {
 				o.companions = append(o.companions, c.Ref)
 			}
+		}
+		if o.claims.ID == "" && len(o.companions) == 0 && slices.ContainsFunc(view.Companions(ref), func(c *Object[B]) bool { return view.Adopted(c.Ref) }) {
+			o.reading.RecordLost = false // That work is a predecessor's.
 		}
 		o.copyTargets = pool.CopyTargets(o.reading.Copies, o.claims.Mine, wanted)
 		o.targets = append(slices.Clip(o.copyTargets), pool.LiveTargets(o.reading.Managed, wanted.Limits)...)

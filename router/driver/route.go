@@ -56,6 +56,9 @@ type Target struct {
 	// PortName is optional. It is the port's name, where the route gives that and Backend.Port is 0. A New
 	// target whose Port is 0 keeps the name.
 	PortName string
+	// Settings is optional. It is a digest of the target's fields other than where it leads and its weight, or
+	// 0 if it has none. With it, the user's edit to a target that we added is kept. Records store it.
+	Settings uint64
 	// Required is set if the whole route fails while this target has no pods, whatever its weight.
 	Required bool
 	// ByCompanion is set for a target that is in one of View.Companions, and so is never the user's.

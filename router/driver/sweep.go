@@ -81,7 +81,7 @@ func finalizeClaim[B any](ctx context.Context, config Config[B], sweep router.Sw
 	goal := finalizeGoal(router.Options{Keep: sweep.Keep})
 	goal.sweep = true
 	if !sweep.DryRun {
-		swept.Result, err = e.run(ctx, goal)
+		swept.Result, err = e.finalize(ctx, goal)
 		return swept, err
 	}
 	swept.Plan, err = e.plan(ctx, goal)

@@ -16,17 +16,22 @@ import (
 // the call has made or, in a plan, would make. Only the engine makes one. It is not safe for
 // concurrent use, and must not be kept after the function that was given it has returned.
 type View[B any] struct {
-	// tolerant is set on the way out, which needs to know nothing of a canary's Service.
-	tolerant bool
-	// withoutTemplate is a generated object that the way out edits as it is.
-	withoutTemplate diff.Ref
-	engine          *engine[B]
-	mode            readMode
-	want            *router.Traffic
-	entries         map[diff.Ref]*viewEntry[B]
-	lists           map[Query][]diff.Ref
-	scans           map[string]scan[B]
-	found           map[findKey][]diff.Ref
+	// alone is that of the goal. Its object is edited as it is, and no Service has to be readable.
+	alone *alone
+	// identity is the engine's, with what this View has learnt of our predecessors.
+	identity record.Identity
+	// adopted has the route object of each companion that a predecessor has left, and that we have yet to claim.
+	adopted map[diff.Ref]diff.Ref
+	// owners has the results of looking the owner up, by the kind of object in whose cluster that was done.
+	owners map[string]ownership.Proof
+
+	engine  *engine[B]
+	mode    readMode
+	want    *router.Traffic
+	entries map[diff.Ref]*viewEntry[B]
+	lists   map[Query][]diff.Ref
+	scans   map[string]scan[B]
+	found   map[findKey][]diff.Ref
 	// forbidden has the lists that were refused, which are not asked for again.
 	forbidden map[Query]error
 
@@ -51,9 +56,12 @@ type viewEntry[B any] struct {
 	claimsErr error
 }
 
-func newView[B any](e *engine[B], want *router.Traffic, mode readMode) *View[B] {
-	return &View[B]{engine: e, mode: mode, want: want, entries: map[diff.Ref]*viewEntry[B]{}}
+func newView[B any](e *engine[B], g goal, mode readMode) *View[B] {
+	return &View[B]{engine: e, identity: e.identity, mode: mode, want: g.traffic, alone: g.alone, entries: map[diff.Ref]*viewEntry[B]{}}
 }
+
+// aimAt keeps what has been read, for another goal.
+func (v *View[B]) aimAt(g goal) { v.want, v.alone = g.traffic, g.alone }
 
 // widen changes the mode. It keeps the objects that have been read, and drops the lists that a cache may have answered.
 func (v *View[B]) widen(mode readMode) {
@@ -66,14 +74,16 @@ func (v *View[B]) widen(mode readMode) {
 
 // Get returns nil if there is no such object.
 func (v *View[B]) Get(ctx context.Context, ref diff.Ref) (*Object[B], error) {
-	if entry, ok := v.entries[ref]; ok {
-		return entry.object, nil
+	if v.entries[ref] == nil {
+		object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live || v.mode.full && !v.engine.writesKind(ref.Kind))
+		if err == nil {
+			err = v.remember(ref, object, false)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live || v.mode.full && !v.engine.writesKind(ref.Kind))
-	if err != nil {
-		return nil, err
-	}
-	return object, v.remember(ref, object, false)
+	return v.loaded(ref), v.inherit(ctx, ref)
 }
 
 // loaded returns an object that has been read, or nil.
@@ -132,7 +142,7 @@ func (v *View[B]) service(ctx context.Context, name string) (Service, error) {
 		return Service{}, nil
 	}
 	service, err := v.engine.config.Resolve(ctx, v, name)
-	if err != nil && v.tolerant && name != v.want.Stable.Service {
+	if err != nil && v.alone != nil {
 		return Service{}, nil
 	}
 	return service, err
@@ -145,10 +155,29 @@ func (v *View[B]) readClaims(ref diff.Ref) (record.Claims, error) {
 		return record.Claims{}, nil
 	}
 	if !entry.decoded {
-		entry.claims, entry.claimsErr = record.ReadClaims(ref, entry.object.Marks, v.engine.identity)
+		entry.claims, entry.claimsErr = record.ReadClaims(ref, entry.object.Marks, v.identity)
 		entry.claims.Mine, entry.decoded = renamedRecord(entry.claims.Mine, v.engine.config.spell), true
+		if entry.claims.ID != "" && entry.claims.Mine == nil {
+			entry.claims.Mine = v.recordOfLostParts(entry.object)
+		}
 	}
 	return entry.claims, entry.claimsErr
+}
+
+// recordOfLostParts stands in for a lost record on a destination of the user's. It is nil if no part shows.
+func (v *View[B]) recordOfLostParts(object *Object[B]) *record.Record {
+	config, us := &v.engine.config, v.identity
+	if config.LostParts == nil {
+		return nil
+	}
+	r := &record.Record{Format: record.Format, Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: config.Namespace, Object: object.Ref, Strategy: ownership.Shared}
+	for _, part := range config.LostParts(object) {
+		r.Parts = append(r.Parts, recordPart(part))
+	}
+	if r.Parts == nil {
+		return nil
+	}
+	return r
 }
 
 // claims is readClaims for a caller that need not refuse a damaged record. The engine does that
@@ -200,7 +229,8 @@ func (v *View[B]) createdByRecord(ref diff.Ref) bool {
 // Generates reports whether this router's template applies to an object that has been read.
 // It does not if the object is the user's, or while the router that made it has a claim.
 func (v *View[B]) Generates(ref diff.Ref) bool {
-	return ref != v.withoutTemplate && v.Created(ref) && !slices.ContainsFunc(v.claims(ref).Others, func(r *record.Record) bool { return r.Generates })
+	isEditedAsItIs := v.alone != nil && v.alone.selection.Ref == ref
+	return !isEditedAsItIs && v.Created(ref) && !slices.ContainsFunc(v.claims(ref).Others, func(r *record.Record) bool { return r.Generates })
 }
 
 // Want returns the Traffic being applied. In Observe and Finalize it is nil.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 )
 
@@ -32,7 +33,7 @@ func (v *View[B]) Find(ctx context.Context, kind, topic string, keep func(body B
 		if err != nil {
 			return nil, err
 		}
-		v.found = withEntry(v.found, key, refs)
+		v.found = record.With(v.found, key, refs)
 	}
 	// The call may have written an object since, or read a newer version of one.
 	objects, listed := make([]*Object[B], 0, len(refs)), make(map[diff.Ref]bool, len(refs))
@@ -69,7 +70,7 @@ func (v *View[B]) scan(ctx context.Context, kind string) (s scan[B], err error) 
 	}
 	s.partial = errors.Is(err, ErrPartialList)
 	if err = v.warnIfPartial(err); err == nil {
-		v.scans = withEntry(v.scans, kind, s)
+		v.scans = record.With(v.scans, kind, s)
 	}
 	return s, err
 }

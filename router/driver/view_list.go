@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -48,13 +49,13 @@ func (v *View[B]) listed(ctx context.Context, query Query) ([]diff.Ref, error) {
 	objects, err := v.engine.config.Store.List(ctx, query, v.mode.live || v.mode.full && query.Label == "")
 	if err = v.warnIfPartial(err); err != nil {
 		if errors.Is(err, router.ErrForbidden) {
-			v.forbidden = withEntry(v.forbidden, query, err)
+			v.forbidden = record.With(v.forbidden, query, err)
 		}
 		return nil, err
 	}
 	refs, err := v.rememberNew(objects)
 	if err == nil {
-		v.lists = withEntry(v.lists, query, refs)
+		v.lists = record.With(v.lists, query, refs)
 	}
 	return refs, err
 }
@@ -79,13 +80,4 @@ func (v *View[B]) rememberNew(objects []*Object[B]) ([]diff.Ref, error) {
 		}
 	}
 	return refs, nil
-}
-
-// withEntry makes a map only once it is needed, since most calls list nothing.
-func withEntry[K comparable, V any](entries map[K]V, key K, value V) map[K]V {
-	if entries == nil {
-		entries = map[K]V{}
-	}
-	entries[key] = value
-	return entries
 }

@@ -84,7 +84,6 @@ func aCanaryInAnotherNamespace(w *World, m Mesh) {
 	w.Shift(r, want)
 	w.expectBackends("web.$NS=90 web.$NS-next=10", byNamespace)
 	w.expectObserved(r, want, "|web|=90 |web|$NS-next=10")
-	w.Check(strings.Contains(fmt.Sprint(w.Get(m.Kind, "web")), `"format":2`), "the record is not in format 2")
 	scale(0)
 	w.Try(r, want, router.ReasonDiverted)
 	w.expectBackends("web.$NS=100", byNamespace)
@@ -94,7 +93,6 @@ func aCanaryInAnotherNamespace(w *World, m Mesh) {
 	w.expectBackends("web.$NS-next=100", byNamespace)
 	w.Shift(r, Hosts(10))
 	w.Expect("v1=90 v2=10")
-	w.Check(strings.Contains(fmt.Sprint(w.Get(m.Kind, "web")), `"format":1`), "the record is not back in format 1")
 	want.Canaries[0].Revision, want.Canaries[0].CloneOf = Version("v2"), "shared"
 	w.Refuses(r, want, router.ErrUnsupported, "pinned or cloned")
 	w.Restores(r, before)

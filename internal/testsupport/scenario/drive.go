@@ -22,8 +22,11 @@ func Meshes() []Mesh {
 	return []Mesh{{"Istio", "VirtualService", "http"}, {"GatewayAPI", "HTTPRoute", "rules"}}
 }
 
-// Rule spells a route. Each backend is "service" or "service=weight".
+// Rule spells a route. Each backend is "service" or "service=weight". An Ingress takes only one, and no name.
 func (m Mesh) Rule(name, prefix string, backends ...string) string {
+	if m.isIngress() {
+		return m.ingressRule(prefix, backends)
+	}
 	var fields, entries []string
 	if name != "" {
 		fields = append(fields, "name: "+name)
@@ -47,6 +50,9 @@ func (m Mesh) Rule(name, prefix string, backends ...string) string {
 
 // Object spells a route object.
 func (m Mesh) Object(name string, rules ...string) string {
+	if m.isIngress() {
+		return m.ingressObject(name, rules)
+	}
 	head := "networking.istio.io/v1, spec: {hosts: [" + name + ".example], "
 	if m.Kind == "HTTPRoute" {
 		head = "gateway.networking.k8s.io/v1, spec: {"
@@ -68,7 +74,7 @@ func (w *World) Router(m Mesh, adjust ...func(*Setup)) router.Router {
 	for _, f := range adjust {
 		f(&setup)
 	}
-	if m == Nginx() || m == Traefik() {
+	if m.isIngress() {
 		return w.ingressRouter(m, setup)
 	}
 	if m.Kind == "HTTPRoute" {

@@ -46,7 +46,7 @@ func twoOwnersShareAnObject(w *World, m Mesh) {
 	w.Shift(second, Hosts(20, toCanary()))
 	alone := w.Snapshot()
 	w.Shift(first, Hosts(10, toCanary()))
-	err := w.Refuses(w.Router(m), Hosts(10), router.ErrOwned, "second", "baz")
+	err := w.Refuses(w.Router(m), Hosts(10, toCanary()), router.ErrOwned, "second", "baz")
 	w.Check(err.Holder.Name == "second", "got %v", err.Holder)
 	w.Restores(first, alone)
 	w.Restores(second, before)
@@ -137,7 +137,7 @@ func aDamagedRecordIsRefused(w *World, m Mesh) {
 	key := ownership.KeyPrefix + w.Owner.ClaimID(strings.ToLower(m.Name))
 	record := jsontree.String(w.Get(m.Kind, "web"), "metadata", "annotations", key)
 	for text, word := range map[string]string{
-		record[:len(record)/2]: "damaged", "null": "damaged", strings.Replace(record, `"format":1`, `"format":9`, 1): "upgrade",
+		record[:len(record)/2]: "damaged", "null": "damaged", strings.Replace(record, `"format":`, `"format":9`, 1): "upgrade",
 		strings.Replace(record, `"strategy":"Shared"`, `"strategy":"Label","created":true`, 1): "damaged",
 	} {
 		w.Edit(m.Kind, "web", func(object kube.Tree) { jsontree.Map(object, "metadata", "annotations")[key] = text })

@@ -89,6 +89,8 @@ func aCopyTakesNothingFromANeighbour(w *World) {
 	expectThroughGateway(w, "v2=100", marked("/shop"))
 
 	w.Create(virtualService("zone", onGateway+"http: [{match: [{queryParams: {api: {exact: '1'}}}], "+fullLegacy+"}]"))
+	w.fails(w.Istio(), Hosts(0, toCanary()), router.ErrUnsupported)
+	expectThroughGateway(w, "v1=100", marked("/shop"))
 	w.Refuses(w.Istio(), Hosts(0, toCanary()), router.ErrUnsupported, "zone")
 }
 

@@ -174,7 +174,7 @@ func finalizeNeverHangsWhereNothingServes(w *World, m Mesh) {
 	w.Restores(w.Router(m), before)
 
 	plain(w, m, "web")
-	w.Try(w.Router(m), Hosts(50), router.ReasonUnserved)
+	w.Try(w.Router(m), Hosts(50), router.ReasonNotReady)
 	w.Delete("Service", "web")
 	w.Delete("Service", "web-canary")
 	result, err := w.Router(m).Finalize(w.Context())

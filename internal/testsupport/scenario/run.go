@@ -31,31 +31,39 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(NewWorld(t, platform(), namespace))
+			w := NewWorld(t, platform(), namespace)
+			w.mesh = m
+			test(w)
 		})
 	}
-	for i, own := range [][]func(*World){
-		slices.Concat(
+	onEveryProvider := slices.Concat(podScenarios(), refusalScenarios(), usersScenarios(), endingScenarios())
+	onMeshes := slices.Concat(
+		weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
+		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(),
+	)
+	for _, provider := range []struct {
+		mesh   Mesh
+		shared []func(*World, Mesh)
+		own    []func(*World)
+	}{
+		{Meshes()[0], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
-			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(),
-		),
-		slices.Concat(
+			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(), istioPodScenarios(), istioEndingScenarios(),
+		)},
+		{Meshes()[1], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios(),
-			gatewayBackendScenarios(),
-		),
+			gatewayBackendScenarios(), rejectionScenarios(),
+		)},
+		{Nginx(), nil, canaryIngressScenarios()},
+		{Traefik(), weightedEntryScenarios(), traefikScenarios()},
 	} {
-		m := Meshes()[i]
+		m := provider.mesh
 		t.Run(m.Name, func(t *testing.T) {
-			for _, group := range [][]func(*World, Mesh){
-				weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
-				resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(),
-			} {
-				for _, scenario := range group {
-					run(t, m, scenario, func(w *World) { scenario(w, m) })
-				}
+			for _, scenario := range slices.Concat(onEveryProvider, provider.shared) {
+				run(t, m, scenario, func(w *World) { scenario(w, m) })
 			}
-			for _, scenario := range own {
+			for _, scenario := range provider.own {
 				run(t, m, scenario, scenario)
 			}
 		})

@@ -134,10 +134,6 @@ func blueGreenSwitchesASelector(w *World, m Mesh) {
 	w.Try(r, pinned("v3"), router.ReasonNotReady)
 	w.Shift(r, pinned("v2"))
 	w.Expect("v2=100")
-	w.Scale("v1", 0)
-	result := w.Run(func() (router.Result, error) { return r.Finalize(w.Context()) })
-	w.Check(result.Reason == router.ReasonNotReady, "got %+v", result)
-	w.Scale("v1", 1)
 	w.Restores(r, before)
 }
 

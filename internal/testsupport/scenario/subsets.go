@@ -13,7 +13,7 @@ import (
 func subsetScenarios() []func(*World) {
 	return []func(*World){
 		aServiceReachedThroughASubsetIsThosePods, aPinMovesTrafficOffTheSubsetsThatItEmpties, aPinNeverEmptiesAnotherRoute,
-		finalizeWaitsForADeletedSubset, gatewaysSeeOurSubsets, twoCandidatesForStableAreAnError, thePolicyComesFromTheNamedRoute,
+		finalizeNeverRestoresADeletedSubset, gatewaysSeeOurSubsets, twoCandidatesForStableAreAnError, thePolicyComesFromTheNamedRoute,
 		aTemplatesRouteSurvivesPromotion,
 	}
 }
@@ -56,14 +56,14 @@ func aPinNeverEmptiesAnotherRoute(w *World) {
 	w.Refuses(w.Istio(), Clones("v1", "", 0), router.ErrInvalid, "preview")
 }
 
-func finalizeWaitsForADeletedSubset(w *World) {
+func finalizeNeverRestoresADeletedSubset(w *World) {
 	routeBySubset(w, "")
 	w.Shift(w.Istio(), Subsets("v2", "", 0))
 	w.Edit("DestinationRule", "web", func(rule kube.Tree) {
 		jsontree.Map(rule, "spec")["subsets"] = jsontree.List(rule, "spec", "subsets")[1:]
 	})
-	result := w.Run(func() (router.Result, error) { return w.Istio().Finalize(w.Context()) })
-	w.Check(!result.Done && strings.Contains(result.Message, "Keep"), "got %+v", result)
+	result := w.Finalize(w.Istio())
+	w.Check(strings.Contains(result.Message, "is left on"), "got %+v", result)
 	w.Expect("v2=100")
 }
 

@@ -9,23 +9,11 @@ import (
 )
 
 func warningScenarios() []func(*World, Mesh) {
-	return []func(*World, Mesh){aStableThatSelectsTheCanaryIsReported, aKindThatMayNotBeListedIsReported}
+	return []func(*World, Mesh){aKindThatMayNotBeListedIsReported}
 }
 
 func hasWarning(result router.Result, kind router.WarningKind, words string) bool {
 	return slices.ContainsFunc(result.Warnings, func(w router.Warning) bool { return w.Kind == kind && strings.Contains(w.Message, words) })
-}
-
-func aStableThatSelectsTheCanaryIsReported(w *World, m Mesh) {
-	plain(w, m, "shared")
-	want := Hosts(10)
-	want.Stable.Service = "shared"
-	result := w.Shift(w.Router(m), want)
-	w.Check(hasWarning(result, router.WarningStableSelectsCanary, "web-canary"), "got %v", result.Warnings)
-
-	want.Stable.Revision, want.Stable.Pin = Version("v1"), true
-	result = w.Shift(w.Router(m), want)
-	w.Check(len(result.Warnings) == 0, "once stable is pinned, got %v", result.Warnings)
 }
 
 func aKindThatMayNotBeListedIsReported(w *World, m Mesh) {

@@ -51,7 +51,7 @@ func noObstacleBlocksTheWayOut(w *World, m Mesh) {
 			w.Edit(m.Kind, "other", func(object kube.Tree) {
 				annotations := jsontree.Map(object, "metadata", "annotations")
 				for key, text := range jsontree.Strings(annotations) {
-					annotations[key] = strings.Replace(text, `"format":1`, `"format":99`, 1)
+					annotations[key] = strings.Replace(text, `"format":`, `"format":99`, 1)
 				}
 			})
 		}, router.ErrRecord},

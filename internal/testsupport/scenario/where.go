@@ -28,21 +28,35 @@ func Get(path string, headers ...string) meshsim.Request {
 
 // state is the namespace at one moment.
 type state struct {
+	w                       *World
 	routes, rules, services []kube.Tree
+	// ingresses are all the objects that an ingress controller reads.
+	ingresses []kube.Tree
 }
 
 func (w *World) state() state {
-	s := state{routes: w.List("VirtualService"), rules: w.List("DestinationRule"), services: w.List("Service")}
+	s := state{w: w, routes: w.List("VirtualService"), rules: w.List("DestinationRule"), services: w.List("Service")}
 	for _, kind := range append([]string{"HTTPRoute"}, w.moreKinds...) {
 		s.routes = append(s.routes, w.List(kind)...)
 	}
 	s.rules = append(s.rules, w.meshWide...)
+	if !w.mesh.isIngress() {
+		return s
+	}
+	s.ingresses = w.List(w.mesh.Kind)
+	s.routes = append(s.routes, slices.DeleteFunc(slices.Clone(s.ingresses), isCanaryIngress)...)
+	if w.mesh == Traefik() {
+		s.ingresses = slices.Concat(s.ingresses, w.List("TraefikService"), w.List("Middleware"))
+	}
 	return s
 }
 
 func (s state) route(object kube.Tree, request meshsim.Request) meshsim.Outcome {
-	if object["kind"] == "VirtualService" {
+	switch object["kind"] {
+	case "VirtualService":
 		return meshsim.Istio(object, s.rules, request)
+	case "Ingress", "IngressRoute":
+		return s.throughIngress(object, request)
 	}
 	return meshsim.Gateway(object, request)
 }
@@ -87,9 +101,11 @@ func (w *World) spell(s state, destinations []meshsim.Destination) string {
 }
 
 // Where says which pods the route object web sends a request to, such as "v1=90 v2=10".
-func (w *World) Where(request meshsim.Request) string {
+func (w *World) Where(request meshsim.Request) string { return w.whereIn("web", request) }
+
+func (w *World) whereIn(object string, request meshsim.Request) string {
 	s := w.state()
-	return w.spell(s, s.route(named(s.routes, "web"), request).Destinations)
+	return w.spell(s, s.route(named(s.routes, object), request).Destinations)
 }
 
 // Expect checks Where for each request, or for a plain one.
@@ -108,6 +124,8 @@ func (w *World) Expect(want string, requests ...meshsim.Request) {
 // watchdog holds what inspect knew before a write.
 type watchdog struct {
 	unwatched bool
+	// mesh is the provider under test, if Run has made the world.
+	mesh Mesh
 	// moreKinds are the kinds of route beyond the usual two, and meshWide the rules in other namespaces.
 	moreKinds []string
 	meshWide  []kube.Tree

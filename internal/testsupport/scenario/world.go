@@ -261,7 +261,7 @@ func (w *World) Snapshot() string {
 	w.Helper()
 	all := map[string]any{}
 	kinds := []string{"VirtualService", "DestinationRule", "HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "Service"}
-	if w.Server != nil {
+	if w.Server != nil || w.mesh.isIngress() {
 		kinds = append(kinds, ingressKinds()...)
 	}
 	for _, kind := range kinds {

@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// A provider reads the routes of its own kinds. The user may also have put a clone's name in one of another.
+
+// routeKinds lists the kinds that can lead to a Service, by API group.
+func routeKinds() map[string][]string {
+	return map[string][]string{
+		"networking.k8s.io":         {"Ingress"},
+		"gateway.networking.k8s.io": {"HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "UDPRoute"},
+		"networking.istio.io":       {"VirtualService"},
+		"traefik.io":                {"IngressRoute", "IngressRouteTCP", "IngressRouteUDP", "TraefikService"},
+		"projectcontour.io":         {"HTTPProxy"},
+		"route.openshift.io":        {"Route"},
+	}
+}
+
+// isNamedByOtherKinds reports whether a route of a kind that is not the provider's leads to a Service. It warns
+// of the kinds that may not be listed.
+func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service diff.Ref) (bool, error) {
+	known := routeKinds()
+	kinds, err := s.workloads.listableKinds(ctx, func(group string) bool { return known[group] != nil })
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: "No route of another kind has been looked for. That takes API discovery: the verb \"get\" on the URL /apis."})
+	} else if err != nil {
+		return false, &router.Error{Kind: router.ErrRetry, Message: "cannot find out which kinds of route the cluster has", Cause: err}
+	}
+	var seen []schema.GroupKind
+	if s.mesh == s.workloads {
+		for _, own := range s.kinds {
+			seen = append(seen, own.GroupKind())
+		}
+	}
+	var unread []string
+	for _, kind := range kinds {
+		if !slices.Contains(known[kind.Group], kind.Kind) || slices.Contains(seen, kind.GroupKind()) {
+			continue
+		}
+		seen = append(seen, kind.GroupKind())
+		routes, err := s.workloads.routesThatMayName(ctx, kind, service.Namespace)
+		switch {
+		case errors.Is(err, router.ErrForbidden):
+			unread = append(unread, kind.Resource+"."+kind.Group)
+		case err != nil:
+			return false, err
+		case slices.ContainsFunc(routes, func(route Tree) bool {
+			return namesService(route["spec"], "", jsontree.String(route, "metadata", "namespace"), service)
+		}):
+			return true, nil
+		}
+	}
+	if len(unread) > 0 {
+		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
+			"A route of another kind may still lead to %s. Checking takes the verb \"list\" on %s.", service, strings.Join(unread, ", "))})
+	}
+	return false, nil
+}
+
+// routesThatMayName lists a kind in a Service's namespace and, where its routes may cross namespaces and that is allowed, in all.
+func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace string) ([]Tree, error) {
+	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
+		if routes, err := c.fetchAll(ctx, address{kind: kind}, labels.Everything()); !errors.Is(err, router.ErrForbidden) {
+			return routes, err
+		}
+	}
+	return c.fetchAll(ctx, address{kind: kind, namespace: namespace}, labels.Everything())
+}
+
+// namesService reports whether part of a route's spec leads to a Service. field is the one that holds that part,
+// and home is the route's namespace.
+func namesService(value any, field, home string, service diff.Ref) bool {
+	switch field {
+	case "service", "services", "backendRef", "backendRefs", "mirrors", "mirroring", "fallback", "to", "alternateBackends":
+		isService := cmp.Or(jsontree.String(value, "kind"), "Service") == "Service"
+		if isService && jsontree.String(value, "name") == service.Name && cmp.Or(jsontree.String(value, "namespace"), home) == service.Namespace {
+			return true
+		}
+	case "destination", "mirror":
+		host := jsontree.String(value, "host")
+		if host == service.Name && home == service.Namespace || strings.HasPrefix(host, service.Name+"."+service.Namespace+".svc.") {
+			return true
+		}
+	}
+	for key, inner := range jsontree.Map(value) {
+		if namesService(inner, key, home, service) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(jsontree.List(value), func(item any) bool { return namesService(item, field, home, service) })
+}

@@ -1,0 +1,85 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// convergeAlone evaluates each route object by itself, after the call as a whole has failed or been refused. It
+// returns only a failure that is worth another call. Any other has been met already, or will be by the next.
+func (c *call[B]) convergeAlone(ctx context.Context, refused bool) (retry error) {
+	if c.lookups.view == nil {
+		c.lookups.readThrough(newView(c.engine, c.goal, readMode{}))
+	}
+	for _, selection := range c.routeObjects(ctx) {
+		if err := c.convergeObject(ctx, selection, refused); errors.Is(err, router.ErrRetry) {
+			retry = err
+		}
+	}
+	return retry
+}
+
+// routeObjects returns the configured route objects, and any others that bear our label.
+func (c *call[B]) routeObjects(ctx context.Context) []Selection {
+	view, selections := c.currentView(c.goal), slices.Clone(c.engine.config.Objects)
+	refs, _ := observedRefs(ctx, view) // If a read fails, the config is all that is known.
+	if slices.ContainsFunc(selections, func(s Selection) bool { return !namesAllOurObjects(view, s.Ref) }) {
+		view.mode.search = true
+		refs, _ = observedRefs(ctx, view)
+	}
+	for _, ref := range refs[min(len(selections), len(refs)):] {
+		if c.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref) {
+			selections = append(selections, Selection{Ref: ref})
+		}
+	}
+	return selections
+}
+
+// currentView returns the View that the call has got to, set for a goal. After a write that failed, which
+// may have landed all the same, it is a new one.
+func (c *call[B]) currentView(g goal) *View[B] {
+	if c.writeFailed {
+		c.writeFailed = false
+		c.lookups.readThrough(newView(c.engine, g, c.engine.carefulRead()))
+	}
+	c.lookups.view.aimAt(g)
+	return c.lookups.view
+}
+
+func (c *call[B]) convergeObject(ctx context.Context, selection Selection, refused bool) error {
+	live, claims, err := getClaimed(ctx, c.currentView(c.goal), c.goal, selection.Ref)
+	mine := claims.Original()
+	if err != nil || mine != nil && mine.Namespace != c.engine.config.Namespace {
+		return err
+	}
+	for _, alternatives := range c.engine.goalsAlone(c.goal, refused, selection, live, mine, c.engine.timer(c.goal, 0)) {
+		// Once the object has taken the wanted Traffic, there is no going back to an earlier one.
+		now := c.lookups.view.claims(selection.Ref).Original()
+		if now != nil && mine != nil && now.Asked != nil && alternatives[0].traffic == mine.Asked && !now.Asked.Equal(*mine.Asked) {
+			continue
+		}
+		err = c.firstThatBuilds(ctx, alternatives)
+	}
+	return err
+}
+
+// firstThatBuilds follows the first of some goals that can be built. A refusal shows that a generated route
+// has gone stale, so it is withdrawn. A read that fails shows nothing, and withdraws one only if a way out needs that.
+func (c *call[B]) firstThatBuilds(ctx context.Context, goals []goal) (err error) {
+	var readFailure error
+	for _, g := range goals {
+		if errors.Is(err, router.ErrInvalid) || errors.Is(err, router.ErrUnsupported) {
+			g.alone.urgent = g.alone.urgent || readFailure == nil
+		} else {
+			readFailure = cmp.Or(readFailure, err)
+		}
+		if _, err = c.attemptUntilFresh(ctx, g, c.currentView(g)); err == nil || c.writeFailed {
+			break
+		}
+	}
+	return cmp.Or(err, readFailure)
+}

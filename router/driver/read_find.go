@@ -1,0 +1,169 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/record"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// foundObject is a route object whose routes have not been read yet.
+type foundObject struct {
+	ref diff.Ref
+	// inConfig is its entry in the config, if it has one. shift is set if its routes are to be shifted.
+	inConfig *Selection
+	shift    bool
+	// recordedOnly shifts just the routes that we have edited before.
+	recordedOnly bool
+}
+
+// findObjects starts from the config and follows the records, which name each other. Companions are
+// among the destinations that it returns.
+func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], err error) {
+	if g.alone != nil {
+		return findAlone(ctx, view, g)
+	}
+	e := view.engine
+	refs, err := startingRefs(ctx, view)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i := 0; i < len(refs); i++ { // refs grows as records name more
+		found := foundObject{ref: refs[i], recordedOnly: e.recordedOnly}
+		inConfig := i < len(e.config.Objects)
+		if inConfig {
+			found.inConfig, found.shift = &e.config.Objects[i], g.mode == modeApply
+		}
+		object, claims, err := getClaimed(ctx, view, g, found.ref)
+		if err == nil && inConfig && !view.mode.search && !namesAllOurObjects(view, found.ref) {
+			var origin diff.Ref
+			origin, err = originOfPending(ctx, view, g, *found.inConfig)
+			refs = pool.AppendNew(refs, origin)
+		}
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case !inConfig && claims.ID == "" && mayHaveLeftCompanions(view, found.ref):
+			return nil, nil, errNeedsSearch
+		case !inConfig && (claims.ID == "" || claims.Copied):
+			continue
+		}
+		if e.holdsRoutes(found.ref.Kind) && !view.IsCompanion(found.ref) {
+			unnamed, err := unnamedCompanions(ctx, view, found)
+			if refs = pool.AppendNew(refs, unnamed...); err != nil {
+				return nil, nil, err
+			}
+		}
+		if object == nil && g.mode != modeApply {
+			continue
+		}
+		if mine := claims.Original(); mine != nil {
+			if mine.Namespace != e.config.Namespace {
+				return nil, nil, &router.Error{Kind: router.ErrInvalid, Object: found.ref, Field: "Namespace",
+					Message: fmt.Sprintf("it was claimed for backends in %q; Finalize with that namespace first", mine.Namespace)}
+			}
+			for _, related := range mine.Related {
+				if e.writesKind(related.Kind) {
+					refs = pool.AppendNew(refs, related)
+				}
+			}
+		}
+		if e.holdsRoutes(found.ref.Kind) && (inConfig || !view.IsCompanion(found.ref)) {
+			routeObjects = append(routeObjects, found)
+		} else {
+			destinations = append(destinations, object)
+		}
+	}
+	slices.SortStableFunc(destinations, func(a, b *Object[B]) int { return e.layer(b.Ref.Kind) - e.layer(a.Ref.Kind) })
+	return routeObjects, destinations, nil
+}
+
+// findAlone is findObjects for one route object. It passes over the destinations that cannot be read.
+func findAlone[B any](ctx context.Context, view *View[B], g goal) (routeObjects []foundObject, destinations []*Object[B], _ error) {
+	found := foundObject{ref: g.alone.selection.Ref, inConfig: &g.alone.selection, shift: g.mode == modeApply, recordedOnly: true}
+	live, claims, err := getClaimed(ctx, view, g, found.ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	refs, _ := unnamedCompanions(ctx, view, found)
+	if mine := claims.Original(); mine != nil {
+		refs = pool.AppendNew(refs, mine.Related...)
+	}
+	for _, ref := range slices.DeleteFunc(refs, func(ref diff.Ref) bool { return !view.engine.writesKind(ref.Kind) }) {
+		object, claims, err := getClaimed(ctx, view, g, ref)
+		switch {
+		case err != nil && view.accompanies(ref, found.ref):
+			return nil, nil, err // Without it, nothing says where requests go.
+		case err == nil && claims.Original() != nil && !view.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref):
+			destinations = append(destinations, object)
+		}
+	}
+	if live == nil {
+		return nil, slices.DeleteFunc(view.Companions(found.ref), func(c *Object[B]) bool { return view.claims(c.Ref).ID == "" }), nil
+	}
+	return []foundObject{found}, destinations, nil
+}
+
+// unnamedCompanions returns those that may take requests although no record names them. The usual one may have
+// been left by Finalize with Keep, or created late by a former leader. Others are a predecessor's.
+func unnamedCompanions[B any](ctx context.Context, view *View[B], found foundObject) ([]diff.Ref, error) {
+	config, live := &view.engine.config, view.loaded(found.ref)
+	if !config.companionsActAlone() {
+		return nil, nil
+	}
+	// A predecessor's is looked for when more than weights change, or when a record names an object that we have not claimed.
+	if found.shift && live != nil && config.Settings.Adopt && config.Predecessors != nil && (view.mode.full || view.mode.search) {
+		refs, err := config.Predecessors(ctx, view, live)
+		if err != nil {
+			return nil, err
+		}
+		for _, ref := range refs {
+			view.adopted = record.With(view.adopted, ref, found.ref)
+		}
+	}
+	return []diff.Ref{view.CompanionRef(found.ref, found.ref.Kind, "")}, nil
+}
+
+// mayHaveLeftCompanions reports whether an object that has lost our record may have had companions, which only that record named.
+func mayHaveLeftCompanions[B any](view *View[B], ref diff.Ref) bool {
+	isRouteObject := view.engine.holdsRoutes(ref.Kind) && !view.IsCompanion(ref)
+	return view.engine.config.Companions != nil && isRouteObject && !view.mode.search && !view.wrote(ref)
+}
+
+// startingRefs returns the configured objects and then, if a search is called for, those that bear our label.
+func startingRefs[B any](ctx context.Context, view *View[B]) (refs []diff.Ref, _ error) {
+	e := view.engine
+	for _, selection := range e.config.Objects {
+		refs = append(refs, selection.Ref)
+	}
+	if !view.mode.search && len(refs) > 0 {
+		return refs, nil
+	}
+	for _, kind := range e.config.Kinds {
+		found, err := view.list(ctx, Query{Kind: kind.Name, Label: ownership.KeyPrefix + e.identity.ID})
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range found {
+			refs = pool.AppendNew(refs, object.Ref)
+		}
+	}
+	return refs, nil
+}
+
+func getClaimed[B any](ctx context.Context, view *View[B], g goal, ref diff.Ref) (*Object[B], record.Claims, error) {
+	object, err := view.Get(ctx, ref)
+	// A kind that has been uninstalled leaves nothing to hand back.
+	uninstalled := g.mode != modeApply && errors.Is(err, router.ErrUnsupported)
+	if err != nil && !uninstalled {
+		return nil, record.Claims{}, err
+	}
+	claims, err := view.readClaims(ref)
+	return object, claims, err
+}
