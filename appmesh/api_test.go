@@ -196,7 +196,8 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 
 	client.EXPECT().DescribeVirtualRouter(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
 	client.EXPECT().DescribeMesh(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
-	client.EXPECT().ListVirtualNodes(gomock.Any(), gomock.Any()).Return(&sdk.ListVirtualNodesOutput{NextToken: new("again")}, nil).Times(2)
+	// Finalize searches again after a failure, to hand back what it can.
+	client.EXPECT().ListVirtualNodes(gomock.Any(), gomock.Any()).Return(&sdk.ListVirtualNodesOutput{NextToken: new("again")}, nil).MinTimes(2).MaxTimes(6)
 	_, err = r.Finalize(t.Context())
 	wantError(t, err, router.ErrRetry, "same page token")
 }

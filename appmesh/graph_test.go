@@ -139,6 +139,7 @@ func TestHookEditsOnlyWhatIsGenerated(t *testing.T) {
 		t.Error("a hook changed the user's route or template")
 	}
 
+	working := config.Hook
 	config.Hook.Route = func(_, _ string, spec *types.RouteSpec) error {
 		spec.HttpRoute.Match.Headers = nil
 		return nil
@@ -148,7 +149,7 @@ func TestHookEditsOnlyWhatIsGenerated(t *testing.T) {
 	broken := errors.New("broken")
 	config.Hook = appmesh.Hook{Route: func(string, string, *types.RouteSpec) error { return broken }}
 	w.refuses(config, want, broken, "Hook.Route")
-	config.Hook = appmesh.Hook{VirtualNode: func(string, *types.VirtualNodeSpec) error { return broken }}
+	config.Hook = appmesh.Hook{Route: working.Route, VirtualNode: func(string, *types.VirtualNodeSpec) error { return broken }}
 	w.refuses(config, want, broken, "Hook.VirtualNode")
 }
 

@@ -22,7 +22,7 @@ func headers(n int) tests {
 	return all
 }
 
-func TestBadTrafficIsRefusedWithoutACall(t *testing.T) {
+func TestBadTrafficIsRefusedWithoutAWrite(t *testing.T) {
 	var ten []router.Canary
 	for i := range 10 {
 		ten = append(ten, share(fmt.Sprint("c", i), 1))
@@ -62,8 +62,7 @@ func TestBadTrafficIsRefusedWithoutACall(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantError(t, r.Validate(c.want), c.kind, c.says)
-			_, err := r.Apply(t.Context(), c.want)
-			wantError(t, err, c.kind, c.says)
+			newWorld(t).refuses(editing(), c.want, c.kind, c.says)
 		})
 	}
 }

@@ -53,9 +53,13 @@ func TestNothingToShiftIsAnError(t *testing.T) {
 func TestOtherTargetsKeepTheirShare(t *testing.T) {
 	w := newWorld(t, routes{"all": prefix("/", to("v1", 80), to("legacy", 20))})
 	before := w.state()
+	w.refuses(editing(), with(share("v2", 1)), router.ErrUnsupported, "exactly")
 	w.apply(editing(), with(share("v2", 10)))
 	w.sends(get("/"), "legacy=20 v1=72 v2=8")
-	w.refuses(editing(), with(share("v2", 1)), router.ErrUnsupported, "exactly")
+	// A lower share that cannot be expressed is rounded, since it is a way out.
+	_, err := w.try(editing(), with(share("v2", 1)))
+	wantError(t, err, router.ErrUnsupported, "exactly")
+	w.sends(get("/"), "legacy=20 v1=79 v2=1")
 	w.finalize(editing())
 	w.isBackTo(before)
 }
@@ -135,8 +139,8 @@ func TestEveryProtocolShiftsOnItsOwnListener(t *testing.T) {
 			w.sends(r, "v2"+suffix+"=100")
 		}
 	}
-	w.refuses(editing("tcp"), with(when("v2", version("canary"))), router.ErrUnsupported, "TCP")
 	w.finalize(editing())
+	w.refuses(editing("tcp"), with(when("v2", version("canary"))), router.ErrUnsupported, "TCP")
 	w.isBackTo(before)
 }
 
@@ -196,17 +200,18 @@ func TestNoShareRestsOnAnEmptiedStable(t *testing.T) {
 	w.apply(guarded(editing(), "v1"), only("v2"))
 }
 
-func TestFinalizeWaitsForTheOriginalUnlessToldToKeep(t *testing.T) {
-	w := newWorld(t)
-	w.apply(editing(), only("v1"))
-	w.apply(editing(), only("v2"))
-	result, err := w.router(guarded(editing(), "v1")).Finalize(t.Context())
-	if err != nil || result.Done || !strings.Contains(result.Message, "router.Keep") {
-		t.Errorf("got %+v, %v; want a wait that names the option", result, err)
+func TestFinalizeLeavesAPromotionIfTheOriginalIsGoneOrItIsToldToKeep(t *testing.T) {
+	for _, finalize := range []func(*world){
+		func(w *world) { w.finalize(guarded(editing(), "v1")) },
+		func(w *world) { w.finalize(editing(), router.Keep()) },
+	} {
+		w := newWorld(t)
+		w.apply(editing(), only("v1"))
+		w.apply(editing(), only("v2"))
+		finalize(w)
+		w.sends(get("/"), "v2=100")
+		equal(t, len(w.tags("shop/virtualRouter/web")), 0)
 	}
-	w.finalize(guarded(editing(), "v1"), router.Keep())
-	w.sends(get("/"), "v2=100")
-	equal(t, len(w.tags("shop/virtualRouter/web")), 0)
 }
 
 func TestFinalizeIsDoneWhenOthersDeletedEverything(t *testing.T) {

@@ -75,6 +75,9 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service dif
 // routesThatMayName lists a kind in a Service's namespace and, where its routes may cross namespaces and that is allowed, in all.
 func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace string) ([]Tree, error) {
 	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
+		if routes, ok := c.scanCache(ctx, address{kind: kind}, true, ""); ok {
+			return routes, nil
+		}
 		if routes, err := c.fetchAll(ctx, address{kind: kind}, labels.Everything()); !errors.Is(err, router.ErrForbidden) {
 			return routes, err
 		}

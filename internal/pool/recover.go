@@ -65,8 +65,12 @@ func matchedByCopy(copies []Route, m *Managed, e Entry) bool {
 	shareIn := func(targets []Target) float64 {
 		var own, total int64
 		for _, t := range targets {
-			if total += max(t.Weight, 0); t.Key() == e.Key() {
-				own += max(t.Weight, 0)
+			weight := max(t.Weight, 0)
+			if len(targets) == 1 {
+				weight = 1 // A lone target needs no weight.
+			}
+			if total += weight; t.Key() == e.Key() {
+				own += weight
 			}
 		}
 		return float64(own) / float64(max(total, 1))

@@ -100,8 +100,10 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			out.objects, out.waits = append(out.objects, object), append(out.waits, waits...)
 			continue
 		}
-		if !object.onlyWeights && snap.goal.alone == nil {
-			out.companions = append(out.companions, rendered.askedCompanions...)
+		for _, c := range rendered.askedCompanions {
+			if !object.onlyWeights && (snap.goal.alone == nil || snap.view.loaded(c.Ref) == nil) {
+				out.companions = append(out.companions, c)
+			}
 		}
 		urgent := snap.goal.alone != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
 		if !o.configured() && out.awaitsCompanions && !urgent {

@@ -228,6 +228,10 @@ func stillInUse[B any](ctx context.Context, snap *snapshot[B], object *Object[B]
 	if namedByRoute || storeChecks || snap.config.InUse == nil || !snap.view.claims(object.Ref).Deletable() {
 		return namedByRoute, nil
 	}
+	// A deletion takes a full read anyway, and the question is too costly to be asked twice.
+	if !snap.view.mode.full && !snap.view.claims(object.Ref).Mine.InUse {
+		return false, errNeedsFullRead
+	}
 	return snap.config.InUse(ctx, snap.view, object)
 }
 

@@ -58,7 +58,7 @@ func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
 		mode = c.engine.carefulRead()
 	}
 	result, err := c.attemptUntilFresh(ctx, c.goal, newView(c.engine, c.goal, mode))
-	if err != nil && c.goal.mode != modeKeep && !c.goal.dryRun {
+	if err != nil && c.goal.mode != modeKeep && !c.goal.dryRun && !errors.Is(err, diff.ErrLiveMutated) {
 		err = withRetry(err, c.convergeAlone(ctx, false))
 	}
 	return result, err

@@ -67,19 +67,19 @@ func (c *call[B]) convergeObject(ctx context.Context, selection Selection, refus
 	return err
 }
 
-// firstThatBuilds follows the first of some goals that can be built. A refusal shows that a generated route
-// has gone stale, so it is withdrawn. A read that fails shows nothing, and withdraws one only if a way out needs that.
+// firstThatBuilds follows the first of some goals that can be built. If the object no longer allows a generated
+// route, it has gone stale, and is withdrawn. Any other failure shows nothing, and withdraws one only if a way out needs that.
 func (c *call[B]) firstThatBuilds(ctx context.Context, goals []goal) (err error) {
-	var readFailure error
+	var otherFailure error
 	for _, g := range goals {
-		if errors.Is(err, router.ErrInvalid) || errors.Is(err, router.ErrUnsupported) {
-			g.alone.urgent = g.alone.urgent || readFailure == nil
+		if errors.Is(err, router.ErrUnsupported) {
+			g.alone.urgent = g.alone.urgent || otherFailure == nil
 		} else {
-			readFailure = cmp.Or(readFailure, err)
+			otherFailure = cmp.Or(otherFailure, err)
 		}
 		if _, err = c.attemptUntilFresh(ctx, g, c.currentView(g)); err == nil || c.writeFailed {
 			break
 		}
 	}
-	return cmp.Or(err, readFailure)
+	return cmp.Or(err, otherFailure)
 }

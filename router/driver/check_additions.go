@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/router"
@@ -66,7 +67,10 @@ func checkAdditions[B any](ctx context.Context, snap *snapshot[B], next evaluati
 		return nil
 	}
 	if err := snap.config.CheckAdditions(ctx, view, additions); err != nil {
-		return err
+		// A way out is held up only by what has been seen to be unsafe.
+		if snap.goal.alone == nil || errors.Is(err, router.ErrUnsupported) {
+			return err
+		}
 	}
 	view.checkedAdditions = append(view.checkedAdditions, names...)
 	return nil

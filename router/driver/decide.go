@@ -21,6 +21,8 @@ type decisions[B any] struct {
 	// revived names the destinations that we had given up, and now want again.
 	revived []diff.Ref
 	guard   safety.Guard
+	// gainers are the canaries, by their place among the backends, for which more is asked than they have.
+	gainers []int
 	// claims and routings are in the order of snapshot.routeObjects.
 	claims   []claim
 	routings []safety.Decision
@@ -77,7 +79,8 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 		return d, nil, err
 	}
 	d.guard.DivertOnlyToStable = d.guard.DivertOnlyToStable || look.stableMayBeElsewhere
-	if err := checkPodsApart(ctx, snap, gainers(snap, d.guard, objects)); err != nil {
+	d.gainers = gainers(snap, d.guard, objects)
+	if err := checkPodsApart(ctx, snap, d.gainers); err != nil {
 		return d, nil, err
 	}
 	if d.stayOut, more, err = decideIdle(ctx, snap, look, d.guard.States.Outage()); err != nil {
@@ -100,7 +103,6 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	return d, waits, nil
 }
 
-// gainers returns the canaries, by their place among the backends, for which more is asked than they have.
 func gainers[B any](snap *snapshot[B], guard safety.Guard, objects []safety.Object) (all []int) {
 	for _, object := range objects {
 		all = pool.AppendNew(all, guard.Gainers(object)...)

@@ -94,7 +94,8 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 // It has to change more than records, and be urgent or get requests off a backend that has emptied.
 func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) (bool, error) {
 	changesContent := func(w write[B]) bool { return len(w.step.Changes) > 0 || w.after == nil }
-	if changes := slices.ContainsFunc(writes, changesContent); !changes || snap.goal.alone.urgent {
+	isUrgent := snap.goal.alone.urgent || snap.goal.alone.repeats && len(decided.gainers) == 0
+	if changes := slices.ContainsFunc(writes, changesContent); !changes || isUrgent {
 		return changes, nil
 	}
 	// In an outage there is nowhere to go, unless a destination that is about to be made will serve.

@@ -45,6 +45,9 @@ type alone struct {
 	// urgent says that the goal is worth a write in itself. Otherwise it is followed only to get requests
 	// off a backend that has emptied.
 	urgent bool
+	// repeats is set if the goal is the recorded Traffic. That is worth a write unless it still asks for a gain,
+	// which would be held back while the match that it replaces went.
+	repeats bool
 	// movesStable allows the destinations that stable needs to be made or retargeted.
 	movesStable bool
 	// withdraws is set if the goal lacks matches or the like that could not be built.

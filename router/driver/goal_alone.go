@@ -41,7 +41,12 @@ func (e *engine[B]) goalsAlone(g goal, refused bool, selection Selection, live *
 		return [][]goal{{with(want, alone{movesStable: true})}, withFewerCopies(with(want, alone{urgent: true}), true)}
 	case want.Aborts(*mine.Asked):
 		lower := lowered(*want, *mine.Asked, e.config.Limits)
-		goals := [][]goal{withFewerCopies(with(&lower, alone{urgent: true}), !mine.Asked.Aborts(lower))}
+		lowers := !mine.Asked.Aborts(lower)
+		goals := [][]goal{withFewerCopies(with(&lower, alone{urgent: lowers, repeats: !lowers}), lowers)}
+		if lowers {
+			// A lower share may need a new companion, which a neighbour can rule out.
+			goals[0] = append(goals[0], with(&router.Traffic{Stable: lower.Stable}, alone{urgent: true}))
+		}
 		if unpins := !lower.Stable.Equal(want.Stable); unpins {
 			unpinned := lower
 			unpinned.Stable = want.Stable
@@ -49,7 +54,7 @@ func (e *engine[B]) goalsAlone(g goal, refused bool, selection Selection, live *
 		}
 		return goals
 	}
-	recorded := withFewerCopies(with(mine.Asked, alone{urgent: true}), false)
+	recorded := withFewerCopies(with(mine.Asked, alone{repeats: true}), false)
 	if refused || backoff(mine, want, timer) > 0 {
 		return [][]goal{recorded}
 	}
@@ -92,7 +97,7 @@ func withFewerCopies(g goal, lowers bool) []goal {
 		if !slices.ContainsFunc(goals, func(other goal) bool { return other.traffic.Equal(traffic) }) {
 			next := g
 			next.traffic, next.alone = &traffic, new(*g.alone)
-			next.alone.withdraws, next.alone.urgent = true, urgent
+			next.alone.withdraws, next.alone.urgent, next.alone.repeats = true, urgent, false
 			goals = append(goals, next)
 		}
 	}

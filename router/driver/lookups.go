@@ -156,6 +156,9 @@ func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Heal
 		return l.config.Settings.Readiness.Check(ctx, probe)
 	case l.config.Check != nil:
 		health, err := l.config.Check(ctx, probe, l.view.mode.live)
+		if health == router.Missing && l.goal.dryRun && l.view.hasCreated(probe.Backend.Service) {
+			return router.Unknown, nil // It exists only in the plan.
+		}
 		if health == router.Unknown && probe.Backend.Kind != "" {
 			l.view.Warn(router.Warning{Kind: router.WarningReadinessUnknown, Message: fmt.Sprintf(
 				"The pods of %s cannot be seen, or may not be read, so it gets its traffic unchecked. Settings.Readiness can check it.", probe.Backend)})

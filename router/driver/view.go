@@ -250,3 +250,13 @@ func (v *View[B]) Backends() []router.Backend {
 	}
 	return all
 }
+
+// hasCreated reports whether the call has created an object of some name.
+func (v *View[B]) hasCreated(name string) bool {
+	for ref, entry := range v.entries {
+		if entry.created && ref.Name == name {
+			return true
+		}
+	}
+	return false
+}

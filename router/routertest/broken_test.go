@@ -257,7 +257,7 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 		{"TheWayOutIsOpen/Error", "stops at the first error", stopsAtAnError, `want "v1=100"`},
 		{"NoShareOnAnEmptyBackend/Gain", "assumes readiness", assumesReady, "moved to v2, which has no pods"},
 		{"NoShareOnAnEmptyBackend/Divert", "does not divert", func(b *broken) { b.config.Settings.NoDivert = true }, `want "v2=100"`},
-		{"NoShareOnAnEmptyBackend/NeverSeen", "assumes readiness", assumesReady, "want Unserved"},
+		{"NoShareOnAnEmptyBackend/NeverSeen", "assumes readiness", assumesReady, "held up with Unserved"},
 		{"NoShareOnAnEmptyBackend/Idle", "leaves stable listed where that matters", func(b *broken) { b.needs = []string{"v1"} }, "without its pods every request fails"},
 		{"NoShareOnAnEmptyBackend/Outage", "waits for stable", func(b *broken) {
 			b.after(func(final bool, result *router.Result, _ *error) {

@@ -19,9 +19,11 @@ func noRoute(t *trial) {
 func featuresWork(t *trial) {
 	t.start(route("shop", "v1"))
 	r := t.router("a")
+	// A refused Traffic is still followed as far as it takes requests from a canary, so each starts from none.
 	for _, f := range t.features() {
 		if t.offer(r, f.want, f.needs) {
 			f.check(t)
+			t.apply(r, only("v1"))
 		}
 	}
 	if t.harness.SingleCanary {
@@ -41,6 +43,7 @@ func noRounding(t *trial) {
 	for _, percent := range []float64{1, 0.5, 33.33, 0.01} {
 		if t.appliesOrRefuses(r, split(percent)) {
 			t.sends(get("/mixed"), fmt.Sprintf("v1=%.6g v2=%.6g%s", pool-percent*pool/100, percent*pool/100, rest))
+			t.apply(r, only("v1"))
 		}
 	}
 }

@@ -117,9 +117,7 @@ func emptiedIsDiverted(t *trial) {
 func unseenIsReported(t *trial) {
 	t.start(route("shop", "v1"))
 	t.setReady("v1", false)
-	if result := t.apply(t.router("a"), split(30)); result.Reason != router.ReasonUnserved || result.Backend.Service != "v1" {
-		t.Fatalf("got reason %s for %q, want %s for v1", result.Reason, result.Backend, router.ReasonUnserved)
-	}
+	t.held(t.router("a"), split(30), router.ReasonUnserved, "v1")
 	t.sends(get("/shop"), "v1=70 v2=30")
 }
 

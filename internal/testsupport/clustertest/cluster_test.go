@@ -141,7 +141,7 @@ func TestAnEndpointWithoutConditionsIsReady(t *testing.T) {
 	w := newWorld(t, "web")
 	w.Create("{apiVersion: v1, kind: Service, metadata: {name: manual, namespace: shop}, spec: {ports: [{port: 80}]}}")
 	for conditions, want := range map[string]router.Health{"{}": router.Ready, "{ready: false, serving: true}": router.Empty} {
-		w.Create(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [192.0.2.1], conditions: ` + conditions + `}],
+		w.Create(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [192.0.2.1], conditions: ` + conditions + `}],
   metadata: {name: manual, namespace: shop, labels: {kubernetes.io/service-name: manual}}}`)
 		got, err := w.Cluster.Readiness().Check(t.Context(), router.Probe{Namespace: "shop", Backend: router.Backend{Service: "manual"}})
 		w.Check(err == nil && got == want, "%s gave %s, %v", conditions, got, err)

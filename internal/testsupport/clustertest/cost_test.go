@@ -63,7 +63,7 @@ func TestWithACacheARolloutListsNoStranger(t *testing.T) {
 
 func TestWithoutACacheACallListsAKindOnceAndOnlyIfItMust(t *testing.T) {
 	needed := map[string]string{
-		"subsets": "map[destinationrules:7 virtualservices:1]", "hosts": "map[]", "pin and clone": "map[httproutes:1]",
+		"subsets": "map[destinationrules:7 virtualservices:1]", "hosts": "map[]", "pin and clone": "map[httproutes:1 virtualservices:1]",
 		"nginx": "map[ingresses:1]", "traefik": "map[ingressroutes:1]",
 	}
 	for _, rollout := range append(scenario.Rollouts(), scenario.IngressRollouts()...) {

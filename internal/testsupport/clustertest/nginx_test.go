@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -215,7 +216,10 @@ func TestANeighbourIsFoundOnTheWayDownFromAnotherPort(t *testing.T) {
 	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("other", "", "b/=web"))
 	w.Create("{apiVersion: v1, kind: Service, metadata: {name: web-canary, namespace: $NS}, spec: {selector: {version: v2}, ports: [{port: 8080}]}}")
 	w.Shift(w.router(), scenario.Hosts(100))
-	w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "would be split with it")
+	_, err := w.router().Apply(w.Context(), scenario.Hosts(50))
+	w.Check(errors.Is(err, router.ErrUnsupported) && strings.Contains(err.Error(), "would be split with it"), "got %v", err)
+	w.sends("a/", "web=100")
+	w.sends("b/", "web=100")
 }
 
 func TestTheUsersBackendSurvivesAnEditOfItsPathWhileItIsTheCanary(t *testing.T) {

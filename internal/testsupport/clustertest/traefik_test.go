@@ -95,9 +95,8 @@ func TestFinalizeDoesNotListAnEmptyServiceAgain(t *testing.T) {
 	w.Shift(r, onlyTo("web"))
 	w.Scale("v2", 0)
 	result := w.Run(func() (router.Result, error) { return r.Finalize(w.Context()) })
-	w.Check(result.Reason == router.ReasonNotReady && slices.Equal(w.sends("a/", "web=100").Needs, []string{"web"}), "%s\n%s", result.Message, w.Snapshot())
-	w.Scale("v2", 1)
-	w.Restores(r, w.before)
+	w.Check(result.Done && strings.Contains(result.Message, "left without web-canary"), "got %+v", result)
+	w.Check(slices.Equal(w.sends("a/", "web=100").Needs, []string{"web"}), "it is listed:\n%s", w.Snapshot())
 }
 
 func TestAnOmittedServiceSurvivesAnEditOfItsRule(t *testing.T) {

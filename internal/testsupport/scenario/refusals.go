@@ -148,6 +148,9 @@ func aDamagedObjectBlocksNoFinalize(w *World, m Mesh) {
 	})
 	_, err := r.Finalize(w.Context())
 	w.Check(errors.Is(err, router.ErrRecord), "got %v", err)
+	if m == Nginx() {
+		w.Delete(m.Kind, "other") // Its canary splits the upstream that both Ingresses share.
+	}
 	w.Expect("v1=100")
 }
 
