@@ -18,7 +18,7 @@ type Guard struct {
 	NoDivert, DivertOnlyToStable bool
 	// Promoting is set while stable is a new one that has not been seen serving.
 	Promoting bool
-	// StandIn, if it is above 0, is the backend that takes stable's share until stable's Service has been retargeted.
+	// StandIn is the backend that plays stable's part: stable itself, which is 0, or another until stable's Service has been retargeted.
 	StandIn int
 	// byRoute has the states for each route that reaches some backend at another address or port.
 	byRoute map[*pool.Managed]States
@@ -122,7 +122,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 // largestShare returns the most that one backend may have now. The holdups are for a canary that
 // should give its share up, and cannot.
 func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int64, Holdups) {
-	s, stable, has := move.States[backend], move.States.stable(), move.Live[backend]
+	s, stable, has := move.States[backend], move.States[g.StandIn], move.Live[backend]
 	isWayOut := backend == 0 && !g.Promoting
 	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s, isWayOut))
 	switch {
@@ -199,7 +199,7 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	intact := func(s State) bool { return !s.emptied() && !s.AwaitsRetarget }
 	stableIsInUse := !move.Restoring && move.Live[0]+move.Want[0] > 0
 	anyAwaitsRetarget := slices.ContainsFunc(move.States, func(s State) bool { return s.AwaitsRetarget })
-	stableTakesIt := !g.Backends.Wanted.None() && move.States.stable().CanGain() && (anyAwaitsRetarget || stableIsInUse)
+	stableTakesIt := !g.Backends.Wanted.None() && move.States[g.StandIn].CanGain() && (anyAwaitsRetarget || stableIsInUse)
 
 	// give fills the backends that suit, each up to its share in limits.
 	give := func(limits []int64, suits func(i int, s State) bool) {
@@ -213,7 +213,7 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	unlimited := slices.Repeat([]int64{pool.Whole}, len(shares))
 	// Best is a wanted backend that has the share now, then stable, then one on its way out that has it now.
 	give(move.Live, func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) })
-	give(unlimited, func(i int, _ State) bool { return i == 0 && stableTakesIt })
+	give(unlimited, func(i int, _ State) bool { return i == g.StandIn && stableTakesIt })
 	give(move.Live, func(_ int, s State) bool { return s.Serves() })
 	// What is left came from backends without pods. No wait is a reason to keep it there.
 	give(move.Want, func(_ int, s State) bool { return HasCapacity(s.Health) && !s.AwaitsRetarget })

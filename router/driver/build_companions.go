@@ -84,8 +84,7 @@ func (c *Config[B]) companionsActAlone() bool {
 	return c.Companions != nil && !c.Limits.NamesCompanions
 }
 
-// firstClaim has an untouched route object name its companions before they are created. Another process
-// of this owner could otherwise give it a record that does not, and only a search would find them.
+// firstClaim has an untouched route object name our other objects, before any of them is written.
 func firstClaim[B any](snap *snapshot[B], o *routeObject[B], object desired[B]) []desired[B] {
 	hasOurWork := o.claims.ID != "" || o.reading.RecordLost || slices.ContainsFunc(o.managed, func(m *pool.Managed) bool { return m.Recorded != nil })
 	if hasOurWork || o.live == nil || object.record == nil {

@@ -110,7 +110,7 @@ func (c *call[B]) attempt(ctx context.Context, g goal, view *View[B]) (router.Re
 		case len(next.batch) > 0 && !next.lastBatch:
 		case g.alone != nil:
 			return router.Result{}, nil // The call's error is its result.
-		case !g.isPlan() || !c.skipWaits(next.waits):
+		case !g.isPlan() || !c.skipWaits(next.waits, snap.reportedAs()):
 			return report(ctx, snap, next)
 		}
 	}
@@ -189,12 +189,12 @@ func (c *call[B]) changedContent() bool {
 
 // skipWaits moves a plan past the next wait, and reports whether there was one to move past. It
 // lets time pass first, and supposes that pods are ready only when that is not enough.
-func (c *call[B]) skipWaits(waits []wait.Wait) bool {
+func (c *call[B]) skipWaits(waits []wait.Wait, as wait.Call) bool {
 	if shortest := wait.Shortest(waits); shortest > 0 {
 		c.skipped += shortest
 		return true
 	}
-	if c.lookups.assumeReady || !wait.NeedsPolling(waits) {
+	if c.lookups.assumeReady || wait.Report(waits, as).Done || !wait.NeedsPolling(waits) {
 		return false
 	}
 	c.lookups.assumeReady = true

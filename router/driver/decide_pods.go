@@ -176,7 +176,7 @@ func standIn[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (i
 	}
 	for _, o := range snap.routeObjects {
 		for _, i := range snap.backends.IndexesOf(o.targets) {
-			if i <= 0 || snap.backends.All[i].Service == stable.Service {
+			if i <= 0 || snap.backends.All[i].Service == stable.Service || !everyRouteCanUse(snap, i) {
 				continue
 			}
 			other := router.Backend{Service: snap.backends.All[i].Service}
@@ -197,6 +197,20 @@ func standIn[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (i
 		}
 	}
 	return 0, nil
+}
+
+// everyRouteCanUse reports whether all our routes are being shifted, and have an entry for a backend or can be given
+// one. A route that is being handed back ends on stable's Service, which could then never be drained.
+func everyRouteCanUse[B any](snap *snapshot[B], backend int) bool {
+	leadsThere := func(e pool.Entry) bool { return e.InPool && e.BackendIndex == backend }
+	for _, o := range snap.routeObjects {
+		for _, route := range o.managed {
+			if !route.Selected || !snap.backends.IsWanted(backend) && !slices.ContainsFunc(route.Entries, leadsThere) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // selectsRevision reports whether a backend's pin or clone is in place, or it needs none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -74,7 +75,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 		next.lastBatch, next.waits = true, append(next.waits, backendWaits(snap, decided)...)
 		return next, nil
 	case len(next.batch) > 0:
-		next.batch = announced(snap, next.batch)
+		next.batch = announced(snap, claimedFirst(snap, built.objects, next.batch))
 		return next, nil
 	case built.awaitsCompanions:
 		return next, nil
@@ -112,13 +113,33 @@ func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisi
 	return health == router.Empty, err
 }
 
-// renewed puts the renewals ahead of a batch of routes. An object that has no room for one holds nothing up.
+// renewed puts the renewals ahead of the first write that may route to their destinations. A new companion that
+// no route names yet does not, and may be refused call after call. An object that has no room holds nothing up.
 func renewed[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) []write[B] {
-	if len(batch) == 0 || batch[0].phase != withRoutes {
+	at := slices.IndexFunc(batch, func(w write[B]) bool {
+		return !snap.config.Limits.NamesCompanions || w.step.Action != diff.Create || !snap.view.IsCompanion(w.step.Object)
+	})
+	if at < 0 || batch[0].phase != withRoutes {
 		return batch
 	}
 	renewals, _ := compare(snap, buildRenewals(snap, decided.revived))
-	return slices.Insert(batch, 0, renewals...)
+	return slices.Insert(batch, at, renewals...)
+}
+
+// claimedFirst has each untouched route object name its destinations before they are written. Another process of
+// this owner could otherwise give it a record that does not, and a pin would be forgotten.
+func claimedFirst[B any](snap *snapshot[B], objects []desired[B], batch []write[B]) []write[B] {
+	claimsDestination := func(w write[B]) bool { return w.phase == beforeRoutes && snap.view.claims(w.step.Object).ID == "" }
+	if snap.config.Limits.Unversioned || !slices.ContainsFunc(batch, claimsDestination) {
+		return batch
+	}
+	for _, o := range snap.routeObjects {
+		if at := slices.IndexFunc(objects, func(d desired[B]) bool { return d.ref == o.ref }); at >= 0 && o.configured() {
+			claim, _ := compare(snap, firstClaim(snap, o, objects[at]))
+			batch = append(claim, batch...)
+		}
+	}
+	return batch
 }
 
 // announced puts a batch's announcements ahead of it. One that cannot be stored holds nothing up.
@@ -153,7 +174,7 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 	if last.rejected != nil {
 		return router.Result{}, last.rejected
 	}
-	result = wait.Report(last.waits, wait.Call{Finalize: snap.goal.mode != modeApply, AtRest: snap.isAtRest(), MissingHint: snap.config.MissingHint})
+	result = wait.Report(last.waits, snap.reportedAs())
 	if snap.goal.mode != modeApply || snap.goal.dryRun {
 		return result, nil
 	}
@@ -166,8 +187,9 @@ func report[B any](ctx context.Context, snap *snapshot[B], last evaluation[B]) (
 	return result, nil
 }
 
-// isAtRest reports whether stable is kept, and no canary is to get requests.
-func (s *snapshot[B]) isAtRest() bool {
+// reportedAs says what kind of call this is, to the package that turns waits into a result.
+func (s *snapshot[B]) reportedAs() wait.Call {
 	want := s.goal.traffic
-	return want != nil && !s.promoting && want.Aborts(router.Traffic{Stable: want.Stable})
+	isAtRest := want != nil && !s.promoting && want.Aborts(router.Traffic{Stable: want.Stable})
+	return wait.Call{Finalize: s.goal.mode != modeApply, AtRest: isAtRest, MissingHint: s.config.MissingHint}
 }

@@ -59,7 +59,7 @@ func movingTheShareFirstLosesNothing(w *World) {
 func aSubsetSettlesBeforeItsWeight(w *World) {
 	before := plain(w, Meshes()[0], "shared")
 	result, err := w.Istio().Apply(w.Context(), Subsets("v1", "v2", 10))
-	w.Check(err == nil && result.Reason == router.ReasonSettling && result.Changes[0].Object.Kind == "DestinationRule", "got %+v, %v", result, err)
+	w.Check(err == nil && result.Reason == router.ReasonSettling && len(result.Changes[0].Changes) == 0 && result.Changes[1].Object.Kind == "DestinationRule", "got %+v, %v", result, err)
 	w.Expect("old+v1+v2=100")
 	w.Shift(w.Istio(), Subsets("v1", "v2", 10))
 	w.Expect("v1=90 v2=10")
