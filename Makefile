@@ -1,6 +1,6 @@
 MODULES := . ctrlkit plugins/argo examples/operator test
-# REF is the git ref that api-check compares with.
-REF ?= main
+# REF is the release that api-check compares with.
+REF ?= 4875c36
 # The tags noistiod and noargo leave out istiod and Argo Rollouts, and their long builds.
 E2E_TAGS ?= e2e
 
@@ -23,6 +23,7 @@ soak:
 	cd test && go test -count 1 -timeout 0 ./scenarios -run OlderCRDs -every-scenario
 	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
 	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/testsupport/scenario
+	go test -run '^$$' -fuzz FuzzDecodeAndMigrate -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/record
 	go test -run '^$$' -fuzz FuzzTags -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./appmesh
 
 # A first build of the control plane could outlast a test's timeout.

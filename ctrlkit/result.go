@@ -40,7 +40,7 @@ func onlyRefusals(err error) bool {
 }
 
 // Ready reports whether traffic is as asked, and served. It is stricter than Done, which also holds
-// when a share rests on a backend that has no ready pod. Promote on this.
+// when no canary is to get requests and stable has no ready pod, as after an abort in an outage.
 func Ready(result router.Result) bool {
 	return result.Done && result.Reason != router.ReasonUnserved
 }

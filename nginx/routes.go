@@ -57,8 +57,10 @@ func (d dialect) Routes(_ context.Context, view *kube.View, ingress *kube.Object
 	for i, backends := range backendsOf(ingress.Body, paths) {
 		canary := canaries[backends.Route]
 		if canary.copyName != "" {
+			matched := d.target(ingress, canary.backend, whole)
+			matched.ByCompanion = true
 			routes = append(routes, driver.Route{
-				Name: canary.copyName, Section: sectionHeaders, Index: len(routes) - i, Targets: []driver.Target{d.target(ingress, canary.backend, whole)},
+				Name: canary.copyName, Section: sectionHeaders, Index: len(routes) - i, Targets: []driver.Target{matched},
 				Match: uint64(jsontree.Hash(backends.Route).Text(canary.header.name).Text(canary.header.value).Text(canary.header.pattern)),
 			})
 		}

@@ -129,7 +129,7 @@ func CopyTargets(copies []Route, mine *record.Record, wanted Wanted) (targets []
 		})
 		formerStable := mine != nil && mine.Asked != nil && wanted.Limits.LeadsTo(target, mine.Asked.Stable)
 		inUse := mine != nil && slices.ContainsFunc(mine.Serving, func(s record.Serving) bool { return wanted.Limits.LeadsTo(target, s.Backend) })
-		return draining || formerCanary || formerStable || inUse || wanted.IndexOf(target) >= 0 || wanted.OriginOf(target) != ""
+		return target.ByCompanion || draining || formerCanary || formerStable || inUse || wanted.IndexOf(target) >= 0 || wanted.OriginOf(target) != ""
 	}
 	for _, route := range copies {
 		for i, target := range slices.Concat(route.Targets, route.Mirrors) {

@@ -51,7 +51,14 @@ func (m *Managed) LeaveOn(source, promoted int, limits Limits) {
 	m.Left = append(m.Left, fmt.Sprintf("is left on %s, since %s has no ready endpoint", e.Address(), m.Entries[source].Address()))
 }
 
-// LeaveOut forgets an idle entry of the user's that has been taken out of its route, and would fail the route if it returned.
+// ReturnsIdle reports whether restoring would list an entry of the user's without weight, on a proxy that needs the
+// pods of all that a route lists. One that they have listed so all along is their own doing.
+func (m *Managed) ReturnsIdle(e Entry, limits Limits) bool {
+	isOurDoing := e.Omitted || limits.OmitsIdle && m.LiveWeight(e, limits) > 0
+	return isOurDoing && e.InPool && !e.Added && m.RestoredWeight(e, limits) == 0
+}
+
+// LeaveOut forgets an idle entry of the user's that would fail the route if it returned.
 func (m *Managed) LeaveOut(id string) {
 	at := slices.IndexFunc(m.Entries, func(e Entry) bool { return e.ID == id })
 	if len(m.Left) == 0 {

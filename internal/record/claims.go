@@ -144,11 +144,6 @@ func (c Claims) Deletable() bool { return c.Release(false).Delete }
 // Owners returns the owners whose records are among marks. It passes over unreadable records.
 func Owners(marks ownership.Marks) []ownership.Owner { return ownersOf(readable(marks, "")) }
 
-// OwnersOfBackend is OwnersByService for one Service.
-func OwnersOfBackend(marks ownership.Marks, namespace, service string) []ownership.Owner {
-	return OwnersByService(marks)[ServiceName{namespace, service}]
-}
-
 // ServiceName is a Service, with its namespace.
 type ServiceName struct{ Namespace, Name string }
 

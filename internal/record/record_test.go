@@ -125,11 +125,11 @@ func TestMarksMapBackToOwners(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	for service, want := range map[string]int{"web": 1, "next": 1, "base": 1, "seen": 1, "pinned": 1, "idle": 0} {
-		if got := record.OwnersOfBackend(marks, "shop", service); len(got) != want {
+		if got := record.OwnersByService(marks)[record.ServiceName{Namespace: "shop", Name: service}]; len(got) != want {
 			t.Errorf("%s: got %v", service, got)
 		}
 	}
-	if got := record.OwnersOfBackend(marks, "zoo", "web"); len(got) != 0 {
+	if got := record.OwnersByService(marks)[record.ServiceName{Namespace: "zoo", Name: "web"}]; len(got) != 0 {
 		t.Errorf("in another namespace: got %v", got)
 	}
 	if parts := record.Parts(marks); len(parts) != 1 || !parts[0].IsPin() || !parts[0].SetsSelector() {

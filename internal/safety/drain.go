@@ -72,7 +72,8 @@ func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain)
 	if timer.Settle > 0 && rewrite.Drifted && !g.States.Outage() {
 		// Whoever undid our routes may have done so just now.
 		for _, seen := range rewrite.Recorded.Serving {
-			if !among(rewrite.Before, seen.Backend) {
+			isDraining := slices.ContainsFunc(rewrite.Recorded.Draining, func(d record.Drain) bool { return limits.SameAddress(d.Backend, seen.Backend) })
+			if !among(rewrite.Before, seen.Backend) && !isDraining {
 				add(record.Drain{Backend: limits.Address(seen.Backend), Since: timer.Start(), RemovalOnly: true})
 			}
 		}

@@ -80,6 +80,17 @@ func (m Move) anyServes() bool {
 	return false
 }
 
+// abandonsABackend reports whether one that has served is to lose all its requests. Nothing would be diverted
+// back to it, if it were the first to recover from an outage.
+func (m Move) abandonsABackend() bool {
+	for i, s := range m.States {
+		if m.Live[i] > 0 && m.Want[i] == 0 && s.Seen != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // lostNow returns the share that reaches no pods.
 func (m Move) lostNow() (lost int64) {
 	for i, s := range m.States {
@@ -124,7 +135,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int64, Holdups) {
 	s, stable, has := move.States[backend], move.States[g.StandIn], move.Live[backend]
 	isWayOut := backend == 0 && !g.Promoting
-	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s, isWayOut))
+	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s, isWayOut) && (isWayOut || !move.abandonsABackend()))
 	switch {
 	case s.AwaitsRetarget && stable.CanGain():
 		return 0, Holdups{} // Its Service cannot be retargeted until its traffic has gone.
@@ -215,11 +226,11 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	give(move.Live, func(i int, s State) bool { return intact(s) && (move.Restoring || move.Want[i] > 0) })
 	give(unlimited, func(i int, _ State) bool { return i == g.StandIn && stableTakesIt })
 	give(move.Live, func(_ int, s State) bool { return s.Serves() })
-	// What is left came from backends without pods. No wait is a reason to keep it there.
+	// What is left came from backends without pods. No wait is a reason to keep it there, if a wanted one serves.
 	give(move.Want, func(_ int, s State) bool { return HasCapacity(s.Health) && !s.AwaitsRetarget })
-	give(move.Live, func(_ int, s State) bool { return intact(s) })
-	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.CanGain() })
-	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && !g.NoDivert })
+	give(unlimited, func(i int, s State) bool {
+		return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && (s.CanGain() || !g.NoDivert)
+	})
 	give(move.Live, func(int, State) bool { return true })
 	return shares
 }

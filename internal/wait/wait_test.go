@@ -21,8 +21,11 @@ func TestReport(t *testing.T) {
 	}{
 		"nothing to wait for": {reason: router.ReasonDone, done: true, settled: true, says: "as asked"},
 		"finalized":           {call: wait.Call{Finalize: true}, reason: router.ReasonDone, done: true, settled: true, says: "handed back"},
-		"an unserved backend is Done": {
+		"an unserved backend holds a step up": {
 			waits: []wait.Wait{wait.For(router.ReasonUnserved, web, "none")}, reason: router.ReasonUnserved, settled: true, requeue: wait.Poll,
+		},
+		"an unserved backend holds no abort up": {
+			waits: []wait.Wait{wait.For(router.ReasonUnserved, web, "none")}, call: wait.Call{AtRest: true}, reason: router.ReasonUnserved, done: true, settled: true,
 		},
 		"a diversion is settled, and polled": {
 			waits: []wait.Wait{wait.For(router.ReasonDiverted, web, "away")}, reason: router.ReasonDiverted, settled: true, requeue: wait.Poll,

@@ -6,7 +6,11 @@ metadata: {name: argo-rollouts-trafficshift}
 rules:
   # Whether a backend has ready pods.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  # Istio. Subsets go in the Service's DestinationRule, or in one that is made for them.
+  # With ping-pong, a stable Service that Argo has never pointed at a revision is pinned.
+  - {apiGroups: [""], resources: [services], verbs: [update]}
+  # Istio. A backend without pods may still run on machines.
+  - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [list]}
+  # Subsets go in the Service's DestinationRule, or in one that is made for them.
   - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [create, delete]}
   # Gateway API.
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tcproutes, tlsroutes], verbs: [get, list, watch, update]}

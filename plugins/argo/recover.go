@@ -33,11 +33,11 @@ func (c *controller) recoverGoal(ctx context.Context, t *tracked, rollout *v1alp
 	switch {
 	case seen.Asked != nil && !stored && isPromoted(rollout):
 		// This Rollout has only just begun, so the records may be those of a deleted one of its name.
-		g, err = c.goalFor(rollout, demand{stableHash: rollout.Status.StableRS})
+		g, err = c.goalFor(ctx, rollout, demand{stableHash: rollout.Status.StableRS})
 	case seen.Asked != nil:
 		g.traffic, err = *seen.Asked, nil
 	case stored && d.stableHash != "":
-		g, err = c.goalFor(rollout, d)
+		g, err = c.goalFor(ctx, rollout, d)
 	default:
 		return nil
 	}

@@ -58,7 +58,7 @@ func (c *controller) newGoal(rollout *v1alpha1.Rollout) (*goal, error) {
 }
 
 // goalFor returns the valid goal that a demand makes.
-func (c *controller) goalFor(rollout *v1alpha1.Rollout, d demand) (*goal, error) {
+func (c *controller) goalFor(ctx context.Context, rollout *v1alpha1.Rollout, d demand) (*goal, error) {
 	g, err := c.newGoal(rollout)
 	if err == nil {
 		g.traffic, err = trafficOf(rollout, g.settings, d)
@@ -66,7 +66,17 @@ func (c *controller) goalFor(rollout *v1alpha1.Rollout, d demand) (*goal, error)
 	if err != nil {
 		return nil, err
 	}
+	if usesPingPong(rollout) && c.stableNeedsOurPin(ctx, rollout, g.traffic.Stable.Service) {
+		g.traffic.Stable.Revision, g.traffic.Stable.Pin = map[string]string{hashLabel: d.stableHash}, true
+	}
 	return g, g.router.Validate(g.traffic)
+}
+
+// stableNeedsOurPin reports whether a ping-pong Service would reach the canary's pods without a pin of ours. Argo
+// sets its selector only on its first turn as the canary. If it cannot be read, a pin does no harm.
+func (c *controller) stableNeedsOurPin(ctx context.Context, rollout *v1alpha1.Rollout, name string) bool {
+	service, err := c.watches.service(ctx, rollout.Namespace, name)
+	return err != nil || jsontree.String(service.Object, "spec", "selector", hashLabel) == "" || service.GetLabels()[ownership.ClaimedLabel] != ""
 }
 
 func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.Rollout, d demand) error {
@@ -77,7 +87,7 @@ func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.R
 	if err != nil {
 		return err
 	}
-	g, err := c.goalFor(rollout, d)
+	g, err := c.goalFor(ctx, rollout, d)
 	if err != nil {
 		// The last valid goal stays, and is kept up. Wrong settings must not stand in the way of an abort.
 		if !rollout.Status.Abort || !usesPlugin(rollout, c.name) || c.recoverGoal(ctx, t, rollout) != nil || t.goal == nil {
@@ -138,7 +148,7 @@ func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Roll
 	if err != nil || d.stableHash == "" {
 		return false, err
 	}
-	g, err := c.goalFor(rollout, d)
+	g, err := c.goalFor(ctx, rollout, d)
 	if err == nil {
 		err = c.recoverGoal(ctx, t, rollout)
 	}
@@ -162,19 +172,16 @@ func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Roll
 // a switch of selectors, and until then a share of the canary Service is not a share of the canary.
 func (c *controller) servicesSelect(ctx context.Context, rollout *v1alpha1.Rollout, want router.Traffic, d demand) (bool, error) {
 	canary := want.Canaries[0]
-	allowed := map[string][]string{}
+	hashes := map[string]string{}
 	if canary.Percent < 100 {
-		allowed[want.Stable.Service] = []string{d.stableHash}
-		if usesPingPong(rollout) { // Argo sets the selector of each only on its first turn as the canary.
-			allowed[want.Stable.Service] = []string{d.stableHash, ""}
-		}
+		hashes[want.Stable.Service] = d.stableHash
 	}
 	if canary.Percent > 0 || len(canary.Match) > 0 || canary.Mirror != nil {
-		allowed[canary.Service] = []string{d.canaryHash}
+		hashes[canary.Service] = d.canaryHash
 	}
-	for name, hashes := range allowed {
+	for name, hash := range hashes {
 		service, err := c.watches.service(ctx, rollout.Namespace, name)
-		if err != nil || !slices.Contains(hashes, jsontree.String(service.Object, "spec", "selector", hashLabel)) {
+		if err != nil || jsontree.String(service.Object, "spec", "selector", hashLabel) != hash {
 			return false, err
 		}
 	}

@@ -110,6 +110,11 @@ func admittedMarks[B any](snap *snapshot[B], after Object[B], object desired[B])
 			break
 		}
 	}
+	// Last, the label is kept alone. A lost record is worked out again from that.
+	if id := snap.view.engine.identity.ID; err != nil && len(object.smaller) > 0 && after.Marks.Claims[id].Label != "" {
+		after.Marks = after.Marks.Claim(id, ownership.Mark{Label: after.Marks.Claims[id].Label})
+		err = snap.config.Store.Admit(&after)
+	}
 	return after.Marks, err
 }
 

@@ -26,7 +26,7 @@ func decideIdle[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 	for _, o := range snap.routeObjects {
 		for _, route := range o.managed {
 			for _, e := range route.Entries {
-				returnsIdle := e.Omitted && !route.Selected && route.RestoredWeight(e, limits) == 0
+				returnsIdle := !route.Selected && route.ReturnsIdle(e, limits)
 				neededIdle := e.Required && route.Selected && route.LiveWeight(e, limits) == 0
 				if !e.InPool || !returnsIdle && !neededIdle || outage || snap.goal.force {
 					continue

@@ -93,7 +93,7 @@ func leaveWhatCannotBeRestored[B any](ctx context.Context, snap *snapshot[B], lo
 			return err
 		}
 		for _, e := range slices.Clone(route.Entries) {
-			if returnsIdle := e.Omitted && !e.Added && route.RestoredWeight(e, limits) == 0; !returnsIdle {
+			if !route.ReturnsIdle(e, limits) {
 				continue
 			}
 			// A proxy that needs idle targets to be omitted fails a route that lists one without pods.

@@ -9,6 +9,9 @@ import (
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"github.com/argoproj/argo-rollouts/utils/plugin/types"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
 )
 
 const (
@@ -201,6 +204,21 @@ func TestPingPong(t *testing.T) {
 	h.deleteRollout()
 	h.awaitNoClaims(everyKind()...)
 	h.Check(h.where() == "web-canary=100", "after the deletion, requests go to %s", h.where())
+}
+
+func TestPingPongPinsAStableServiceThatSelectsEveryRevision(t *testing.T) {
+	h := newHost(t, "ping-pong-first", "HTTPRoute")
+	h.routesTo("web")
+	h.Edit("Service", "web", func(object kube.Tree) { jsontree.Map(object, "spec")["selector"] = kube.Tree{"app": "web"} })
+	selectedHash := func() string { return jsontree.String(h.Get("Service", "web"), "spec", "selector", hashLabel) }
+	h.spec("pingPong: {pingService: web, pongService: web-canary}", "", "")
+	h.status(releasing + ", canary: {stablePingPong: ping}")
+	h.start()
+	h.reach(30, "web-canary=30 web=70")
+	h.Check(selectedHash() == "v1", "stable selects the hash %q", selectedHash())
+	h.status("stableRS: v2, canary: {stablePingPong: pong}")
+	h.reach(0, "web-canary=100")
+	h.Check(selectedHash() == "", "the pin on %q has outlasted the release", selectedHash())
 }
 
 func TestAWrongSettingIsNamedAndBlocksNoWayOut(t *testing.T) {

@@ -24,7 +24,7 @@ var cp *testbed.ControlPlane
 
 // The tests of istiod and of Argo add to these.
 var (
-	components   = []testbed.Component{testbed.NeedTraefik, testbed.NeedTraefikCRDs}
+	components   = []testbed.Component{testbed.NeedTraefik}
 	startOptions = []testbed.Option{testbed.WithTraefikCRDs()}
 )
 

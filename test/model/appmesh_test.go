@@ -231,3 +231,15 @@ func (e *emulator) setPod(p pod, alive bool) { e.dead[p] = !alive }
 func (*emulator) setService(string, bool) {}
 
 func (*emulator) hasService(string) bool { return true }
+
+// A weighted target is never omitted and has no settings, and a virtual node no selector.
+
+func (*emulator) omitsEntries(string) bool { return false }
+
+func (*emulator) editAdded(string, []route) int { return 0 }
+
+func (*emulator) countEdited(string) int { return 0 }
+
+func (*emulator) podsOfService(string) []pod { return nil }
+
+func (*emulator) setHash(string) {}

@@ -167,7 +167,10 @@ func (m *machine) takeTheWayOut(t *rapid.T) {
 		return
 	}
 	victim := canary.Backend()
-	switch pick(t, "way out", "divert", "abort", "promote", "replace") {
+	switch pick(t, "way out", "divert", "abort", "promote", "replace", "refused") {
+	case "refused":
+		defer func(valid router.Traffic) { m.want = valid }(m.want)
+		m.want = nonsense(m.want)
 	case "abort":
 		m.want = router.Traffic{Stable: m.want.Stable}
 	case "promote":
@@ -181,7 +184,7 @@ func (m *machine) takeTheWayOut(t *rapid.T) {
 	switch obstacle := pick(t, "obstacle", "none", "the other object is gone", "no room", "the clock"); {
 	case obstacle == "the other object is gone" && slices.Equal(m.configured, objects()):
 		m.mesh.deleteObject("extra")
-	case obstacle == "no room" && !m.can.ingress: // There an entry that is taken out needs room too, as the manual says.
+	case obstacle == "no room":
 		m.setFull(m.configured[0], true)
 	case obstacle == "the clock":
 		m.now = m.now.Add(-3 * time.Minute)

@@ -113,10 +113,6 @@ func (m *machine) drawTrafficIn(t *rapid.T, s style) router.Traffic {
 		}
 		b := backend(i + 1)
 		canary := router.Canary{Service: b.Service, Revision: b.Revision, CloneOf: b.CloneOf, Percent: min(left, pick(t, "percent", 0.0, 10, 50, 100))}
-		// A route that lists v2 without weight would be just as asked, which is taken for our work with its marks lost.
-		if want.Stable.Service == "v2" && canary.Service == "v1" {
-			canary.Percent = min(canary.Percent, 90)
-		}
 		left -= canary.Percent
 		want.Canaries = append(want.Canaries, m.withFeatures(t, canary, i == 0))
 	}

@@ -133,9 +133,12 @@ func (g *ingress) edit(name string, edit func(items []any) []any) {
 	g.write(g.withItems(live, edit(slices.Clone(items))))
 }
 
-func (g *ingress) rewrite(object string, id int, as route, _ bool) {
+func (g *ingress) rewrite(object string, id int, as route, keep bool) {
 	g.edit(object, func(items []any) []any {
 		at := slices.IndexFunc(items, func(item any) bool { return g.hasID(item, id) })
+		if keep {
+			return append(items, g.withPath(jsontree.Map(items[at]), as))
+		}
 		items[at] = g.withPath(jsontree.Map(items[at]), as)
 		return items
 	})

@@ -343,7 +343,7 @@ func (c *cluster) put(name string, routes []route, keepMarks bool) {
 func (c *cluster) edit(name string, edit func(routes []any) []any) {
 	live := c.get(c.kind.GroupVersionKind, name)
 	routes := edit(slices.Clone(jsontree.List(live, "spec", c.section)))
-	if !c.isIstio() && len(routes) > 16 {
+	if c.section == "rules" && len(routes) > 16 {
 		routes = slices.DeleteFunc(routes, func(item any) bool { return strings.HasPrefix(jsontree.String(item, "name"), "trafficshift-") })
 	}
 	c.write(c.withDefaults(jsontree.With(live, routes, "spec", c.section)))
@@ -389,34 +389,3 @@ func (c *cluster) fill(object string, full bool) {
 	}
 	c.must(c.server.Update(&unstructured.Unstructured{Object: live}))
 }
-
-// setPod leaves a dead pod of v3 in place, unready. Its Service publishes such addresses.
-func (c *cluster) setPod(p pod, alive bool) {
-	name := strings.ReplaceAll(string(p), "/", "-")
-	if !alive && p.labels()["version"] != "v3" {
-		c.server.Delete("Pod", namespace, name)
-		return
-	}
-	object := manifest(kube.WorkloadKinds()[2].GroupVersionKind, name, tree{"containers": []any{tree{"name": "app", "image": "app"}}})
-	object["status"] = tree{"conditions": []any{tree{"type": "Ready", "status": map[bool]string{true: "True", false: "False"}[alive]}}}
-	c.write(jsontree.With(object, jsontree.FromStrings(p.labels()), "metadata", "labels"))
-}
-
-func (c *cluster) setService(name string, exists bool) {
-	if !exists {
-		c.server.Delete("Service", namespace, name)
-		return
-	}
-	selector := tree{"app": name}
-	if slices.Contains(versions(), name) {
-		selector = tree{"app": "web", "version": name}
-	}
-	ports := []any{tree{"port": int64(80)}}
-	for i := 1; i < c.ports; i++ {
-		ports[0] = tree{"name": "p0", "port": int64(80)}
-		ports = append(ports, tree{"name": fmt.Sprint("p", i), "port": int64(80 + i)})
-	}
-	c.write(manifest(serviceKind(), name, tree{"selector": selector, "ports": ports, "publishNotReadyAddresses": name == "v3"}))
-}
-
-func (c *cluster) hasService(name string) bool { return c.get(serviceKind(), name) != nil }

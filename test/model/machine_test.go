@@ -45,6 +45,8 @@ type machine struct {
 	// leftToTwin has the paths from which the user has taken one of two twins, since the last Done. The
 	// copies that we made of it have to go, wherever the other leads.
 	leftToTwin map[int]bool
+	// hasEditedEntries is set once the user has edited an entry that we added.
+	hasEditedEntries bool
 
 	serial, steps, calls int
 	watchdog
@@ -101,6 +103,8 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 		"run a second owner": m.runSecondOwner, "race a second process": m.raceSecondProcess, "take the way out": m.takeTheWayOut,
 		"edit a route": m.editRoute, "add or delete a route": m.addOrDeleteRoute, "re-apply an object": m.reapply,
 		"obstruct": m.obstruct, "pods die": m.podsDie, "pods return": m.podsReturn, "time passes": m.passTime,
+		"a blip": m.blip, "ask for an overlap": m.askForOverlap, "ask for nonsense": m.askForNonsense,
+		"edit our entries": m.editOurEntries, "take over": m.takeOver, "combine with a stuck member": m.combineWithAStuckMember,
 	}
 	for name, action := range all {
 		all[name] = func(t *rapid.T) {

@@ -24,8 +24,11 @@ func (p pod) labels() map[string]string {
 	if p == legacyPod {
 		app = "legacy"
 	}
-	return map[string]string{"app": app, "version": version, "tier": tier}
+	return map[string]string{"app": app, "version": version, "tier": tier, hashLabel: version}
 }
+
+// hashLabel is what another controller pins a Service by.
+const hashLabel = "rollouts-pod-template-hash"
 
 func allPods() []pod {
 	return []pod{"v1/back", "v1/front", "v2/back", "v2/front", "v3/back", "v3/front", legacyPod}
@@ -130,7 +133,7 @@ type config struct {
 // abilities is what can be drawn for a mesh.
 type abilities struct {
 	kubernetes, subsets, prefixBySegment bool
-	// ingress is for a provider without templates, in which a route cannot be told from its copy or its twin.
+	// ingress is for a provider without templates, in which a route cannot be told from its twin.
 	ingress bool
 	// singleCanary allows a route one Service, and one canary with a share and a header.
 	singleCanary bool
@@ -158,6 +161,12 @@ type mesh interface {
 	add(object string, r route)
 	remove(object string, id int)
 	reverse(object string)
+	// editAdded gives a setting to each entry with weight that the user's routes did not have, and returns how many have it.
+	editAdded(object string, routes []route) int
+	countEdited(object string) int
+	// omitsEntries reports whether an entry of the user's has been taken out of a route. A copy of that route
+	// would not lead to stable at all, and so would be the user's own.
+	omitsEntries(object string) bool
 	deleteObject(object string)
 	exists(object string) bool
 	// fill leaves only a few bytes of room for records on an object, or frees the room again.
@@ -169,6 +178,9 @@ type mesh interface {
 	// setService creates one of the user's Services as they wrote it, or deletes any.
 	setService(name string, exists bool)
 	hasService(name string) bool
+	podsOfService(name string) []pod
+	// setHash pins the Service web to a version by hashLabel, or with "" takes that label out of its selector.
+	setHash(version string)
 }
 
 // fault is what becomes of one of the library's requests.

@@ -212,6 +212,10 @@ func (m *machine) checkDone(t *rapid.T) {
 		if !m.mesh.exists(object) {
 			t.Fatalf("Done, and %s does not exist", object)
 		}
+		isAtRest := m.want.Aborts(router.Traffic{Stable: m.want.Stable})
+		if lost := m.mostLost(object); lost > 0 && !isAtRest && !m.forgotten {
+			t.Fatalf("Done, and %v%% of %s reaches no pods\n%s", lost, object, m.mesh.dump())
+		}
 		if !m.forgotten && m.mesh.hasService(m.want.Stable.Service) {
 			m.checkShares(t, object)
 		}
@@ -272,6 +276,7 @@ func (m *machine) checkReason(t *rapid.T, result router.Result, err error) {
 	case errors.Is(err, router.ErrUnsupported):
 		isTrue = strings.Contains(err.Error(), "the limit is") || !m.allIsWell() || m.needsTwoCookieTests(err) ||
 			strings.Contains(err.Error(), "to one side of a split, and a route leads to legacy") ||
+			m.hasEditedEntries && strings.Contains(err.Error(), "share one definition") ||
 			m.want.Sticky != nil && slices.ContainsFunc(m.want.Canaries, addsCookie)
 	case errors.Is(err, router.ErrRejected):
 		isTrue = m.overQuota && strings.Contains(err.Error(), "exceeded quota")

@@ -31,7 +31,7 @@ func (m *machine) editRoute(t *rapid.T) {
 	case edit == "name":
 		edited.name = fresh.name
 		routes[at] = edited
-	case len(routes) < mostRoutes && !m.can.ingress && slices.Contains(m.configured, object):
+	case len(routes) < mostRoutes && !m.mesh.omitsEntries(object) && slices.Contains(m.configured, object):
 		m.copyUnseen = true
 		edited.id, edited.path, edited.name = fresh.id, fresh.path, fresh.name
 		routes = append(routes, edited)

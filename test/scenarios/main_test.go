@@ -16,7 +16,7 @@ var cp *testbed.ControlPlane
 
 func TestMain(m *testing.M) {
 	var err error
-	if cp, err = testbed.Start(context.Background(), testbed.WithCRDs("testdata")); err != nil {
+	if cp, err = testbed.Start(context.Background(), testbed.WithCRDs("testdata"), testbed.WithTraefikCRDs()); err != nil {
 		log.Fatal(err)
 	}
 	status := m.Run()

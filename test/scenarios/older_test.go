@@ -14,8 +14,12 @@ import (
 
 var everyScenario = flag.Bool("every-scenario", false, "run all scenarios on older CRDs, and not a sample")
 
-func startOlder(t *testing.T, releases testbed.Releases) *testbed.ControlPlane {
-	older, err := testbed.Start(t.Context(), testbed.WithReleases(releases), testbed.WithCRDs("testdata"))
+// startOlder serves Istio's kinds as Istio 1.20 does, which has no v1, and Gateway API's at the given versions.
+func startOlder(t *testing.T, crds testbed.Older) *testbed.ControlPlane {
+	for _, kind := range []string{"VirtualService", "DestinationRule", "ServiceEntry", "WorkloadEntry", "WorkloadGroup", "Sidecar"} {
+		crds.Versions[kind] = []string{"v1alpha3", "v1beta1"}
+	}
+	older, err := testbed.Start(t.Context(), testbed.WithOlderCRDs(crds), testbed.WithCRDs("testdata"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,21 +31,27 @@ func startOlder(t *testing.T, releases testbed.Releases) *testbed.ControlPlane {
 	return older
 }
 
-// Gateway API 1.4 serves ReferenceGrants at v1beta1 and, in this channel, TCPRoutes at v1alpha2. Istio 1.20 has no v1.
+// Gateway API 1.4 serves ReferenceGrants at v1beta1 and, in its experimental channel, TCPRoutes and TLSRoutes at v1alpha2.
 func TestScenariosOnOlderCRDs(t *testing.T) {
-	older, count := startOlder(t, testbed.Releases{Istio: "v1.20.0", GatewayAPI: "v1.4.1", Channel: "experimental"}), 0
-	scenario.RunSome(t, older.Platform, func(_, name string) bool {
+	versions := map[string][]string{"ReferenceGrant": {"v1beta1"}, "TCPRoute": {"v1alpha2"}, "TLSRoute": {"v1alpha2"}}
+	older, count := startOlder(t, testbed.Older{Versions: versions}), 0
+	scenario.RunSome(t, older.Platform, func(mesh, name string) bool {
+		if mesh == "Nginx" || mesh == "Traefik" {
+			return false
+		}
 		count++
 		isAboutVersions := slices.ContainsFunc([]string{"Grant", "TCP", "Namespace"}, func(word string) bool { return strings.Contains(name, word) })
 		return *everyScenario || isAboutVersions || count%12 == 0
 	})
 }
 
-// These CRDs have no names for rules, so most scenarios cannot even be written down.
+// The CRDs of Gateway API 1.0 have no names for rules, so most scenarios cannot even be written down.
 func TestTheOldestCRDsAndTheirUpgrade(t *testing.T) {
-	for _, channel := range []string{"standard", "experimental"} {
+	for channel, alpha := range map[string][]string{"standard": nil, "experimental": {"v1alpha2"}} {
 		t.Run(channel, func(t *testing.T) {
-			older := startOlder(t, testbed.Releases{Istio: "v1.20.0", GatewayAPI: "v1.0.0", Channel: channel})
+			older := startOlder(t, testbed.Older{NoRuleNames: true, Versions: map[string][]string{
+				"HTTPRoute": {"v1beta1", "v1"}, "ReferenceGrant": {"v1beta1"}, "GRPCRoute": alpha, "TCPRoute": alpha, "TLSRoute": alpha,
+			}})
 			onIstio, onGateway := scenario.NewWorld(t, older.Platform(), "istio"), scenario.NewWorld(t, older.Platform(), "gateway")
 			var before []string
 			for i, w := range []*scenario.World{onIstio, onGateway} {

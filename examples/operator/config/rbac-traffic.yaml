@@ -7,6 +7,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  # On Istio, a backend without pods may still run on machines.
+  - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [list]}
   # Istio: the user's routes are edited, and subsets may need a rule of their own.
   - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [get, list, watch, update]}
   - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [get, list, watch, create, update, delete]}
@@ -14,7 +16,8 @@ rules:
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, update]}
   - {apiGroups: [""], resources: [services], verbs: [create, update, delete]}
   # A clone is deleted only when no route of any kind leads to it.
-  - {apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes, tcproutes, tlsroutes], verbs: [list]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes, tcproutes, tlsroutes, udproutes], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list]}
   # Before a Service is cloned or a named route is copied, its policies are looked for. Add each kind
   # of policy that your cluster has, or the result will carry a warning that names it.
   - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}

@@ -94,10 +94,13 @@ func aPromotionToNoPodsIsNotDone(w *World, m Mesh) {
 	w.Shift(w.Router(m), Hosts(50))
 	w.Scale("v1", 0)
 	w.Scale("v2", 0)
-	for _, want := range []router.Traffic{Hosts(60), only("web-canary")} {
-		result := w.Try(w.Router(m), want, router.ReasonUnserved)
-		w.Check(!result.Done && result.RequeueAfter > 0, "got %+v", result)
-	}
+	result := w.Try(w.Router(m), Hosts(60), router.ReasonUnserved)
+	w.Check(!result.Done && result.RequeueAfter > 0, "got %+v", result)
+	// v1 keeps a share, since nothing would be diverted back to it if it were the first to recover.
+	w.Try(w.Router(m), only("web-canary"), router.ReasonNotReady)
+	w.Scale("v1", 1)
+	failsWhole := m == Traefik() // until the empty Service is no longer listed
+	w.Check(failsWhole || strings.Contains(w.Where(Get("/")), "v1"), "v1 is back, and gets nothing")
 	w.Scale("v2", 1)
 	w.Shift(w.Router(m), only("web-canary"))
 	w.Expect("v2=100")

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -68,6 +69,15 @@ func TestStoredObjectsOpenWhole(t *testing.T) {
 			w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", directory, result.Drift, result.Changes)
 			w.Expect(where)
 			w.Restores(s.router(w), before)
+
+			for _, next := range []router.Traffic{s.steps[1], {Stable: s.steps[0].Stable}} {
+				w := restore(t, checkpoint{string(objects), time.Hour})
+				fresh := NewWorld(t, InMemory(), "faults")
+				if s.setup(fresh); fresh.Get(m.Kind, "web") != nil {
+					fresh.Create(m.Object("web", m.Rule("", "", "shared=80", "legacy=20")))
+				}
+				checkGoesOnLikeANewRollout(w, fresh, s, next, before)
+			}
 		}
 	}
 }
@@ -93,9 +103,42 @@ func TestStoredIngressObjectsOpenWhole(t *testing.T) {
 				result := w.Shift(s.router(w), want)
 				w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", file, result.Drift, result.Changes)
 				w.Restores(s.router(w), before)
+
+				for _, next := range []router.Traffic{s.steps[step+1], {Stable: want.Stable}} {
+					fresh := NewWorld(t, InMemory(), "faults")
+					s.setup(fresh)
+					checkGoesOnLikeANewRollout(restore(t, checkpoint{string(objects), time.Hour}), fresh, s, next, before)
+				}
 			}
 		}
 	}
+}
+
+// checkGoesOnLikeANewRollout takes a stored rollout and a fresh world to the same step, and then finalizes the stored one.
+func checkGoesOnLikeANewRollout(stored, fresh *World, s script, next router.Traffic, before string) {
+	stored.Helper()
+	fresh.Shift(s.router(fresh), next)
+	result := stored.Shift(s.router(stored), next)
+	stored.Check(len(result.Drift) == 0, "%s: %v", s.name, result.Drift)
+	for _, request := range []meshsim.Request{Get("/"), marked("/")} {
+		stored.Expect(fresh.Where(request), request)
+	}
+	stored.Restores(s.router(stored), before)
+}
+
+// The release that stored these objects gave 10% to a canary whose pods stable reaches too.
+func TestAStoredRolloutThatIsNowRefusedKeepsItsWeightsAndEnds(t *testing.T) {
+	objects, err := os.ReadFile("testdata/format-2/istio-overlap.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := restore(t, checkpoint{string(objects), time.Hour})
+	w.Refuses(w.Istio(), fromShared(20), router.ErrInvalid, "also reaches")
+	w.Check(len(w.Shift(w.Istio(), fromShared(10)).Changes) == 0, "the step that it is at is written again")
+	w.Expect("old+v1+v2=90 v2=10")
+	w.Shift(w.Istio(), fromShared(0))
+	w.Expect("old+v1+v2=100")
+	w.Restores(w.Istio(), plain(NewWorld(t, InMemory(), "faults"), Meshes()[0], "shared"))
 }
 
 // The checksum is made right again, so that the engine meets whatever the decoder lets through.
@@ -112,7 +155,7 @@ func FuzzRecord(f *testing.F) {
 	record := jsontree.String(w.Get("VirtualService", "web"), "metadata", "annotations", key(w))
 	record = record[:strings.LastIndex(record, `,"sum"`)]
 	for _, edit := range [][2]string{
-		{"", ""}, {record, `{"format":1`}, {`"was":{"shared":80}`, `"was":null`}, {`"shared":80`, `"shared":-9`}, {`"shared":80`, `"shared":9223372036854775807`},
+		{"", ""}, {record, `{"format":3`}, {`"was":{"shared":80}`, `"was":null`}, {`"shared":80`, `"shared":-9`}, {`"shared":80`, `"shared":9223372036854775807`},
 		{`"scale":10`, `"scale":-1`}, {`"asked"`, `"other"`}, {`"added":[`, `"added":["shared","legacy",`}, {`"kind":"DestinationRule"`, `"kind":"Secret"`},
 	} {
 		f.Add(strings.Replace(record, edit[0], edit[1], 1))

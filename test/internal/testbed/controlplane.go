@@ -46,7 +46,7 @@ type Option func(*options)
 
 type options struct {
 	crds          []string
-	releases      *Releases
+	older         Older
 	traefik, argo bool
 }
 
@@ -56,14 +56,15 @@ func WithCRDs(paths ...string) Option {
 	return func(o *options) { o.crds = append(o.crds, paths...) }
 }
 
-// WithTraefikCRDs installs Traefik's own CRDs too.
+// WithTraefikCRDs installs stand-ins for Traefik's CRDs too, which take any fields. For a stricter run,
+// $TRAFFICSHIFT_TRAEFIK_CRDS names a file with the real ones.
 func WithTraefikCRDs() Option { return func(o *options) { o.traefik = true } }
 
 // WithArgoCRDs installs the CRDs of Argo Rollouts too.
 func WithArgoCRDs() Option { return func(o *options) { o.argo = true } }
 
-// WithReleases installs the CRDs of other releases than those which the module requires.
-func WithReleases(releases Releases) Option { return func(o *options) { o.releases = &releases } }
+// WithOlderCRDs makes the CRDs of Istio and Gateway API resemble those of earlier releases.
+func WithOlderCRDs(older Older) Option { return func(o *options) { o.older = older } }
 
 // silence runs once, because SetLogger races with itself when control planes start in parallel.
 var silence = sync.OnceFunc(func() { ctrllog.SetLogger(logr.Discard()) })
@@ -80,13 +81,8 @@ func Start(ctx context.Context, opts ...Option) (*ControlPlane, error) {
 		opt(&o)
 	}
 	found, err := fetch(ctx, NeedControlPlane)
-	if err == nil && o.releases != nil {
-		err = o.releases.locate(ctx, found)
-	}
-	if err == nil && o.traefik {
-		var more paths
-		more, err = fetch(ctx, NeedTraefikCRDs)
-		o.crds = append(o.crds, more["traefik-crds"])
+	if file := os.Getenv("TRAFFICSHIFT_TRAEFIK_CRDS"); o.traefik && file != "" {
+		o.crds = append(o.crds, file)
 	}
 	if err == nil && o.argo {
 		var more paths
@@ -126,7 +122,7 @@ func (cp *ControlPlane) start(ctx context.Context, found paths, o options) error
 		return err
 	}
 	// The collector would see CRDs that come after it only 30 seconds later.
-	if err := cp.installCRDs(found, o.crds); err != nil {
+	if err := cp.installCRDs(found, o); err != nil {
 		return fmt.Errorf("install CRDs: %w", err)
 	}
 	if err := cp.Apply(ctx, "{apiVersion: v1, kind: Node, metadata: {name: "+nodeName+"}}"); err != nil {

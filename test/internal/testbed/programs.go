@@ -18,8 +18,6 @@ const (
 	testModule        = "github.com/trafficshift/trafficshift/test"
 	kubernetesVersion = "1.34.3"
 	traefikVersion    = "3.7.1"
-	// traefikModule is read only for its CRDs.
-	traefikModule = "github.com/traefik/traefik/v3@v3.7.13"
 
 	// fetchedEnv carries fetched paths into the namespace, where nothing can be downloaded.
 	fetchedEnv = "TRAFFICSHIFT_FETCHED"
@@ -32,7 +30,6 @@ type Component string
 const (
 	NeedControlPlane Component = "control plane"
 	NeedTraefik      Component = "traefik"
-	NeedTraefikCRDs  Component = "traefik CRDs"
 	NeedIstiod       Component = "istiod"
 	// NeedArgoPlugin is this repository's plugin, built afresh, with Argo's CRDs and role. NeedArgo is Argo's controller.
 	NeedArgoPlugin Component = "Argo plugin"
@@ -73,10 +70,6 @@ func fetch(ctx context.Context, c Component) (found paths, err error) {
 			return paths{"traefik": path}, nil
 		}
 		found, err = fromConda(ctx, "traefik-"+traefikVersion, []string{"traefik=" + traefikVersion}, "traefik")
-	case NeedTraefikCRDs:
-		var dir string
-		dir, err = downloadedDir(ctx, traefikModule)
-		found = paths{"traefik-crds": filepath.Join(dir, "docs/content/reference/dynamic-configuration/kubernetes-crd-definition-v1.yml")}
 	case NeedIstiod:
 		found, err = fromModule(ctx, "istiod", paths{"istiod": "istio.io/istio/pilot/cmd/pilot-discovery"}, "-tags=vtprotobuf,disable_pgv")
 	case NeedArgoPlugin:
