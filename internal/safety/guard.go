@@ -228,9 +228,8 @@ func (g Guard) placeHeldBack(heldBack int64, shares []int64, move Move) []int64 
 	give(move.Live, func(_ int, s State) bool { return s.Serves() })
 	// What is left came from backends without pods. No wait is a reason to keep it there, if a wanted one serves.
 	give(move.Want, func(_ int, s State) bool { return HasCapacity(s.Health) && !s.AwaitsRetarget })
-	give(unlimited, func(i int, s State) bool {
-		return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && (s.CanGain() || !g.NoDivert)
-	})
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.CanGain() })
+	give(unlimited, func(i int, s State) bool { return move.Want[i] > 0 && g.mayReceive(i) && s.Serves() && !g.NoDivert })
 	give(move.Live, func(int, State) bool { return true })
 	return shares
 }

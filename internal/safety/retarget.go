@@ -42,7 +42,8 @@ func (u Usage) Retarget(ctx context.Context, lookups Lookups, part record.Part) 
 		}
 	}
 	// The user's own Service may have clients that we know nothing of, so it waits for pods even if it has none.
-	if part.IsPin() {
+	// So does a clone that still has traffic, or a revision that has never served would inherit that.
+	if part.IsPin() || u.HasTraffic(part) {
 		if blocked, err := r.waitForPods(ctx, part); blocked != nil {
 			return blocked, err
 		}

@@ -78,6 +78,9 @@ func nextRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	r.Promoting = o.configured() && snap.promoting && !decided.guard.WantedServe(rewrite.After)
 	if alone := snap.goal.alone; alone != nil {
 		r.Withdrawn = alone.withdraws || rewrite.Recorded.Withdrawn
+		if allReplaced := o.configured() && len(o.managed) == 0; allReplaced {
+			r.Routes = rewrite.Recorded.Routes // Nothing else says which of the user's destinations stable stands for.
+		}
 	} else if since := clearedAt(snap, o); snap.timer.Remaining(since) > 0 {
 		r.Withdrawn, r.ClearedAt = true, since
 	}

@@ -71,6 +71,6 @@
 // more with a full read. And in Finalize, ErrUnsupported from Store.Get means that the kind has
 // been uninstalled, and the object with it. Steps 1 to 7 are done for every object before a
 // batch is written, so an error that the first evaluation meets leaves everything as it was, unless
-// there is traffic to abort or divert. Apply then evaluates each route object again, alone, and
-// writes only what does that.
+// there is traffic to take from a canary or to divert. Apply and Finalize then evaluate each route
+// object again, alone, and write only what does that. So does Apply with a Traffic that is refused.
 package driver

@@ -54,6 +54,9 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 		case !inConfig && (claims.ID == "" || claims.Copied):
 			continue
 		}
+		if i == 0 {
+			refs = pool.AppendNew(refs, claimedStable(ctx, view)...)
+		}
 		if e.holdsRoutes(found.ref.Kind) && !view.IsCompanion(found.ref) {
 			unnamed, err := unnamedCompanions(ctx, view, found)
 			if refs = pool.AppendNew(refs, unnamed...); err != nil {
@@ -82,6 +85,23 @@ func findObjects[B any](ctx context.Context, view *View[B], g goal) (routeObject
 	}
 	slices.SortStableFunc(destinations, func(a, b *Object[B]) int { return e.layer(b.Ref.Kind) - e.layer(a.Ref.Kind) })
 	return routeObjects, destinations, nil
+}
+
+// claimedStable returns stable's Service if it bears our claim. Two processes can write records in an order that
+// leaves a pin unnamed, and stable would then be taken for the whole Service.
+func claimedStable[B any](ctx context.Context, view *View[B]) (refs []diff.Ref) {
+	if view.want == nil || view.mode.search || view.engine.config.Settings.Readiness != nil {
+		return nil
+	}
+	name := view.want.Stable.Service
+	_, _ = view.service(ctx, name) // Readiness reads it too, and reports a failure.
+	for ref := range view.entries {
+		if ref.Name == name && !view.engine.holdsRoutes(ref.Kind) && view.claims(ref).ID != "" {
+			refs = append(refs, ref)
+		}
+	}
+	slices.SortFunc(refs, compareRefs)
+	return refs
 }
 
 // findAlone is findObjects for one route object. It passes over the destinations that cannot be read.

@@ -213,7 +213,8 @@ func (m *machine) checkDone(t *rapid.T) {
 			t.Fatalf("Done, and %s does not exist", object)
 		}
 		isAtRest := m.want.Aborts(router.Traffic{Stable: m.want.Stable})
-		if lost := m.mostLost(object); lost > 0 && !isAtRest && !m.forgotten {
+		mayFailAsWritten := m.can.ingress && slices.ContainsFunc(m.routes[object], func(r route) bool { return r.listsV2 })
+		if lost := m.mostLost(object); lost > 0 && !isAtRest && !mayFailAsWritten && !m.forgotten {
 			t.Fatalf("Done, and %v%% of %s reaches no pods\n%s", lost, object, m.mesh.dump())
 		}
 		if !m.forgotten && m.mesh.hasService(m.want.Stable.Service) {
