@@ -82,6 +82,10 @@ func (g Guard) matchedSplit(object Object, route *pool.Managed, own []int64, f F
 		return shares, true, holdups
 	}
 	shares[index] -= rest
+	if g.StandIn > 0 && own[0] == 0 {
+		shares[g.StandIn] += rest // Stable's Service is being drained.
+		return shares, false, holdups
+	}
 	// A stable that was never seen serving may have pods elsewhere. It gets the rest if no more of
 	// these requests go there than do now.
 	lostThen := rest

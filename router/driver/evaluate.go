@@ -113,11 +113,11 @@ func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisi
 	return health == router.Empty, err
 }
 
-// renewed puts the renewals ahead of the first write that may route to their destinations. A new companion that
-// no route names yet does not, and may be refused call after call. An object that has no room holds nothing up.
+// renewed puts the renewals ahead of the first write that may route to their destinations. The creation of a companion,
+// which may be refused call after call, is never the first. An object that has no room holds nothing up.
 func renewed[B any](snap *snapshot[B], decided decisions[B], batch []write[B]) []write[B] {
 	at := slices.IndexFunc(batch, func(w write[B]) bool {
-		return !snap.config.Limits.NamesCompanions || w.step.Action != diff.Create || !snap.view.IsCompanion(w.step.Object)
+		return w.step.Action != diff.Create || !snap.view.IsCompanion(w.step.Object)
 	})
 	if at < 0 || batch[0].phase != withRoutes {
 		return batch

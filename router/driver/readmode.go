@@ -21,10 +21,6 @@ type readMode struct {
 	live bool
 }
 
-func (m readMode) covers(other readMode) bool {
-	return (m.search || !other.search) && (m.full || !other.full) && (m.live || !other.live)
-}
-
 // An evaluation stops with one of these when it needs another readMode.
 var (
 	errNeedsSearch   = errors.New("a search is needed")

@@ -61,7 +61,7 @@ func (e *engine[B]) rejectionOf(live *Object[B], mine *record.Record, timer wait
 	}
 	_, err := e.config.Status(live)
 	refusal, isTyped := errors.AsType[*router.Error](err)
-	if !isTyped || refusal.Kind != router.ErrRejected {
+	if !isTyped || !errors.Is(refusal.Kind, router.ErrRejected) {
 		return nil
 	}
 	message := strings.ToValidUTF8(refusal.Message[:min(len(refusal.Message), maxRejectionText)], "")

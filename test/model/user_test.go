@@ -62,6 +62,9 @@ func (m *machine) addOrDeleteRoute(t *rapid.T) {
 	defer m.userActed()
 	object, at := m.drawLiveRoute(t)
 	routes := slices.Clone(m.routes[object])
+	if m.routesDiffer && m.mesh.omitsEntries(object) {
+		return // To add one and delete the other would look just like an edit of its match.
+	}
 	if len(routes) < mostRoutes {
 		added := m.drawRoute(t)
 		if m.can.kubernetes && !m.can.ingress && chance(t, "a twin", 5) && !m.routesDiffer {
