@@ -324,3 +324,21 @@ func TestAClaimOutlastsARouteThatNoRecordDescribes(t *testing.T) {
 	w.finalize(config)
 	w.isBackTo(before)
 }
+
+func TestARouteThatIsRenamedAfterAFailedWriteIsStillRestored(t *testing.T) {
+	w := newWorld(t)
+	w.apply(editing(), with(share("v2", 50)))
+	w.Intercept(func(call appmeshtest.Call) (fault appmeshtest.Fault) {
+		if call.Operation == "UpdateRoute" {
+			fault.Code = "InternalServerErrorException"
+		}
+		return fault
+	})
+	_, err := w.try(editing(), with(share("v2", 70)))
+	wantError(t, err, router.ErrRetry)
+	w.Intercept(nil)
+	w.addRoute("web", "renamed", w.route("all"))
+	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: new("all")}))
+	w.finalize(editing())
+	w.sends(get("/"), "v1=100")
+}

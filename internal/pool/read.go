@@ -59,6 +59,13 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 		p.pair(mine.Previous, undo, func(r *record.Route, m *Managed) bool { return notYetRewritten(r, m, mine.Routes) })
 		unpaired = p.pair(mine.Routes, undo, unchanged, sameShape, sharesATarget)
 		reading.RouteMoved = len(unpaired) > 0 && len(mine.Previous) == 0
+		// A route that was renamed before our write reached it is still as it was previously.
+		for i, previous := range mine.Previous {
+			isPaired := slices.ContainsFunc(p.managed, func(m *Managed) bool { return m != nil && m.Recorded != nil && m.Recorded.Key == previous.Key })
+			if !isPaired {
+				unpaired = append(unpaired, &mine.Previous[i])
+			}
+		}
 	}
 	for _, other := range object.Claims.Others {
 		if other.Generates && selection != nil && !selection.RecordedOnly {
