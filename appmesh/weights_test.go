@@ -339,6 +339,8 @@ func TestARouteThatIsRenamedAfterAFailedWriteIsStillRestored(t *testing.T) {
 	w.Intercept(nil)
 	w.addRoute("web", "renamed", w.route("all"))
 	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: new("all")}))
-	w.finalize(editing())
+	elsewhere := editing()
+	elsewhere.VirtualRouters[0].Name = "other"
+	w.finalize(elsewhere)
 	w.sends(get("/"), "v1=100")
 }
