@@ -42,6 +42,12 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	for _, c := range content.companions {
 		related = pool.AppendNew(related, c.Ref)
 	}
+	// Another process may still be making what the last Traffic needs, so that is forgotten only by a later write.
+	for _, ref := range rewrite.Recorded.Related {
+		if slices.ContainsFunc(record.Backends(rewrite.Recorded.Asked), func(b router.Backend) bool { return b.CloneOf != "" && b.Service == ref.Name }) {
+			related = pool.AppendNew(related, ref)
+		}
+	}
 	slices.SortFunc(related, compareRefs)
 	object.record, object.trimmed = withRelated(next, rewrite.Recorded, related, snap.timer)
 	if snap.goal.alone != nil {

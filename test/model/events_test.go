@@ -22,7 +22,8 @@ func (m *machine) settleOn(t *rapid.T, want router.Traffic) bool {
 
 // blip takes stable's pods away for one call. Once they are back, no more requests may be lost than before.
 func (m *machine) blip(t *rapid.T) {
-	if _, err := m.settle(t); err != nil || *gateOnly {
+	// In an outage a way out goes ahead, even to a Service that is gone.
+	if _, err := m.settle(t); err != nil || *gateOnly || !m.mesh.hasService(m.want.Stable.Service) {
 		return
 	}
 	before := m.lostShares(m.configured...)
