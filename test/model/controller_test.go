@@ -19,6 +19,10 @@ func (m *machine) call(t *rapid.T, do func(context.Context) (router.Result, erro
 	m.writesBeforeCall = m.writes
 	result, err := do(context.Background())
 	m.checkCall(t, result, err)
+	// To take an entry out of a full object, a way out gives up the record.
+	if isFull := m.full["web"] || m.full["extra"]; isFull && m.can.ingress && err != nil && len(result.Changes) > 0 {
+		m.forgotten = true
+	}
 	return result, err
 }
 
