@@ -42,12 +42,7 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	for _, c := range content.companions {
 		related = pool.AppendNew(related, c.Ref)
 	}
-	// Another process may still be making what the last Traffic needs, so that is forgotten only by a later write.
-	for _, ref := range rewrite.Recorded.Related {
-		if slices.ContainsFunc(record.Backends(rewrite.Recorded.Asked), func(b router.Backend) bool { return b.CloneOf != "" && b.Service == ref.Name }) {
-			related = pool.AppendNew(related, ref)
-		}
-	}
+	related = pool.AppendNew(related, mayYetBeCreated(snap, rewrite.Recorded)...)
 	slices.SortFunc(related, compareRefs)
 	object.record, object.trimmed = withRelated(next, rewrite.Recorded, related, snap.timer)
 	if snap.goal.alone != nil {
@@ -60,6 +55,15 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	wasShortened := rewrite.Recorded.Asked == nil
 	object.onlyWeights = claimStands && !wasShortened && !content.addsCopy && object.drift == "" && sameBackendsAndRoutes(rewrite, next)
 	return object, waits
+}
+
+// mayYetBeCreated returns the missing objects that a record names, when it is given another Traffic. Another process
+// may still be making them for the earlier one, so only a later write forgets them.
+func mayYetBeCreated[B any](snap *snapshot[B], recorded *record.Record) []diff.Ref {
+	if want := snap.goal.traffic; want == nil || snap.config.Limits.Unversioned || recorded.Asked != nil && recorded.Asked.Equal(*want) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(recorded.Related), func(ref diff.Ref) bool { return snap.view.loaded(ref) != nil || snap.view.wrote(ref) })
 }
 
 // nextRecord returns what is to be remembered of a route object once it has been rewritten.
