@@ -21,7 +21,7 @@ func shift(ctx context.Context, cluster *kube.Cluster, uid string) (requeueAfter
 		return 0, err
 	}
 	res, err := r.Apply(ctx, router.Traffic{
-		Stable: router.Backend{Service: "web"}, // takes what the canaries leave; must not select their pods
+		Stable: router.Backend{Service: "web"}, // takes what the canaries leave
 		Canaries: []router.Canary{{
 			Service: "web-canary",
 			Percent: 10,
