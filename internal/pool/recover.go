@@ -80,7 +80,7 @@ func matchedByCopy(copies []Route, m *Managed, e Entry) bool {
 	})
 }
 
-// rebuildRecord returns nil unless the roles show a pool in which weight has been moved.
+// rebuildRecord returns nil unless the roles show a pool in which weight has been moved, or from which an entry has been taken.
 func rebuildRecord(m *Managed, roles []record.Role) *record.Route {
 	r := &record.Route{UserWeights: map[string]int64{}, Weights: map[string]int64{}}
 	var sources []string
@@ -101,7 +101,8 @@ func rebuildRecord(m *Managed, roles []record.Role) *record.Route {
 		}
 		r.Total += weight
 	}
-	if len(sources) == 0 || moved == 0 {
+	omits := slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Omitted })
+	if len(sources) == 0 || moved == 0 && !omits {
 		return nil
 	}
 	if moved == r.Total {

@@ -28,7 +28,7 @@ func weightedEntryScenarios() []func(*World, Mesh) {
 }
 
 func traefikScenarios() []func(*World) {
-	return []func(*World){eachOwnersOmittedEntriesAreItsOwn, anIdleEntryWithoutPodsIsLeftOut}
+	return []func(*World){eachOwnersOmittedEntriesAreItsOwn, anIdleEntryWithoutPodsIsLeftOut, anOmittedEntryReturnsWithoutItsRecord}
 }
 
 func theUsersOwnSplitComesBack(w *World, m Mesh) {
@@ -204,4 +204,16 @@ func anIdleEntryWithoutPodsIsLeftOut(w *World) {
 	result := w.Finalize(w.Router(m))
 	w.Check(strings.Contains(result.Message, "left without web-canary"), "got %+v", result)
 	w.Expect("v1=100")
+}
+
+func anOmittedEntryReturnsWithoutItsRecord(w *World) {
+	m := Traefik()
+	w.Create(m.Object("web", m.Rule("", "", "web=100", "web-canary=0")))
+	before := w.Snapshot()
+	w.Shift(w.Router(m), Hosts(10))
+	w.Shift(w.Router(m), only("web"))
+	w.Edit(m.Kind, "web", func(object kube.Tree) {
+		delete(jsontree.Map(object, "metadata", "annotations"), "trafficshift.dev/"+w.Owner.ClaimID("traefik"))
+	})
+	w.Restores(w.Router(m), before)
 }
