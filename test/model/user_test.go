@@ -126,6 +126,10 @@ func (m *machine) obstruct(t *rapid.T) {
 }
 
 func (m *machine) setFull(object string, full bool) {
+	// A way out may cost such an object its record, and its label cannot say which of two routes listed v2.
+	if full && m.can.ingress && m.routesDiffer {
+		return
+	}
 	if m.mesh.exists(object) {
 		m.mesh.fill(object, full)
 		m.full[object], m.fullUntil = full, m.steps+3
