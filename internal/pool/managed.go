@@ -21,6 +21,9 @@ type Managed struct {
 	twin int
 	// live is set for a route of a template. It is the live route whose split is in effect.
 	live *Managed
+	// templateShape is set for a generated route that is read without its template. It lacks the template's idle
+	// targets, so only the record knows the shape that its copies are named after.
+	templateShape record.Digest
 }
 
 // Entry is one target of a managed route.
@@ -128,6 +131,9 @@ func (m *Managed) shape(key record.Digest, isOurs func(Entry) bool) record.Diges
 }
 
 func (m *Managed) ownShape() record.Digest {
+	if m.templateShape != 0 {
+		return m.templateShape
+	}
 	return m.shape(m.Route.Key(), func(e Entry) bool { return e.Added })
 }
 

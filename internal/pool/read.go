@@ -51,9 +51,14 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	var reading Reading
 	p := newPairing(object.Routes)
 	reading.Copies = p.takeCopies(object)
-	undo := func(i int, r *record.Route) { p.at(i).undo(r, wanted.Limits) }
-
 	mine := object.Claims.Mine
+	lacksItsTemplate := mine != nil && mine.Generates && selection != nil && selection.RecordedOnly
+	undo := func(i int, r *record.Route) {
+		if p.at(i).undo(r, wanted.Limits); lacksItsTemplate {
+			p.at(i).templateShape = r.Shape
+		}
+	}
+
 	var unpaired []*record.Route
 	if mine != nil {
 		p.pair(mine.Previous, undo, func(r *record.Route, m *Managed) bool { return notYetRewritten(r, m, mine.Routes) })

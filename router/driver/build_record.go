@@ -49,6 +49,10 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 		// The other objects have not been read, so none of them may be forgotten.
 		object.trimmed.Related = slices.SortedFunc(slices.Values(slices.Concat(rewrite.Recorded.Related, object.trimmed.Related)), compareRefs)
 		object.trimmed.Related = slices.Compact(object.trimmed.Related)
+		if rewrite.Recorded.Asked == nil {
+			// Nothing says which they are, and only a record without a Traffic has the next call search for them.
+			object.record, object.trimmed = withoutTraffic(object.record), withoutTraffic(object.trimmed)
+		}
 		object.smaller = smallerRecords(object.trimmed)
 	}
 	claimStands := o.configured() && o.claims.ID == snap.view.engine.identity.ID && rewrite.Recorded.Strategy == next.Strategy

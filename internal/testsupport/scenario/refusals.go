@@ -20,7 +20,7 @@ func refusalScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		aRefusedTrafficStillDiverts, aRefusedGainChangesNothing, aRefusedWayOutIsStillTaken, aLowerShareIsAWayOut, anUnpinningIsAWayOut,
 		aRouteThatIsPointedElsewhereLosesItsCanary, aFullObjectIsDivertedFromStable, unreadableReadinessBlocksNoAbort, aDamagedObjectBlocksNoFinalize,
-		aLowerShareGoesThroughCombine, aSharedCloneWaitsForEveryMember,
+		aLowerShareGoesThroughCombine, aSharedCloneWaitsForEveryMember, aWayOutWithoutARecordForgetsNoClone,
 	}
 }
 
@@ -281,4 +281,16 @@ func aFailedReadWithdrawsNothing(w *World) {
 	w.Refuses(w.Istio(), Hosts(10, toCanary()), router.ErrRetry)
 	w.fails(w.Istio(), Hosts(5, toCanary()), router.ErrRetry)
 	w.Expect("v1=95 v2=5")
+}
+
+func aWayOutWithoutARecordForgetsNoClone(w *World, m Mesh) {
+	plain(w, m, "shared")
+	w.Shift(w.Router(m), Clones("v1", "v2", 10))
+	w.Edit(m.Kind, "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata"), "annotations") })
+	abort := Clones("v1", "", 0)
+	abort.Sticky = &router.Sticky{Cookie: "no name"}
+	w.fails(w.Router(m), abort, router.ErrInvalid)
+	w.Expect("v1=100")
+	w.Shift(w.Router(m), Clones("v1", "", 0))
+	w.Check(w.Get("Service", "shared-canary") == nil, "the clone is left")
 }

@@ -27,6 +27,7 @@ func istioWayOutScenarios() []func(*World) {
 	return []func(*World){
 		noWaitKeepsTrafficOnAnEmptyStable, onlyRequestsThatFailSkipTheWait, aNewSubsetIsNotRemovedAtOnce, aBrokenHookBlocksNoAbort,
 		theWayOutMayNeedANewSubset, aSubsetMadeOnTheWayOutIsNotForgotten, aTemplateStillAppliesAfterAWayOutWithoutIt,
+		aGeneratedRouteKeepsItsCopyWithoutItsTemplate,
 	}
 }
 
@@ -293,4 +294,14 @@ func aTemplateStillAppliesAfterAWayOutWithoutIt(w *World) {
 	w.Check(errors.Is(err, router.ErrInvalid), "got %v", err)
 	w.Shift(w.Istio(template), Hosts(20))
 	w.Expect("v1=80 v2=20")
+}
+
+// At 100% the generated route lists only the canary, so it does not look like the template's.
+func aGeneratedRouteKeepsItsCopyWithoutItsTemplate(w *World) {
+	r, want := w.Istio(w.Template("spec: {hosts: [web], http: [{route: [{destination: {host: web}}]}]}")), Hosts(100, toCanary())
+	want.Canaries[0].MatchPercent = new(50.0)
+	w.Shift(r, want)
+	w.Scale("v2", 0)
+	w.fails(r, Hosts(120), router.ErrInvalid)
+	w.Expect(Nobody+"=50 v1=50", marked("/"))
 }
