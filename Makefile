@@ -8,12 +8,16 @@ E2E_TAGS ?= e2e
 SEQUENCES ?= 20000
 FUZZTIME ?= 2m
 
+# These drive code that the root module's tests run under the race detector already. With it, they take twenty minutes.
+REPEATS := scenarios conformance properties model
+
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
 .PHONY: test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
-	$(call each,go test -race -timeout 60m $$(go list ./... | grep -v -e /test/argo -e /test/hosts))
+	$(call each,go test -race -timeout 60m $$(go list ./... | grep -v $(patsubst %,-e /test/%,argo hosts $(REPEATS))))
+	cd test && go test -timeout 60m $(addprefix ./,$(REPEATS))
 # These run programs that they build, so Go's test cache would not notice a change.
 	cd test && go test -race -timeout 60m -count 1 -parallel 4 ./argo ./hosts
 
