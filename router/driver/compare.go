@@ -84,6 +84,8 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 		if err := admitServerChanges(snap, *after, object); err != nil {
 			return nil, err
 		}
+	} else if live != nil && after.Marks.Equal(live.Marks) {
+		return nil, nil // The only record that fits is the one that it has.
 	}
 	step.Note, step.Reason = describeClaim(view, object, after.Marks)
 	if snap.config.Limits.Unversioned && live != nil && len(changes) > 0 && !after.Marks.Equal(live.Marks) {
