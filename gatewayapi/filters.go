@@ -41,10 +41,8 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 	if rule, err = d.withHosts(ref.Kind, rule, c); err != nil {
 		return nil, err
 	}
-	// Every gateway supports edits on a rule, and only some on a backend. But a rule's edits
-	// would reach its mirrors too.
-	if len(c.Targets) == 1 && len(c.Mirrors) == 0 {
-		return d.withHeaderEdits(rule, c.Targets[0])
+	if sole := soleTarget(c); sole >= 0 {
+		return d.withHeaderEdits(rule, c.Targets[sole])
 	}
 	refs := slices.Clone(jsontree.List(rule, "backendRefs"))
 	for i, target := range c.Targets {
@@ -70,6 +68,17 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 		filters = append(filters, filterWithDefaults(kube.Tree{"type": "RequestMirror", "requestMirror": spec}))
 	}
 	return jsontree.With(jsontree.With(rule, refs, "backendRefs"), jsontree.OrNil(filters), "filters"), nil
+}
+
+// soleTarget returns the place of the target whose edits may be made on the whole rule, or -1. Every gateway
+// supports edits there, and only some on a backend. But a rule's edits would reach its mirrors too.
+func soleTarget(c *driver.Copy) int {
+	hasWeight := func(target driver.Target) bool { return target.Weight > 0 }
+	first := slices.IndexFunc(c.Targets, hasWeight)
+	if len(c.Mirrors) > 0 || slices.ContainsFunc(c.Targets[first+1:], hasWeight) {
+		return -1
+	}
+	return first
 }
 
 // withHeaderEdits merges a target's edits into the filters of a rule or a backend, which may

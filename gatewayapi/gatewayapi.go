@@ -14,7 +14,6 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -143,10 +142,7 @@ type dialect struct {
 func (d *dialect) provider() kube.Provider {
 	return kube.Provider{
 		RouteKinds: Kinds(), Workloads: d.Workloads,
-		ReadKinds: append(istiomesh.Kinds(),
-			kind(kindGrant, "referencegrants"),
-			kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
-		),
+		ReadKinds: append(istiomesh.Kinds(), kind(kindGrant, "referencegrants")), CheckPolicies: d.checkEnvoyFilters,
 		Config: driver.Config[kube.Tree]{
 			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
 			Limits: driver.Limits{
@@ -154,7 +150,7 @@ func (d *dialect) provider() kube.Provider {
 				Offers:    (driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations) &^ d.Gateway.Lacks,
 				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
 			},
-			Dialect: d, Naming: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf, CheckAdditions: d.checkAdditions,
+			Dialect: d, Naming: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf,
 			Beyond: d.beyond,
 		},
 	}

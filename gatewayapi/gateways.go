@@ -23,6 +23,9 @@ type Gateway struct {
 	HostIsAHeader bool
 	// MethodIsHeader means that a method counts as a header in precedence, and that exact tests win a tie.
 	MethodIsHeader bool
+	// SumsPrecedence means that a match's priority is one sum, as on Traefik: a method counts for as much as ten
+	// characters of a path, a header for one, and the length of the hostname and the rule's place are added.
+	SumsPrecedence bool
 	// NoObservedGeneration means that a route's status does not say which generation it is about.
 	NoObservedGeneration bool
 }
@@ -53,7 +56,9 @@ func Linkerd() Gateway {
 
 // Traefik declares Traefik 3.7.1, which has no mirrors, and loses the filters of a backendRef
 // when another rule has the same backend.
-func Traefik() Gateway { return Gateway{Lacks: router.Mirroring, NoBackendFilters: true} }
+func Traefik() Gateway {
+	return Gateway{Lacks: router.Mirroring, NoBackendFilters: true, SumsPrecedence: true}
+}
 
 // VPCLattice declares AWS's VPC Lattice controller v2.1.3, with its default quota of rules.
 // It is taken from AWS's documentation, and has not been tried.

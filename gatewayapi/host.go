@@ -48,7 +48,7 @@ func (d *dialect) withHosts(kind string, rule kube.Tree, c *driver.Copy) (_ kube
 		switch {
 		case host == "":
 			continue
-		case len(refs) == 1 && len(c.Mirrors) == 0 && hostSetBy(ref) == "":
+		case soleTarget(c) == i && hostSetBy(ref) == "":
 			return d.withHost(kind, rule, host)
 		case d.Gateway.NoBackendFilters:
 			return nil, unsupported(noBackendFilters)

@@ -16,14 +16,33 @@ import (
 // match is one entry of a rule's matches, for HTTP or gRPC.
 type match struct {
 	// source is the user's entry that this was read from. Narrowing leaves it as it was.
-	source kube.Tree
-	grpc   bool
-	// methodIsHeader is Gateway.MethodIsHeader.
-	methodIsHeader bool
+	source     kube.Tree
+	grpc       bool
+	precedence precedence
 	// path is matched by whole segments if it is a Prefix.
 	path router.StringMatch
 	// tests is keyed by the field and, for headers and query parameters, a space and the name.
 	tests map[string]router.StringMatch
+}
+
+// precedence is how a gateway ranks the matches that a request meets.
+type precedence int
+
+const (
+	asSpecified precedence = iota
+	// methodAsHeader is Gateway.MethodIsHeader, and summed is Gateway.SumsPrecedence.
+	methodAsHeader
+	summed
+)
+
+func (g Gateway) precedence() precedence {
+	switch {
+	case g.SumsPrecedence:
+		return summed
+	case g.MethodIsHeader:
+		return methodAsHeader
+	}
+	return asSpecified
 }
 
 const (
@@ -67,7 +86,7 @@ func readMatch(kind string, source kube.Tree) match {
 	return m
 }
 
-func readMatches(kind string, rule kube.Tree, methodIsHeader bool) (matches []match) {
+func readMatches(kind string, rule kube.Tree, p precedence) (matches []match) {
 	for _, item := range jsontree.List(rule, "matches") {
 		matches = append(matches, readMatch(kind, jsontree.Map(item)))
 	}
@@ -75,9 +94,16 @@ func readMatches(kind string, rule kube.Tree, methodIsHeader bool) (matches []ma
 		matches = []match{readMatch(kind, kube.Tree{})}
 	}
 	for i := range matches {
-		matches[i].methodIsHeader = methodIsHeader
+		matches[i].precedence = p
 	}
 	return matches
+}
+
+func (m match) kind() string {
+	if m.grpc {
+		return kindGRPC
+	}
+	return kindHTTP
 }
 
 // conditionMatch returns a Traffic's condition as a match.
@@ -199,10 +225,24 @@ func (m match) rank() []int {
 		return []int{length("service"), length("method"), m.count(headerKey)}
 	}
 	path, method := []int{min(len(m.path.Exact), 1), min(len(m.path.Regex), 1), len(m.path.Prefix)}, min(length("method"), 1)
-	if m.methodIsHeader {
+	switch m.precedence {
+	case summed:
+		return []int{m.pathScore() + 1000*method + 100*m.count(headerKey) + 10*m.count(queryKey)}
+	case methodAsHeader:
 		return append(path, method+m.count(headerKey), method+m.countExact(headerKey), m.count(queryKey), m.countExact(queryKey))
 	}
 	return append(path, method, m.count(headerKey), m.count(queryKey))
+}
+
+// pathScore is what a path counts for where precedence is summed.
+func (m match) pathScore() int {
+	switch {
+	case m.path.Exact != "":
+		return 100_000
+	case m.path.Prefix == "/":
+		return 1
+	}
+	return 10_000 + 100*len(m.path.Prefix+m.path.Regex)
 }
 
 func (m match) countExact(field string) (n int) {

@@ -1,6 +1,7 @@
 package gatewayapi
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,20 +29,31 @@ type rankedRule struct {
 	// copy is nil for a rule that was already in the route.
 	copy    *driver.Copy
 	matches []match
-	// position is the rule's index in the route, as set by orderRules.
-	position int
+	// standing is as orderRules has set it, and former is that of a user's rule without any of our copies.
+	standing
+	former standing
+}
+
+// standing is what decides between rules whose matches do not.
+type standing struct {
+	// age is below 0 in a route that is older than ours, and above 0 in one that is newer.
+	age int
+	// position is the rule's index among all the rules of its route, of which there are count.
+	position, count int
+	longestHost     int
 }
 
 func (g *ruleGroup) source() *rankedRule { return g.rules[len(g.rules)-1] }
 
 func (g *ruleGroup) copies() []*rankedRule { return g.rules[:len(g.rules)-1] }
 
-// takesPrecedence reports whether match a wins over match b for a request that meets both.
-func takesPrecedence(a match, ruleOfA *rankedRule, b match, ruleOfB *rankedRule) bool {
-	if order := a.compare(b); order != 0 {
-		return order > 0
+// takesPrecedence reports whether match a surely wins over match b for a request that meets both.
+func takesPrecedence(a match, ofA standing, b match, ofB standing) bool {
+	if a.precedence == summed && !a.grpc {
+		sum := func(m match, s standing) int { return m.rank()[0] + s.longestHost + s.count - s.position }
+		return sum(a, ofA) > sum(b, ofB)
 	}
-	return ruleOfA.position < ruleOfB.position
+	return cmp.Or(a.compare(b), ofB.age-ofA.age, ofB.position-ofA.position) > 0
 }
 
 // addOverlapMatches makes each copy win over the later rules of its group. Where a later rule has a
@@ -93,33 +105,36 @@ func withoutOverlapMatches(kind string, matches []any) (kept []any) {
 }
 
 // orderRules returns the rules in the order in which to write them. It first tries each copy just
-// before its source. If the wrong rule would then win some requests, it tries the conditional
-// copies at the end of the route, where they lose ties with the user's other rules.
-func orderRules(kind string, groups []*ruleGroup, firstRuleWins bool) (ordered []*rankedRule, err error) {
-	for _, conditionalLast := range []bool{false, true} {
+// before its source. If the wrong rule would then win some requests, it tries the copies at the end
+// of the route, where they lose ties with the user's other rules.
+func orderRules(groups, neighbours []*ruleGroup, firstRuleWins bool) (ordered []*rankedRule, err error) {
+	for i, g := range groups {
+		g.source().position, g.source().count = i, len(groups)
+		g.source().former = g.source().standing
+	}
+	for _, copiesLast := range []bool{false, true} {
 		ordered = nil
 		for _, g := range groups {
-			ordered = append(ordered, slices.DeleteFunc(slices.Clone(g.rules), func(m *rankedRule) bool { return conditionalLast && m.conditional() })...)
+			if !copiesLast {
+				ordered = append(ordered, g.copies()...)
+			}
+			ordered = append(ordered, g.source())
 		}
-		if conditionalLast {
-			ordered = appendConditionalCopies(ordered, groups)
+		if copiesLast {
+			ordered = appendCopies(ordered, groups)
 		}
 		for i, m := range ordered {
-			m.position = i
+			m.position, m.count = i, len(ordered)
 		}
 		if firstRuleWins {
 			return ordered, nil
 		}
-		err = checkPrecedence(kind, groups)
-		if err == nil {
+		if err = checkPrecedence(groups, neighbours); err == nil {
 			return ordered, nil
 		}
 	}
 	return nil, err
 }
-
-// conditional reports whether a rule is a copy that takes only some of its source's requests.
-func (m *rankedRule) conditional() bool { return m.copy != nil && len(m.copy.When) > 0 }
 
 // claimID returns the part of a generated rule's name that says whose it is, or "".
 func (m *rankedRule) claimID() string {
@@ -133,8 +148,8 @@ func (m *rankedRule) claimID() string {
 	return strings.Split(name, "-")[1]
 }
 
-// appendConditionalCopies appends the conditional copies, those of the more specific sources first.
-func appendConditionalCopies(ordered []*rankedRule, groups []*ruleGroup) []*rankedRule {
+// appendCopies appends the copies, those of the more specific sources first.
+func appendCopies(ordered []*rankedRule, groups []*ruleGroup) []*rankedRule {
 	groups = slices.Clone(groups)
 	slices.SortStableFunc(groups, func(a, b *ruleGroup) int {
 		return slices.MaxFunc(b.source().matches, match.compare).compare(slices.MaxFunc(a.source().matches, match.compare))
@@ -144,7 +159,7 @@ func appendConditionalCopies(ordered []*rankedRule, groups []*ruleGroup) []*rank
 		start--
 	}
 	for _, g := range groups {
-		ordered = append(ordered, slices.DeleteFunc(slices.Clone(g.rules), func(m *rankedRule) bool { return !m.conditional() })...)
+		ordered = append(ordered, g.copies()...)
 	}
 	// Sort the generated rules at the end by claim. If each owner put its own last, two owners
 	// would reorder the route for ever.
@@ -152,16 +167,17 @@ func appendConditionalCopies(ordered []*rankedRule, groups []*ruleGroup) []*rank
 	return ordered
 }
 
-// checkPrecedence fails if, in the present order, a copy would lose requests that it should get
-// or take requests that it should not.
-func checkPrecedence(kind string, groups []*ruleGroup) error {
+// checkPrecedence fails if, in the present order, a copy would lose requests that it should get, or
+// any rule would take requests that it should not.
+func checkPrecedence(groups, neighbours []*ruleGroup) error {
+	all := slices.Concat(groups, neighbours)
 	for _, g := range groups {
-		for i, c := range g.copies() {
-			for _, m := range c.matches {
+		for i, rule := range g.rules {
+			for _, m := range rule.matches {
 				if g.losesToLaterRule(i, m) {
 					return unsupported("no rule for that condition can be made to win over rule %s", g.name)
 				}
-				if other := g.outrankedGroup(kind, c, m, groups); other != nil {
+				if other := g.outrankedGroup(rule, m, all); other != nil {
 					return unsupported("narrowed to that condition, rule %s would outrank rule %s and take its requests", g.name, other.name)
 				}
 			}
@@ -184,17 +200,17 @@ func (g *ruleGroup) losesToLaterRule(i int, m match) bool {
 }
 
 // outrankedGroup returns another group that wins some requests over this group's source, but
-// could lose them to match m of the copy c. It returns nil if there is none.
-func (g *ruleGroup) outrankedGroup(kind string, c *rankedRule, m match, groups []*ruleGroup) *ruleGroup {
-	original := readMatch(kind, m.source)
-	original.methodIsHeader = m.methodIsHeader
+// could lose them to match m of one of this group's rules. It returns nil if there is none.
+func (g *ruleGroup) outrankedGroup(rule *rankedRule, m match, groups []*ruleGroup) *ruleGroup {
+	original := readMatch(m.kind(), m.source)
+	original.precedence = m.precedence
 	for _, other := range groups {
 		if other == g {
 			continue
 		}
 		for _, theirs := range other.source().matches {
-			wonBefore := takesPrecedence(theirs, other.source(), original, g.source())
-			if wonBefore && takesRequests(m, c, theirs, other.rules) {
+			wonBefore := takesPrecedence(theirs, other.source().former, original, g.source().former)
+			if wonBefore && takesRequests(m, rule, theirs, other.rules) {
 				return other
 			}
 		}
@@ -211,7 +227,7 @@ func takesRequests(m match, rule *rankedRule, wanted match, intended []*rankedRu
 	}
 	for _, other := range intended {
 		for _, theirs := range other.matches {
-			if takesPrecedence(theirs, other, m, rule) && theirs.covers(m, wanted) {
+			if takesPrecedence(theirs, other.standing, m, rule.standing) && theirs.covers(m, wanted) {
 				return false
 			}
 		}

@@ -93,6 +93,7 @@ func weakerOf(a, b Gateway) Gateway {
 		MaxCookies: lower(a.MaxCookies, b.MaxCookies), NoBackendFilters: a.NoBackendFilters || b.NoBackendFilters,
 		FirstRuleWins: a.FirstRuleWins && b.FirstRuleWins, PercentIsSpecial: a.PercentIsSpecial && b.PercentIsSpecial,
 		MethodIsHeader: a.MethodIsHeader && b.MethodIsHeader, HostIsAHeader: a.HostIsAHeader && b.HostIsAHeader,
+		SumsPrecedence: a.SumsPrecedence || b.SumsPrecedence,
 	}
 }
 

@@ -3,37 +3,26 @@ package gatewayapi
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
-	live, err := view.Get(ctx, object.Ref)
-	if err == nil && view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends) {
-		d, err = d.on(live, *view.Want())
+	body, err := d.withEdits(ctx, view, object, edits)
+	if failure, ok := errors.AsType[*router.Error](err); ok && failure.Object == (diff.Ref{}) {
+		failure.Object = object.Ref
 	}
-	var rules []any
-	if err == nil {
-		rules, err = d.renderRules(object.Ref, jsontree.List(object.Body, "spec", section), edits)
-	}
-	if err == nil && view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends) {
-		err = d.checkLimits(rules)
-	}
-	if err != nil {
-		if failure, ok := errors.AsType[*router.Error](err); ok {
-			failure.Object = object.Ref
-		}
-		return nil, err
-	}
-	body := jsontree.With(object.Body, jsontree.OrNil(rules), "spec", section)
-	if view.Want() == nil {
-		return body, nil
+	if err != nil || view.Want() == nil {
+		return body, err
 	}
 	if err := checkGrants(ctx, view, object, &kube.Object{Ref: object.Ref, Body: body}); err != nil {
 		return nil, err
@@ -44,35 +33,68 @@ func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Obje
 	return body, nil
 }
 
+func (d *dialect) withEdits(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+	live, err := view.Get(ctx, object.Ref)
+	adds := view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends)
+	if err == nil && adds {
+		d, err = d.on(live, *view.Want())
+	}
+	if err != nil {
+		return nil, err
+	}
+	before, notes := jsontree.List(object.Body, "spec", section), manifest.ReadEdits(object.Body)
+	var rules []any
+	if slices.ContainsFunc(edits, addsRules) {
+		rules, err = d.withCopies(ctx, view, object, &notes, edits)
+	} else { // Nothing can then affect precedence.
+		rules, err = driver.Splice(before, section, edits, func(rule any, edit driver.Edit) ([]any, error) {
+			plain, _ := notes.Undo(jsontree.Map(rule))
+			edited, err := d.ownRule(object.Ref, &notes, plain, edit)
+			return []any{edited}, err
+		})
+	}
+	if err == nil && adds {
+		err = d.checkLimits(rules)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return notes.Note(jsontree.With(object.Body, jsontree.OrNil(rules), "spec", section), before, rules)
+}
+
+func addsRules(edit driver.Edit) bool { return len(edit.Copies) > 0 && len(edit.Copies[0].When) > 0 }
+
 func addsRulesOrBackends(edit driver.Edit) bool {
 	return len(edit.Copies) > 0 || slices.ContainsFunc(edit.Targets, func(target driver.Target) bool { return target.New })
 }
 
-// renderRules applies the edits to a route's rules. Precedence is worked out only if there are
-// copies, since a change of weights cannot affect it.
-func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([]any, error) {
-	if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 }) {
-		return driver.Splice(rules, section, edits, func(rule any, edit driver.Edit) ([]any, error) {
-			edited, err := d.withBackends(ref, jsontree.Map(rule), edit.Targets)
-			return []any{edited}, err
-		})
+// ownRule returns one of the user's rules with its new weights, mirrors and header edits.
+func (d *dialect) ownRule(ref diff.Ref, notes *manifest.Edits, plain kube.Tree, edit driver.Edit) (kube.Tree, error) {
+	weighted, err := d.withBackends(ref, plain, edit.Targets)
+	own, _ := edit.InPlace()
+	if err != nil || own == nil {
+		return weighted, err
 	}
-	groups := make([]*ruleGroup, len(rules))
-	for i, item := range rules {
-		rule := jsontree.Map(item)
-		name := driver.Route{Name: jsontree.String(rule, "name"), Section: section, Index: i}.String()
-		groups[i] = &ruleGroup{name: name, rules: []*rankedRule{{rule: rule, matches: readMatches(ref.Kind, rule, d.Gateway.MethodIsHeader)}}}
+	edited, err := d.withFilters(ref, weighted, plain, own)
+	notes.Add(own, weighted, edited)
+	return edited, err
+}
+
+// withCopies applies edits that add rules, and puts those where each takes just the requests that it is for.
+func (d *dialect) withCopies(ctx context.Context, view *kube.View, object *kube.Object, notes *manifest.Edits, edits []driver.Edit) ([]any, error) {
+	ref, added := object.Ref, 0
+	if err := checkRulePriorities(object.Body); err != nil {
+		return nil, err
 	}
-	added := 0
-	groups, err := driver.Splice(groups, section, edits, func(g *ruleGroup, edit driver.Edit) ([]*ruleGroup, error) {
-		if err := d.addCopies(ref, g, edit); err != nil {
+	groups, err := driver.Splice(d.groupsOf(object, ""), section, edits, func(g *ruleGroup, edit driver.Edit) ([]*ruleGroup, error) {
+		if err := d.addCopies(ref, notes, g, edit); err != nil {
 			return nil, err
 		}
 		// Precedence compares every match with every other, so there must not be more than a route can hold.
 		for _, c := range g.copies() {
 			added += len(c.matches)
 		}
-		if added > maxRouteMatches+maxRules { // A copy for all requests may need none written.
+		if added > maxRouteMatches {
 			return nil, tooMany("matches", added, maxRouteMatches)
 		}
 		if d.Gateway.FirstRuleWins {
@@ -83,7 +105,11 @@ func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([
 	if err != nil {
 		return nil, err
 	}
-	ordered, err := orderRules(ref.Kind, groups, d.Gateway.FirstRuleWins)
+	neighbours, err := d.neighboursOf(ctx, view, object)
+	if err != nil {
+		return nil, err
+	}
+	ordered, err := orderRules(groups, neighbours, d.Gateway.FirstRuleWins)
 	if err != nil {
 		return nil, err
 	}
@@ -98,12 +124,29 @@ func (d *dialect) renderRules(ref diff.Ref, rules []any, edits []driver.Edit) ([
 	return rendered, nil
 }
 
+// groupsOf returns a group for each rule of a route. suffix ends their names.
+func (d *dialect) groupsOf(route *kube.Object, suffix string) (groups []*ruleGroup) {
+	var longestHost int
+	for _, host := range jsontree.List(route.Body, "spec", "hostnames") {
+		longestHost = max(longestHost, len(jsontree.String(host)))
+	}
+	for i, item := range jsontree.List(route.Body, "spec", section) {
+		rule := &rankedRule{rule: jsontree.Map(item), matches: readMatches(route.Ref.Kind, jsontree.Map(item), d.Gateway.precedence())}
+		rule.longestHost = longestHost
+		name := driver.Route{Name: jsontree.String(item, "name"), Section: section, Index: i}.String()
+		groups = append(groups, &ruleGroup{name: name + suffix, rules: []*rankedRule{rule}})
+	}
+	return groups
+}
+
 // addCopies applies an edit to a group that so far holds only the user's rule.
-func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) (err error) {
+func (d *dialect) addCopies(ref diff.Ref, notes *manifest.Edits, g *ruleGroup, edit driver.Edit) (err error) {
 	source := g.source()
+	plain, _ := notes.Undo(source.rule)
+	_, copies := edit.InPlace()
 	g.rules = nil
-	for i := range edit.Copies {
-		c := &rankedRule{copy: &edit.Copies[i]}
+	for i := range copies {
+		c := &rankedRule{copy: &copies[i], standing: source.standing}
 		c.matches, err = narrow(ref.Kind, source.matches, c.copy.When)
 		if err != nil {
 			return err
@@ -111,25 +154,32 @@ func (d *dialect) addCopies(ref diff.Ref, g *ruleGroup, edit driver.Edit) (err e
 		if len(c.matches) == 0 {
 			continue // no request of the source's can meet the condition
 		}
-		if c.rule, err = d.withBackends(ref, source.rule, c.copy.Targets); err == nil {
-			c.rule, err = d.withFilters(ref, c.rule, source.rule, c.copy)
+		if c.rule, err = d.withBackends(ref, plain, c.copy.Targets); err == nil {
+			c.rule, err = d.withFilters(ref, c.rule, plain, c.copy)
 		}
 		if err != nil {
 			return err
 		}
 		g.rules = append(g.rules, c)
 	}
-	source.rule, err = d.withBackends(ref, source.rule, edit.Targets)
+	source.rule, err = d.ownRule(ref, notes, plain, edit)
 	g.rules = append(g.rules, source)
 	return err
+}
+
+// checkRulePriorities refuses to add a rule where an annotation refers to rules by their place.
+func checkRulePriorities(route kube.Tree) error {
+	for _, key := range slices.Sorted(maps.Keys(jsontree.Map(route, "metadata", "annotations"))) {
+		if strings.HasPrefix(key, "application-networking.k8s.aws/rule-") {
+			return unsupported("its annotation %s names a rule by its place, which a rule for a match would change", key)
+		}
+	}
+	return nil
 }
 
 // narrow ANDs each of a rule's matches with each condition. Pairs that no request can meet are left
 // out.
 func narrow(kind string, matches []match, conditions []router.Match) (narrowed []match, _ error) {
-	if len(conditions) == 0 {
-		return slices.Clone(matches), nil
-	}
 	for _, m := range matches {
 		for _, condition := range conditions {
 			other, err := conditionMatch(kind, condition)

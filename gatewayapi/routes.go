@@ -19,9 +19,12 @@ const section = "rules"
 func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) ([]driver.Route, error) {
 	rules := jsontree.List(object.Body, "spec", section)
 	routes := make([]driver.Route, len(rules))
-	for i, rule := range rules {
+	notes := manifest.ReadEdits(object.Body)
+	for i, live := range rules {
+		rule, inPlace := notes.Undo(jsontree.Map(live))
 		route := driver.Route{
-			Name: jsontree.String(rule, "name"), Section: section, Index: i, Opaque: object.Ref.Kind == kindTCP || object.Ref.Kind == kindTLS,
+			InPlace: inPlace,
+			Name:    jsontree.String(rule, "name"), Section: section, Index: i, Opaque: object.Ref.Kind == kindTCP || object.Ref.Kind == kindTLS,
 			Match: uint64(jsontree.Seed.Value(jsontree.Get(rule, "matches"))), Alternatives: len(jsontree.List(rule, "matches")),
 		}
 		if route.Generated() {
@@ -32,10 +35,11 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 			target.Host, target.Settings = cmp.Or(hostSetBy(ref), hostSetBy(rule)), manifest.Settings(jsontree.Map(ref), "group", "kind", "namespace", "name", "port", "weight")
 			route.Targets = append(route.Targets, target)
 		}
-		for _, filter := range jsontree.List(rule, "filters") {
+		for _, filter := range jsontree.List(live, "filters") {
 			if mirror := jsontree.Map(filter, "requestMirror"); mirror != nil {
+				isUsers := slices.ContainsFunc(jsontree.List(rule, "filters"), func(theirs any) bool { return jsontree.Seed.Value(theirs) == jsontree.Seed.Value(filter) })
 				route.Mirrors = append(route.Mirrors, driver.Mirror{
-					Target: d.target(jsontree.Map(mirror, "backendRef"), object.Ref.Namespace), Percent: mirrorPercent(mirror),
+					Target: d.target(jsontree.Map(mirror, "backendRef"), object.Ref.Namespace), Percent: mirrorPercent(mirror), Added: !isUsers,
 				})
 			}
 		}

@@ -85,11 +85,8 @@ func (d *dialect) reportsOn(object *kube.Object, ref any) (reports []any) {
 
 // isReportOn allows for a gateway that adds the listener which it chose, or leaves out the port.
 func isReportOn(reported, ref any, routeNamespace string) bool {
-	parent := func(ref any) string {
-		return parentName(jsontree.With(jsontree.With(jsontree.Map(ref), nil, "sectionName"), nil, "port"), routeNamespace)
-	}
 	listener, port, reportedPort := jsontree.String(ref, "sectionName"), jsontree.Int(ref, "port"), jsontree.Int(reported, "port")
-	return parent(reported) == parent(ref) && (listener == "" || listener == jsontree.String(reported, "sectionName")) &&
+	return wholeParentName(reported, routeNamespace) == wholeParentName(ref, routeNamespace) && (listener == "" || listener == jsontree.String(reported, "sectionName")) &&
 		(port == 0 || reportedPort == 0 || port == reportedPort)
 }
 
@@ -108,8 +105,13 @@ func (d *dialect) observedGeneration(object *kube.Object, report, condition any)
 	return observed
 }
 
+// wholeParentName leaves out the listener and the port.
+func wholeParentName(ref any, routeNamespace string) string {
+	return cmp.Or(jsontree.String(ref, "kind"), "Gateway") + " " + cmp.Or(jsontree.String(ref, "namespace"), routeNamespace) + "/" + jsontree.String(ref, "name")
+}
+
 func parentName(ref any, routeNamespace string) string {
-	name := cmp.Or(jsontree.String(ref, "kind"), "Gateway") + " " + cmp.Or(jsontree.String(ref, "namespace"), routeNamespace) + "/" + jsontree.String(ref, "name")
+	name := wholeParentName(ref, routeNamespace)
 	if listener := jsontree.String(ref, "sectionName"); listener != "" {
 		name += "/" + listener
 	}

@@ -124,7 +124,7 @@ func narrowUnder(roots []rootRoute, matches []any, conditions []router.Match) (n
 			rootMatches = append(rootMatches, jsontree.Map(match))
 		}
 	}
-	if len(conditions) == 0 || !slices.ContainsFunc(roots, func(root rootRoute) bool { return len(jsontree.List(root.route, "match")) > 0 }) {
+	if !slices.ContainsFunc(roots, func(root rootRoute) bool { return len(jsontree.List(root.route, "match")) > 0 }) {
 		return narrow(matches, conditions)
 	}
 	if len(matches) == 0 {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -28,6 +27,7 @@ const (
 	apiVersion          = group + "/v1"
 	kindVirtualService  = "VirtualService"
 	kindDestinationRule = "DestinationRule"
+	kindGateway         = "Gateway"
 	kindNamespace       = "Namespace"
 )
 
@@ -153,9 +153,8 @@ func (m *mesh) provider() kube.Provider {
 	kinds := Kinds()
 	return kube.Provider{
 		RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
-		ReadKinds: append(istiomesh.Kinds(),
-			kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1alpha3", Kind: attachment.EnvoyFilterKind}, Resource: "envoyfilters"},
-		),
+		ReadKinds:     append(istiomesh.Kinds(), kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindGateway}, Resource: "gateways"}),
+		CheckPolicies: m.checkEnvoyFilters,
 		Config: driver.Config[kube.Tree]{
 			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
 

@@ -17,9 +17,6 @@ const maxRegex = 1024
 // narrow ANDs each of a route's matches with each condition. Pairs that no request can meet are
 // left out.
 func narrow(matches []any, conditions []router.Match) (narrowed []any, _ error) {
-	if len(conditions) == 0 {
-		return matches, nil
-	}
 	if len(matches) == 0 {
 		matches = []any{kube.Tree{}}
 	}

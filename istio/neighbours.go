@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 )
@@ -74,7 +76,7 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 	}
 	all, err := view.Find(ctx, kindVirtualService, "serving "+strings.Join(hosts, " "), func(body kube.Tree) bool {
 		return slices.ContainsFunc(jsontree.List(body, "spec", "hosts"), func(host any) bool {
-			return slices.Contains(hosts, m.fullHost(m.service(jsontree.String(host), namespaceOf(body))))
+			return len(narrowest(hosts, []string{m.fullHost(m.service(jsontree.String(host), namespaceOf(body)))})) > 0
 		})
 	})
 	isOlder := true
@@ -84,14 +86,20 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 			continue
 		}
 		theirHosts, theirGateways := m.hostsOf(other), gatewaysOf(other)
-		shared := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !slices.Contains(theirHosts, host) })
 		for _, gateway := range gateways {
 			theirRank, ourRank := mergeRank(other, gateway), mergeRank(ours, gateway)
-			if len(shared) == 0 || gateway == "mesh" || !slices.Contains(theirGateways, gateway) || min(theirRank, ourRank) < 0 {
+			if gateway == "mesh" || !slices.Contains(theirGateways, gateway) || min(theirRank, ourRank) < 0 {
+				continue
+			}
+			shared, err := mergedHosts(ctx, view, gateway, hosts, theirHosts)
+			if err != nil {
+				return nil, err
+			}
+			if len(shared) == 0 {
 				continue
 			}
 			c := claim{by: other, hosts: shared}
-			if len(shared) == len(hosts) {
+			if slices.Equal(shared, hosts) {
 				c.hosts = nil
 			}
 			for _, elsewhere := range gateways {
@@ -113,6 +121,46 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 		}
 	}
 	return claims, err
+}
+
+// mergedHosts returns those for which a gateway merges two VirtualServices. It first narrows the hosts of each to those of
+// a server, so *.example and shop.example are merged on a server for shop.example, and not on one for *.example.
+func mergedHosts(ctx context.Context, view *kube.View, gateway string, ours, theirs []string) ([]string, error) {
+	among := func(some, all []string) []string {
+		return slices.DeleteFunc(slices.Clone(some), func(host string) bool { return !slices.Contains(all, host) })
+	}
+	merged := among(ours, theirs)
+	if len(narrowest(ours, theirs)) == len(merged) {
+		return merged, nil
+	}
+	namespace, name, _ := strings.Cut(gateway, "/")
+	object, err := view.Get(ctx, diff.Ref{Kind: kindGateway, Namespace: namespace, Name: name})
+	if object == nil {
+		return merged, err
+	}
+	for _, server := range jsontree.List(object.Body, "spec", "servers") {
+		var served []string
+		for _, host := range jsontree.List(server, "hosts") {
+			withNamespace := jsontree.String(host)
+			served = append(served, withNamespace[strings.Index(withNamespace, "/")+1:])
+		}
+		merged = pool.AppendNew(merged, among(narrowest(ours, served), narrowest(theirs, served))...)
+	}
+	return merged, nil
+}
+
+// narrowest returns the more specific host of each pair that overlaps.
+func narrowest(some, others []string) (hosts []string) {
+	for _, a := range some {
+		for _, b := range others {
+			if covers(b, a) {
+				hosts = pool.AppendNew(hosts, a)
+			} else if covers(a, b) {
+				hosts = pool.AppendNew(hosts, b)
+			}
+		}
+	}
+	return hosts
 }
 
 // delegatesOf returns the VirtualServices that one delegates to, and perhaps others of the same names.
@@ -186,7 +234,7 @@ func (m *mesh) narrowAmongNeighbours(ctx context.Context, at placement, source k
 
 // claimsOn returns the claims against a route, which has none unless it is a catch-all that is to get a condition.
 func (m *mesh) claimsOn(ctx context.Context, at placement, source kube.Tree, when conditions) (claims []claim, _ error) {
-	if len(when) == 0 || !slices.ContainsFunc(matchesOf(source), func(match any) bool { return isCatchAll(jsontree.Map(match)) }) {
+	if !slices.ContainsFunc(matchesOf(source), func(match any) bool { return isCatchAll(jsontree.Map(match)) }) {
 		return nil, nil
 	}
 	if len(at.roots) == 0 {

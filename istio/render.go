@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -26,12 +27,13 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 			return nil, err
 		}
 	}
+	notes := manifest.ReadEdits(object.Body)
 	for _, section := range sections() {
 		if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return edit.Route.Section == section }) {
 			continue
 		}
 		routes, err := driver.Splice(jsontree.List(spec, section), section, edits, func(item any, edit driver.Edit) ([]any, error) {
-			rendered, err := m.renderRoute(ctx, placement{view, object, roots}, jsontree.Map(item), edit)
+			rendered, err := m.renderRoute(ctx, placement{view, object, roots}, &notes, jsontree.Map(item), edit)
 			if failure, ok := errors.AsType[*router.Error](err); ok {
 				failure.Object, failure.Field = object.Ref, edit.Route.String()
 			}
@@ -42,7 +44,10 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 		}
 		spec = jsontree.With(spec, routes, section)
 	}
-	body := jsontree.With(object.Body, spec, "spec")
+	body, err := notes.Note(jsontree.With(object.Body, spec, "spec"), jsontree.List(object.Body, "spec", "http"), jsontree.List(spec, "http"))
+	if err != nil {
+		return nil, err
+	}
 	if m.templates[object.Ref] != nil && view.Want() != nil && view.Generates(object.Ref) {
 		return m.hookVirtualService(ctx, view, object.Ref, body)
 	}
@@ -60,9 +65,11 @@ type placement struct {
 type conditions = []router.Match
 
 // renderRoute returns the routes that replace one of the user's: its generated copies, then the
-// route itself with new weights. Istio uses the first route that matches.
-func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, edit driver.Edit) (routes []any, _ error) {
-	namespace, roots := at.object.Ref.Namespace, at.roots
+// route itself. Istio uses the first route that matches.
+func (m *mesh) renderRoute(ctx context.Context, at placement, notes *manifest.Edits, live kube.Tree, edit driver.Edit) (routes []any, _ error) {
+	source, _ := withoutEdits(notes, live)
+	var own *driver.Copy
+	own, edit.Copies = edit.InPlace()
 	if err := m.checkEditOrder(at, source, edit); err != nil {
 		return nil, err
 	}
@@ -74,26 +81,39 @@ func (m *mesh) renderRoute(ctx context.Context, at placement, source kube.Tree, 
 		if err != nil {
 			return nil, err
 		}
-		if len(match) == 0 && len(c.When) > 0 {
+		if len(match) == 0 {
 			continue // no request of the source's can meet the condition
 		}
-		route := jsontree.With(source, jsontree.OrNil(match), "match")
-		route["name"], route["route"] = c.Name, m.weightedDestinations(namespace, source, c.Targets)
-		if route, err = withInheritedHeaders(route, c.Targets, roots); err == nil {
-			route, err = withHostOnDestinations(route, c.Targets, roots)
-		}
-		if err == nil {
-			route, err = withHeaderEdits(route, c.Targets)
-		}
-		if err == nil {
-			route, err = m.withMirrors(namespace, route, source, c.Mirrors, roots)
-		}
+		route, err := m.routeFor(at, source, c)
 		if err != nil {
 			return nil, err
 		}
+		route["name"], route["match"] = c.Name, match
 		routes = append(routes, route)
 	}
-	return append(routes, jsontree.With(source, m.weightedDestinations(namespace, source, edit.Targets), "route")), nil
+	weighted := jsontree.With(source, m.weightedDestinations(at.object.Ref.Namespace, source, edit.Targets), "route")
+	if own == nil {
+		return append(routes, weighted), nil
+	}
+	route, err := m.routeFor(at, source, *own)
+	notes.Add(own, weighted, route)
+	return append(routes, route), err
+}
+
+// routeFor returns a route with a copy's targets, header edits and mirrors.
+func (m *mesh) routeFor(at placement, source kube.Tree, c driver.Copy) (route kube.Tree, err error) {
+	namespace := at.object.Ref.Namespace
+	route = jsontree.With(source, m.weightedDestinations(namespace, source, c.Targets), "route")
+	if route, err = withInheritedHeaders(route, c.Targets, at.roots); err == nil {
+		route, err = withHostOnDestinations(route, c.Targets, at.roots)
+	}
+	if err == nil {
+		route, err = withHeaderEdits(route, c.Targets)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.withMirrors(namespace, route, source, c.Mirrors, at.roots)
 }
 
 // weightedDestinations returns the "route" list for some targets. Each entry starts from the entry
@@ -140,36 +160,4 @@ func (m *mesh) destination(namespace string, source kube.Tree, target driver.Tar
 		delete(destination, "port")
 	}
 	return destination
-}
-
-// withMirrors adds mirrors to those that a route has. A delegate inherits the fields mirror and mirrors
-// separately, each only if it lacks that one, so ours go where they replace nothing.
-func (m *mesh) withMirrors(namespace string, route, source kube.Tree, added []driver.Mirror, roots []rootRoute) (kube.Tree, error) {
-	if len(added) == 0 {
-		return route, nil
-	}
-	rootsHave := func(fields ...string) bool {
-		return slices.ContainsFunc(roots, func(root rootRoute) bool {
-			return slices.ContainsFunc(fields, func(field string) bool { return root.route[field] != nil })
-		})
-	}
-	mirrors := slices.Clone(mirrorsOf(route))
-	for _, mirror := range added {
-		mirrors = append(mirrors, kube.Tree{"destination": m.destination(namespace, source, mirror.Target), "percentage": kube.Tree{"value": mirror.Percent}})
-	}
-	single := len(mirrors) == 1 && !rootsHave("mirror") // Older versions of Istio know "mirror" but not "mirrors".
-	uncoversRoots := route["mirror"] != nil && rootsHave("mirror", "mirrorPercent", "mirrorPercentage")
-	hidesRoots := !single && route["mirrors"] == nil && rootsHave("mirrors")
-	if uncoversRoots || hidesRoots {
-		return nil, unsupported("it is in a delegate, and another mirror would change those that it gets from its root")
-	}
-	for _, field := range []string{"mirror", "mirrorPercent", "mirrorPercentage", "mirrors"} {
-		route = jsontree.With(route, nil, field)
-	}
-	if single {
-		route["mirror"], route["mirrorPercentage"] = jsontree.Get(mirrors[0], "destination"), jsontree.Get(mirrors[0], "percentage")
-	} else {
-		route["mirrors"] = mirrors
-	}
-	return route, nil
 }

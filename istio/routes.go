@@ -24,11 +24,13 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 	routes := make([]driver.Route, 0, count)
 	targets := make([]driver.Target, 0, count+1) // one array for all, as most routes have one target
 	r := resolver{mesh: m, view: view, clientNamespace: object.Ref.Namespace}
+	notes := manifest.ReadEdits(object.Body)
 	for _, section := range sections() {
-		for i, item := range jsontree.List(spec, section) {
+		for i, live := range jsontree.List(spec, section) {
+			item, inPlace := withoutEdits(&notes, jsontree.Map(live))
 			route := driver.Route{
 				Name: jsontree.String(item, "name"), Section: section, Index: i, Opaque: section != "http", Alternatives: len(jsontree.List(item, "match")),
-				Match: uint64(jsontree.Seed.Value(jsontree.Get(item, "match"))),
+				Match: uint64(jsontree.Seed.Value(item["match"])), InPlace: inPlace,
 			}
 			first := len(targets)
 			for _, entry := range jsontree.List(item, "route") {
@@ -40,12 +42,13 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 				targets = append(targets, target)
 			}
 			route.Targets = targets[first:len(targets):len(targets)]
-			for _, mirror := range mirrorsOf(jsontree.Map(item)) {
+			for _, mirror := range mirrorsOf(jsontree.Map(live)) {
 				percent := 100.0
 				if jsontree.Get(mirror, "percentage") != nil {
 					percent, _ = jsontree.Number(mirror, "percentage", "value")
 				}
-				route.Mirrors = append(route.Mirrors, driver.Mirror{Target: r.target(ctx, jsontree.Map(mirror, "destination")), Percent: percent})
+				isUsers := slices.ContainsFunc(mirrorsOf(item), func(theirs any) bool { return sameValue(theirs, mirror) })
+				route.Mirrors = append(route.Mirrors, driver.Mirror{Target: r.target(ctx, jsontree.Map(mirror, "destination")), Percent: percent, Added: !isUsers})
 			}
 			routes = append(routes, route)
 		}
@@ -69,19 +72,6 @@ func (m *mesh) mayLeadTo(body kube.Tree, service string) bool {
 		}
 	}
 	return false
-}
-
-// mirrorsOf returns a route's mirrors in the form of the field "mirrors", even if it uses the older
-// field "mirror".
-func mirrorsOf(route kube.Tree) []any {
-	if route["mirror"] == nil {
-		return jsontree.List(route, "mirrors")
-	}
-	percentage := route["mirrorPercentage"]
-	if percent, written := jsontree.Number(route, "mirrorPercent"); written && percentage == nil {
-		percentage = kube.Tree{"value": percent}
-	}
-	return []any{jsontree.With(kube.Tree{"destination": route["mirror"]}, percentage, "percentage")}
 }
 
 // resolver reads destinations as the proxies of one namespace do. It keeps its first error.

@@ -8,19 +8,15 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// istioExportTo limits who sees a Service, so a clone without it would be seen by more.
-const istioExportTo = "networking.istio.io/exportTo"
+// Any annotation of a Service may be what guards it, so a clone takes all but those in these two lists, and those by
+// which a deployment tool tracks its objects.
 
-// protocolAnnotations say how to talk to a Service's pods: the protocol, TLS and health checks.
-func protocolAnnotations() []string {
+// publishingAnnotations have a controller make routes, registrations or scrapes for a Service, or are that controller's report on it.
+func publishingAnnotations() []string {
 	return []string{
-		"konghq.com/protocol", "konghq.com/client-cert", "konghq.com/tls-verify*", "konghq.com/ca-certificates*",
-		"projectcontour.io/upstream-protocol.*",
-		"traefik.ingress.kubernetes.io/service.serversscheme", "traefik.ingress.kubernetes.io/service.serverstransport",
-		"alb.ingress.kubernetes.io/backend-protocol*", "alb.ingress.kubernetes.io/healthcheck-*", "alb.ingress.kubernetes.io/success-codes",
-		"cloud.google.com/app-protocols", "cloud.google.com/backend-config", "service.alpha.kubernetes.io/app-protocols",
-		"haproxy.org/server-proto", "haproxy.org/server-ssl", "haproxy.org/check*",
-		"config.linkerd.io/opaque-ports",
+		"getambassador.io/config", "consul.hashicorp.com/service-*", "service.cilium.io/global", "service.cilium.io/shared", "io.cilium/global-service",
+		"mirror.linkerd.io/*", "skupper.io/*", "field.cattle.io/*", "gethomepage.dev/*",
+		"prometheus.io/*", "ad.datadoghq.com/*", "argo-rollouts.argoproj.io/*", "rollouts.kruise.io/*", "flagger.app/*",
 	}
 }
 
@@ -30,6 +26,8 @@ func allocatingAnnotations() []string {
 		"external-dns.alpha.kubernetes.io/*", "cert-manager.io/*", "service.beta.kubernetes.io/*",
 		"service.beta.openshift.io/*", "service.alpha.openshift.io/*", "cloud.google.com/neg*", "networking.gke.io/load-balancer*",
 		"metallb.io/*", "metallb.universe.tf/*", "lbipam.cilium.io/*", "io.cilium/lb-ipam*", "kube-vip.io/*", "tailscale.com/*",
+		"dns.alpha.kubernetes.io/*", "coredns.io/hostname", "k8s.ngrok.com/*", "service.kubernetes.io/load-balancer*", "loadbalancer.openstack.org/*",
+		"load-balancer.hetzner.cloud/*", "kubernetes.digitalocean.com/*", "kubernetes.io/elb.*", "cloud.google.com/load-balancer-type", "cloud.google.com/l4-rbs",
 	}
 }
 
@@ -43,8 +41,7 @@ func isListed(key string, list []string) bool {
 
 // copiesAnnotation reports whether a clone takes an annotation from its source. Tracking ones are dropped later.
 func (s selectors) copiesAnnotation(key string) bool {
-	asked := isListed(key, protocolAnnotations()) || isListed(key, s.moreAnnotations)
-	return key == istioExportTo || s.keepsAnnotations && asked && !isListed(key, allocatingAnnotations())
+	return !isListed(key, allocatingAnnotations()) && (!isListed(key, publishingAnnotations()) || isListed(key, s.moreAnnotations))
 }
 
 func checkCloneAnnotations(keys []string) error {

@@ -10,8 +10,7 @@ import (
 )
 
 // clone returns a Service like b.CloneOf that selects b.Revision, or nil if neither Service exists.
-// It copies only what describes the backend. Addresses, load balancers and most annotations
-// stay with the source.
+// Addresses and load balancers stay with the source.
 func (s selectors) clone(ctx context.Context, view *View, b router.Backend, live *Object) (Tree, error) {
 	source, err := view.Get(ctx, serviceRef(s.namespace, b.CloneOf))
 	if err != nil || source == nil && live == nil {

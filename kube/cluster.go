@@ -24,7 +24,8 @@ type Cluster struct {
 	index    ownerIndex
 	served   servedVersions
 	schemas  schemas
-	// ownerResources has the plural of each ownerKind.
+	policies policyReads
+	// ownerResources has the plural of each discoveredKind of owner.
 	ownerResources sync.Map
 }
 

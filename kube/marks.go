@@ -48,13 +48,20 @@ func marksOf(metadata jsontree.Tree) (marks ownership.Marks) {
 
 // withMarks returns a copy of metadata that has these marks and no others.
 func withMarks(metadata jsontree.Tree, marks ownership.Marks) jsontree.Tree {
+	// A claim that is let go of leaves its edits to the user. One that only gets another ID does not.
+	before := marksOf(metadata).Claims
+	isLetGo := func(id string) bool {
+		_, had := before[id]
+		_, has := marks.Claims[id]
+		return id != "" && (len(marks.Claims) == 0 || had && !has && len(marks.Claims) < len(before))
+	}
 	unmarked := func(field string) jsontree.Tree {
 		values := jsontree.Tree{}
 		for key, value := range jsontree.Map(metadata, field) {
 			isMark := claimID(key) != "" || key == ownership.ClaimedLabel
 			// Our notes on an object are removed along with the last claim.
 			isNote := key == manifest.KeysAnnotation || key == manifest.HookedByAnnotation || key == manifest.OmittedAnnotation || isPinLabel(key)
-			isObsolete := isNote && len(marks.Claims) == 0
+			isObsolete := isNote && len(marks.Claims) == 0 || isLetGo(manifest.ClaimOfEdits(key, jsontree.String(value)))
 			if !isMark && !isObsolete {
 				values[key] = value
 			}

@@ -48,20 +48,18 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service dif
 		}
 	}
 	var unread []string
-	for _, kind := range kinds {
+	for _, discovered := range kinds {
+		kind := discovered.Kind
 		if !slices.Contains(known[kind.Group], kind.Kind) || slices.Contains(seen, kind.GroupKind()) {
 			continue
 		}
-		seen = append(seen, kind.GroupKind())
 		routes, err := s.workloads.routesThatMayName(ctx, kind, service.Namespace)
 		switch {
 		case errors.Is(err, router.ErrForbidden):
 			unread = append(unread, kind.Resource+"."+kind.Group)
 		case err != nil:
 			return false, err
-		case slices.ContainsFunc(routes, func(route Tree) bool {
-			return namesService(route["spec"], "", jsontree.String(route, "metadata", "namespace"), service)
-		}):
+		case slices.ContainsFunc(routes, func(route Tree) bool { return namesService(route, service) }):
 			return true, nil
 		}
 	}
@@ -85,25 +83,31 @@ func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace st
 	return c.fetchAll(ctx, address{kind: kind, namespace: namespace}, labels.Everything())
 }
 
-// namesService reports whether part of a route's spec leads to a Service. field is the one that holds that part,
-// and home is the route's namespace.
-func namesService(value any, field, home string, service diff.Ref) bool {
+func namesService(route Tree, service diff.Ref) (names bool) {
+	eachService(route["spec"], "", jsontree.String(route, "metadata", "namespace"), func(namespace, name string) {
+		names = names || namespace == service.Namespace && name == service.Name
+	})
+	return names
+}
+
+// eachService visits those that part of a route's spec leads to. field is the one that holds that part, and home is the route's namespace.
+func eachService(value any, field, home string, visit func(namespace, name string)) {
 	switch field {
 	case "service", "services", "backendRef", "backendRefs", "mirrors", "mirroring", "fallback", "to", "alternateBackends":
-		isService := cmp.Or(jsontree.String(value, "kind"), "Service") == "Service"
-		if isService && jsontree.String(value, "name") == service.Name && cmp.Or(jsontree.String(value, "namespace"), home) == service.Namespace {
-			return true
+		if name := jsontree.String(value, "name"); name != "" && cmp.Or(jsontree.String(value, "kind"), "Service") == "Service" {
+			visit(cmp.Or(jsontree.String(value, "namespace"), home), name)
 		}
 	case "destination", "mirror":
-		host := jsontree.String(value, "host")
-		if host == service.Name && home == service.Namespace || strings.HasPrefix(host, service.Name+"."+service.Namespace+".svc.") {
-			return true
+		if host := strings.Split(jsontree.String(value, "host"), "."); len(host) == 1 {
+			visit(home, host[0])
+		} else if len(host) > 3 && host[2] == "svc" {
+			visit(host[1], host[0])
 		}
 	}
 	for key, inner := range jsontree.Map(value) {
-		if namesService(inner, key, home, service) {
-			return true
-		}
+		eachService(inner, key, home, visit)
 	}
-	return slices.ContainsFunc(jsontree.List(value), func(item any) bool { return namesService(item, field, home, service) })
+	for _, item := range jsontree.List(value) {
+		eachService(item, field, home, visit)
+	}
 }

@@ -43,6 +43,8 @@ type indexedObject struct {
 	owners  map[record.ServiceName][]ownership.Owner
 	// keys and values are those of a Service's selector, each joined by commas.
 	keys, values string
+	// hosts are those of a route object, or nil if it may serve any.
+	hosts []string
 }
 
 // clusterIndex is an index, and the cluster that fills it.
@@ -140,6 +142,9 @@ func (c *indexedCollection) put(a address, body Tree) {
 	for service := range indexed.owners {
 		c.naming.add(service, a)
 	}
+	if indexed.owners[guardsKey()] != nil {
+		indexed.hosts = hostsOf(body)
+	}
 	if isService {
 		// A pinned Service waits for pods that it does not select yet.
 		selector := unpinnedSelector(objectOf(serviceKind().Kind, body))
@@ -206,6 +211,21 @@ func (x *ownerIndex) appendOwners(owners []ownership.Owner, collection address, 
 			for _, owner := range c.objects[holder].owners[service] {
 				owners = pool.AppendNew(owners, owner)
 			}
+		}
+	}
+	return owners
+}
+
+func guardsKey() record.ServiceName { return record.ServiceName{Name: record.AnyGuard} }
+
+// appendGuarded adds those who have a copy or a clone through an object of a collection, if that may serve any of some hosts.
+func (x *ownerIndex) appendGuarded(owners []ownership.Owner, collection address, hosts []string) []ownership.Owner {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	c := x.collections[collection.anyVersion()]
+	for holder := range c.naming[guardsKey()] {
+		if indexed := c.objects[holder]; mayShareAHost(indexed.hosts, hosts) {
+			owners = pool.AppendNew(owners, indexed.owners[guardsKey()]...)
 		}
 	}
 	return owners

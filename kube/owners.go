@@ -23,7 +23,9 @@ type Watch struct {
 
 // Owners returns all who have a claim on an object, however it is owned. For a Service, or an
 // EndpointSlice or Pod of one, it adds those whose Traffic names the Service. Any Pod
-// wakes those who have an InferencePool in its namespace. Call it for every
+// wakes those who have an InferencePool in its namespace. For a policy, or someone else's route, it
+// adds those whose copies, clones or splits that may make unsafe. Call it for every event of a policy that
+// you watch, so that routers read its kind again. Call it for every
 // event of Services and of Kinds, which keeps its index current, and for both sides of an update, so
 // that an edit which wipes a claim still wakes its owner.
 func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([]ownership.Owner, error) {
@@ -42,12 +44,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 		names = []string{object.GetLabels()[serviceNameLabel]}
 	case podKind().Kind:
 	default:
-		for _, watched := range w.Kinds {
-			if watched.Kind == kind {
-				ownIndex.changed(ctx, address{watched, object.GetNamespace(), object.GetName()})
-			}
-		}
-		return owners, nil
+		return w.appendNeighbours(ctx, owners, kind, object)
 	}
 	if err := workloadIndex.load(ctx, services); err != nil {
 		return owners, err

@@ -1,82 +1,184 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// checkPolicies refuses the copies and the clones that a policy of any vendor would not apply to.
-func (s *store) checkPolicies(ctx context.Context, view *View, additions driver.Additions[Tree], ignored attachment.Ignored) error {
-	// A policy is in the namespace of what it attaches to.
-	var namespaces []string
-	for _, route := range additions.Routes {
+const gatewayGroup = "gateway.networking.k8s.io"
+
+// ListPolicies lists a kind of policy in a namespace, or in all for "". The routers of a Cluster share the result, for
+// as long as driver.Additions.Since allows. A kind that is not installed, or that the settings ignore, has no objects.
+type ListPolicies func(ctx context.Context, kind Kind, namespace string) ([]*Object, error)
+
+// policyCheck is one look for the policies that copies and clones would escape.
+type policyCheck struct {
+	*store
+	ignored attachment.Ignored
+	fresh   freshness
+	// installed are the cluster's kinds, once they have been discovered.
+	installed []discoveredKind
+}
+
+func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *policyCheck {
+	now := time.Now()
+	if settings.Clock != nil {
+		now = settings.Clock.Now()
+	}
+	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: freshness{now, checkInterval, since}}
+}
+
+// worseOf prefers a policy or a neighbour that has been seen to be in the way, since only that has anything withdrawn.
+func worseOf(a, b error) error {
+	if a == nil || errors.Is(b, router.ErrUnsupported) && !errors.Is(a, router.ErrUnsupported) {
+		return b
+	}
+	return a
+}
+
+// target is what is about to be copied or cloned in a namespace.
+type target struct {
+	namespace string
+	reach     attachment.Reach
+}
+
+// check refuses the copies and the clones that a policy of any vendor would not apply to.
+func (p *policyCheck) check(ctx context.Context, additions driver.Additions[Tree]) error {
+	// No policy can name a route of another API.
+	routes := slices.DeleteFunc(slices.Clone(additions.Routes), func(route driver.CopiedRoute[Tree]) bool {
+		_, a := p.locate(route.Object.Ref)
+		return a.kind.Group != gatewayGroup
+	})
+	if len(routes)+len(additions.Clones) == 0 || p.ignored.All() {
+		return nil
+	}
+	var targets []target
+	for _, route := range routes {
 		if route.Source.Name != "" {
-			namespaces = pool.AppendNew(namespaces, route.Object.Ref.Namespace)
+			targets = pool.AppendNew(targets, target{route.Object.Ref.Namespace, attachment.Rules})
 		}
 	}
 	if len(additions.Clones) > 0 {
-		namespaces = pool.AppendNew(namespaces, s.namespace)
+		targets = append(targets, target{p.namespace, attachment.Services})
 	}
-	if len(namespaces) == 0 || ignored.All() {
-		return nil
-	}
-	policies, err := s.mesh.policiesIn(ctx, view, namespaces)
-	if err != nil {
-		return err
-	}
-	for _, route := range additions.Routes {
+	policies, err := p.find(ctx, targets, len(routes) > 0)
+	for _, route := range routes {
 		names := make([]string, len(route.Copies))
 		for i, c := range route.Copies {
 			names[i] = c.Name
 		}
-		if err := attachment.CheckRule(policies, route.Object.Ref, route.Source.Name, names, ignored); err != nil {
-			return err
-		}
+		err = worseOf(err, attachment.CheckRule(policies, route.Object.Ref, route.Source.Name, names, p.ignored))
+		err = worseOf(err, attachment.CheckEnvoyPatches(policies, route.Object.Ref, route.Object.Body, p.ignored))
 	}
 	for _, clone := range additions.Clones {
-		if err := attachment.CheckClone(policies, s.namespace, clone, ignored); err != nil {
-			return err
-		}
+		err = worseOf(err, attachment.CheckClone(policies, p.namespace, clone, p.ignored))
 	}
-	return nil
+	return err
 }
 
-// policiesIn warns of the kinds that may not be listed. Any other failure is an error, since going on
-// could take requests off a policy.
-func (c *Cluster) policiesIn(ctx context.Context, view *View, namespaces []string) (policies []attachment.Policy, _ error) {
-	kinds, err := c.policyKinds(ctx)
-	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: "No policy has been looked for. That takes API discovery: the verb \"get\" on the URL /apis."})
-	} else if err != nil {
-		return nil, err
+// find returns the policies that may attach to some targets. Beside an error, it returns those that it could read.
+func (p *policyCheck) find(ctx context.Context, targets []target, addsRules bool) (policies []attachment.Policy, unread error) {
+	var kinds []policyKind
+	if p.installed, unread = p.mesh.discover(ctx, p.fresh); unread == nil {
+		kinds, unread = p.mesh.policyKinds(ctx, p.installed, p.fresh)
 	}
-	var unread []string
 	for _, kind := range kinds {
+		namespaces, err := p.namespacesOf(ctx, kind, targets, addsRules)
 		for _, namespace := range namespaces {
-			bodies, err := c.fetchAll(ctx, address{kind: kind, namespace: namespace}, labels.Everything())
-			if errors.Is(err, router.ErrForbidden) {
-				unread = pool.AppendNew(unread, kind.Resource+"."+kind.Group)
-			} else if err != nil {
-				return nil, err
+			objects, failure := p.list(ctx, kind.Kind, namespace)
+			for _, object := range objects {
+				policies = append(policies, attachment.Policy{Ref: object.Ref, Body: object.Body})
 			}
-			for _, body := range bodies {
-				policies = append(policies, attachment.Policy{Ref: objectOf(kind.Kind, body).Ref, Body: body})
+			err = cmp.Or(err, failure)
+		}
+		unread = cmp.Or(unread, p.unlessOptional(ctx, kind, err))
+	}
+	return policies, unread
+}
+
+// unlessOptional drops a missing right, or a server that is down, for a kind that is not known to guard requests.
+func (p *policyCheck) unlessOptional(ctx context.Context, kind policyKind, err error) error {
+	if !errors.Is(err, router.ErrForbidden) && !apierrors.IsServiceUnavailable(err) {
+		return err
+	}
+	required, failure := p.mesh.mustBeListable(ctx, p.installed, kind, p.fresh)
+	if !required {
+		return failure
+	}
+	return err
+}
+
+// namespacesOf returns those from which a kind may attach to some targets: their own, and those that a ReferenceGrant there names.
+func (p *policyCheck) namespacesOf(ctx context.Context, kind policyKind, targets []target, addsRules bool) (namespaces []string, unread error) {
+	reach := cmp.Or(attachment.Vendors()[kind.Group], attachment.Rules|attachment.Services)
+	targets = slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return t.reach&reach == 0 })
+	isNeeded := len(targets) > 0
+	if attachment.PatchesEnvoy(kind.GroupKind()) {
+		isNeeded = addsRules
+	}
+	switch {
+	case !isNeeded || p.ignored.Has(kind.GroupKind()):
+		return nil, nil
+	case !kind.namespaced || attachment.AttachesFromAnywhere(kind.GroupKind()):
+		return []string{""}, nil
+	}
+	for _, t := range targets {
+		namespaces = pool.AppendNew(namespaces, t.namespace)
+		if kind.Group == gatewayGroup {
+			continue // The API's own policies attach only within their namespace.
+		}
+		grants, err := p.list(ctx, Kind{schema.GroupVersionKind{Group: gatewayGroup, Version: "v1", Kind: "ReferenceGrant"}, "referencegrants"}, t.namespace)
+		unread = cmp.Or(unread, err)
+		for _, grant := range grants {
+			for _, from := range jsontree.List(grant.Body, "spec", "from") {
+				if jsontree.String(from, "group") == kind.Group && jsontree.String(from, "kind") == kind.GroupVersionKind.Kind {
+					namespaces = pool.AppendNew(namespaces, jsontree.String(from, "namespace"))
+				}
 			}
 		}
 	}
-	if len(unread) > 0 {
-		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
-			"A generated route or a clone may lack a policy of its original's. Checking takes the verb \"list\" on %s.", strings.Join(unread, ", "))})
+	return namespaces, unread
+}
+
+// list is a ListPolicies. Between live reads, it adds what the host's cache has of the kind.
+func (p *policyCheck) list(ctx context.Context, kind Kind, namespace string) (objects []*Object, _ error) {
+	isInstalled := p.installed == nil || slices.ContainsFunc(p.installed, func(other discoveredKind) bool { return other.name() == kind.name() })
+	if !isInstalled || p.ignored.Has(kind.GroupKind()) {
+		return nil, nil
 	}
-	return policies, nil
+	a := address{kind: kind, namespace: namespace}
+	bodies, err := p.mesh.policies.lists.get(ctx, a, p.fresh, func() ([]Tree, error) { return p.mesh.fetchAll(ctx, a, labels.Everything()) })
+	if p.mesh.cache != nil && p.fresh.since.IsZero() {
+		cached, _ := p.mesh.cachedList(ctx, a, labels.Everything())
+		bodies = slices.Concat(bodies, cached)
+	}
+	// Of two versions of an object, the newer counts.
+	at := map[address]int{}
+	for _, body := range bodies {
+		object := objectOf(kind.Kind, body)
+		if i, known := at[addressOf(kind, body)]; !known {
+			at[addressOf(kind, body)], objects = len(objects), append(objects, object)
+		} else if isNewer(object.Version, objects[i].Version) {
+			objects[i] = object
+		}
+	}
+	if refusal, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, router.ErrForbidden) {
+		err = &router.Error{Kind: router.ErrForbidden, Object: refusal.Object, Cause: refusal.Cause,
+			Message: fmt.Sprintf("to look for what guards these requests, %s; or add %q to Settings.IgnorePolicies", refusal.Message, kind.GroupKind())}
+	}
+	return objects, err
 }

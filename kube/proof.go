@@ -48,21 +48,15 @@ func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jso
 		}
 	}
 	var err error
-	if kind.Resource, err = c.resourceOf(ctx, ownerKind{kind, owner.Namespace != ""}); kind.Resource == "" {
+	if kind.Resource, err = c.resourceOf(ctx, discoveredKind{kind, owner.Namespace != ""}); kind.Resource == "" {
 		return nil, err
 	}
 	object, err := send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
 	return jsontree.Map(object, "metadata"), err
 }
 
-// ownerKind is a kind whose Resource is yet to be found.
-type ownerKind struct {
-	Kind
-	namespaced bool
-}
-
 // resourceOf returns a kind's plural, or "" if the cluster lacks the kind. One that is found is remembered.
-func (c *Cluster) resourceOf(ctx context.Context, kind ownerKind) (string, error) {
+func (c *Cluster) resourceOf(ctx context.Context, kind discoveredKind) (string, error) {
 	if known, ok := c.ownerResources.Load(kind); ok {
 		return known.(string), nil
 	}

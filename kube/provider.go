@@ -25,11 +25,13 @@ type View = driver.View[Tree]
 type Provider struct {
 	// Config needs no Store, Kinds, Check, Resolve, Pods, LostParts, Scan, Freshness, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
-	// Its CheckAdditions is called once no policy with a targetRef has been found in the way.
+	// Policies that name a route or a Service as their target are looked for before its CheckAdditions is called.
 	Config driver.Config[Tree]
 	// RouteKinds hold routes, DestinationKinds are what Config.Destinations writes, and
 	// ReadKinds are only read. A View reaches these, and Services.
 	RouteKinds, DestinationKinds, ReadKinds []Kind
+	// CheckPolicies is optional. It is Config.CheckAdditions for the proxy's policies that name their target in some other way.
+	CheckPolicies func(ctx context.Context, view *View, additions driver.Additions[Tree], list ListPolicies) error
 	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
 	Workloads *Cluster
 }
@@ -117,20 +119,12 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 	if c.Limits.Lacks&router.ServiceEditing == 0 {
 		// Services are created first and deleted last, since other destinations describe them.
 		c.Kinds = append(c.Kinds, driver.Kind{Name: serviceKind().Kind, Layer: -2})
-		c.Destinations = append(slices.Clip(c.Destinations), selectors{s, c.Settings.Adopt, c.Limits.Offers&router.CloneAnnotations != 0, c.Settings.CloneAnnotations})
+		c.Destinations = append(slices.Clip(c.Destinations), selectors{s, c.Settings.Adopt, c.Settings.CloneAnnotations})
 		c.MissingHint = "To have it created, set the backend's CloneOf and Revision."
 	}
-	validate, derive, checkAdditions, ignored := c.Validate, c.Derive, c.CheckAdditions, c.Settings.IgnorePolicies
+	validate, derive := c.Validate, c.Derive
 	c.CheckAdditions = func(ctx context.Context, view *View, additions driver.Additions[Tree]) error {
-		for _, object := range additions.Objects {
-			if err := s.checkFields(ctx, object); err != nil {
-				return err
-			}
-		}
-		if err := s.checkPolicies(ctx, view, additions, ignored); err != nil || checkAdditions == nil {
-			return err
-		}
-		return checkAdditions(ctx, view, additions)
+		return p.checkAdditions(ctx, s, view, additions)
 	}
 	c.Validate = func(want router.Traffic) error {
 		if err := checkTraffic(want); err != nil || validate == nil {
@@ -146,4 +140,22 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		return derive(ctx, view, in, source, target)
 	}
 	return c
+}
+
+func (p *Provider) checkAdditions(ctx context.Context, s *store, view *View, additions driver.Additions[Tree]) (err error) {
+	for _, object := range additions.Objects {
+		if err := s.checkFields(ctx, object); err != nil {
+			return err
+		}
+	}
+	if mayEscapeAPolicy := !additions.InEffect || len(additions.Routes)+len(additions.Clones) > 0; mayEscapeAPolicy {
+		policies := s.newPolicyCheck(p.Config.Settings, additions.Since)
+		if err = policies.check(ctx, additions); p.CheckPolicies != nil {
+			err = worseOf(err, p.CheckPolicies(ctx, view, additions, policies.list))
+		}
+	}
+	if p.Config.CheckAdditions != nil {
+		err = worseOf(err, p.Config.CheckAdditions(ctx, view, additions))
+	}
+	return err
 }

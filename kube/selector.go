@@ -21,9 +21,8 @@ type support = driver.Support[Tree]
 type selectors struct {
 	*store
 	adopt bool
-	// keepsAnnotations is set if the provider offers router.CloneAnnotations. moreAnnotations is the caller's list.
-	keepsAnnotations bool
-	moreAnnotations  []string
+	// moreAnnotations is Settings.CloneAnnotations.
+	moreAnnotations []string
 }
 
 func serviceRef(namespace, name string) diff.Ref {

@@ -116,7 +116,7 @@ func losesAPath(live kube.Tree, group []pathPlan) bool {
 // canaryTemplate keeps the source's class, TLS, labels and annotations. Which of those a controller takes
 // from the source anyway differs between them, and one left out could be the login or the allow-list.
 func canaryTemplate(source kube.Tree, group []pathPlan) kube.Tree {
-	annotations := group[0].canary.among(withoutKeys(source, func(key string) bool { return saysWhoGetsRequests(key) || ordersACertificate(key) }))
+	annotations := group[0].canary.among(withoutKeys(source, isLeftOut))
 	var rules []any
 	for i, p := range group {
 		if i == 0 || p.path.rule != group[i-1].path.rule {
@@ -171,10 +171,4 @@ func withoutKeys(ingress kube.Tree, drop func(key string) bool) kube.Tree {
 
 func saysWhoGetsRequests(key string) bool {
 	return key == canaryAnnotation || strings.HasPrefix(key, canaryAnnotation+"-") || key == copiesAnnotation
-}
-
-// ordersACertificate reports whether an annotation has a certificate made, which two Ingresses would fight over.
-func ordersACertificate(key string) bool {
-	domain, _, _ := strings.Cut(key, "/")
-	return strings.HasSuffix(domain, "cert-manager.io") || key == "kubernetes.io/tls-acme"
 }

@@ -17,6 +17,19 @@ import (
 // A controller attaches a canary to the Service and port of its path, and not to the path. So whether a canary
 // Ingress does what it says depends on the other Ingresses of its namespace.
 
+func (d dialect) checkAdditions(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+	for _, shift := range additions.Shifts {
+		hasCanary := slices.ContainsFunc(additions.Companions, func(c driver.Companion[kube.Tree]) bool { return c.Ref == canaryRef(view, shift.Object.Ref, 0) })
+		if additions.InEffect || len(view.Want().Canaries) == 0 {
+			break
+		}
+		if err := d.checkAnnotations(shift.Object, view.Want().Stable.Service, hasCanary); err != nil {
+			return err
+		}
+	}
+	return d.checkNeighbours(ctx, view, additions)
+}
+
 // checkNeighbours refuses a canary Ingress that would be ignored, or would reach requests that it is not meant for.
 func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
 	if len(additions.Companions) == 0 {
@@ -41,7 +54,8 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 	}
 	for _, canary := range additions.Companions {
 		neighbours := slices.DeleteFunc(slices.Clone(ingresses), func(other *kube.Object) bool {
-			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body)
+			// Of several canaries on a path only the oldest counts, so one that comes later does ours no harm.
+			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body) || additions.InEffect && isCanary(other.Body)
 		})
 		for _, p := range pathsOf(canary.Body) {
 			split := d.upstreamsSplitBy(view, p, neighbours)

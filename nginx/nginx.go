@@ -112,7 +112,7 @@ func (d dialect) provider() kube.Provider {
 				Lacks: lacks, Offers: driver.EngineFeatures | router.CloneAnnotations,
 				MaxTotal: whole, MaxTargets: 2, DistinctTargets: true, OmitsIdle: true, SettlesSteps: true,
 			},
-			Dialect: d, MayLeadTo: mayLeadTo, Validate: checkTraffic, Companions: d.canaryIngresses, CheckAdditions: d.checkNeighbours,
+			Dialect: d, MayLeadTo: mayLeadTo, Validate: checkTraffic, Companions: d.canaryIngresses, CheckAdditions: d.checkAdditions,
 			IdleCompanion: idle, Predecessors: d.predecessors, ForgetOmitted: forgetOmitted,
 		},
 	}

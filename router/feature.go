@@ -49,7 +49,7 @@ const (
 	HostRewrite
 	// CookieAttributes is Secure, SameSite, Domain and Path of Sticky. It needs Stickiness too.
 	CookieAttributes
-	// CloneAnnotations is a clone that keeps the annotations which say how to talk to its pods.
+	// CloneAnnotations is Settings.CloneAnnotations.
 	CloneAnnotations
 	// StableOnlyDiversion is Settings.DivertOnlyToStable.
 	StableOnlyDiversion

@@ -38,14 +38,13 @@ type Settings struct {
 	// Ownership overrules the choice of strategy, within what is safe.
 	Ownership ownership.Policy
 
-	// CloneAnnotations adds to the annotations that a clone takes from its source. Each is a key, or the
-	// beginning of one and then "*". Those that allocate an address, a DNS name or a certificate, and
-	// those by which a deployment tool tracks its objects, are never copied.
+	// CloneAnnotations has a clone also take annotations that publish its source, such as "prometheus.io/*". It takes
+	// most others anyway. Each is a key, or the beginning of one and then "*". Those that allocate an address, a DNS
+	// name or a certificate, and those by which a deployment tool tracks its objects, are never copied.
 	CloneAnnotations []string
 
-	// IgnorePolicies lists the policies that a generated route or a clone may go without, each as
-	// "Kind/name". Any other that attaches to the original by name refuses the shift. With "*",
-	// no policy is looked for.
+	// IgnorePolicies lists the policies that a generated route or a clone may go without: one as "Kind/name", all
+	// of a kind as "Kind.group", or all as "*". Any other that attaches to the original by name refuses the shift.
 	IgnorePolicies []string
 
 	// Observer is told of every Apply and Finalize.

@@ -16,7 +16,7 @@ import (
 
 // A route can only split. To stick, mirror or edit headers, it names an object that does.
 
-// copyParts is where a generated route leads, and the objects that it names.
+// copyParts is where a copy leads, and the objects that it names.
 type copyParts struct {
 	services   []any
 	middleware kube.Tree
@@ -24,13 +24,14 @@ type copyParts struct {
 	specs []driver.Companion[kube.Tree]
 }
 
-func partsOf(view *kube.View, of diff.Ref, source manifest.Targets, c driver.Copy) (parts copyParts, _ error) {
+func (r *rendering) partsOf(edit driver.Edit, c driver.Copy) (parts copyParts, _ error) {
+	view, of := r.view, r.object.Ref
 	add := func(kind, role string, spec kube.Tree) string {
 		ref := view.CompanionRef(of, kind, jsontree.Seed.Text(c.Name).Short(6)+"-"+role)
 		parts.specs = append(parts.specs, driver.Companion[kube.Tree]{Ref: ref, Body: kube.Tree{role: spec}})
 		return ref.Name
 	}
-	parts.services = manifest.Targets{Entries: spellAll(source, c.Targets)}.Listed()
+	parts.services = manifest.Targets{Entries: r.spellAll(edit, c.Targets)}.Listed()
 	if len(parts.services) == 1 {
 		parts.services[0] = jsontree.With(jsontree.Map(parts.services[0]), nil, "weight") // A TraefikService would not serve a lone 0.
 	}
@@ -44,8 +45,8 @@ func partsOf(view *kube.View, of diff.Ref, source manifest.Targets, c driver.Cop
 	if len(c.Mirrors) > 0 {
 		var mirrors []any
 		for _, m := range c.Mirrors {
-			m.Target.Weight = driver.NoWeight
-			mirrors = append(mirrors, jsontree.With(spell(source.Entries[m.Target.From].Value, m.Target), int64(m.Percent), "percent"))
+			m.Target.Weight, m.Target.Omitted = driver.NoWeight, false
+			mirrors = append(mirrors, jsontree.With(r.spellAll(edit, []driver.Target{m.Target})[0].Value, int64(m.Percent), "percent"))
 		}
 		mirroring := jsontree.With(jsontree.Map(parts.services[0]), mirrors, "mirrors")
 		parts.services = []any{kube.Tree{"kind": kindService, "name": add(kindService, "mirroring", mirroring)}}
@@ -83,7 +84,7 @@ func headersFor(view *kube.View, of diff.Ref, targets []driver.Target) (kube.Tre
 	}
 	canary, isSplit := targets[at], false
 	for _, t := range targets {
-		if t.Backend.Service == canary.Backend.Service || t.Weight == 0 {
+		if t.Backend.Service == canary.Backend.Service || t.Weight == 0 || t.Omitted {
 			continue
 		}
 		if isOurs := t.New || slices.ContainsFunc(view.Backends(), func(b router.Backend) bool { return b.Service == t.Backend.Service }); !isOurs {
@@ -106,13 +107,20 @@ func headersFor(view *kube.View, of diff.Ref, targets []driver.Target) (kube.Tre
 
 // companions gives each object its route's labels, since Traefik may be told to load only what has them.
 func (d dialect) companions(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (all []driver.Companion[kube.Tree], _ error) {
-	lists := servicesOf(object.Body)
+	if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 }) {
+		return nil, nil
+	}
+	r, err := d.newRendering(ctx, view, object)
+	if err != nil {
+		return nil, err
+	}
 	for _, edit := range edits {
-		if !takesCopies(object.Body, edit) {
-			continue
+		own, copies := r.copiesOf(edit)
+		if own != nil {
+			copies = append(slices.Clip(copies), *own)
 		}
-		for _, c := range edit.Copies {
-			parts, err := partsOf(view, object.Ref, lists[edit.Route.Index], c)
+		for _, c := range copies {
+			parts, err := r.partsOf(edit, c)
 			if err != nil {
 				return nil, err
 			}

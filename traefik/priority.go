@@ -50,7 +50,7 @@ func rivalsOf(ctx context.Context, view *kube.View, object *kube.Object, source 
 			case usesOldSyntax(route) || !listensWherever(object.Body, other.Body) || text == rule && priorityOf(route) == priority:
 				return nil, unsupported(object.Ref, source.String(), "a copy could take requests from %s, whose rule %s has about its priority; set the two at least 2 apart", other.Ref, text)
 			case isValid: // Traefik does not load any other.
-				rules = append(rules, text)
+				rules = append(rules, withoutDomains(text))
 			}
 		}
 	}
@@ -67,6 +67,13 @@ func entryPointsOf(ingressRoute kube.Tree) (names []string) {
 	return names
 }
 
+func parentsOf(ingressRoute kube.Tree) (names []string) {
+	for _, parent := range jsontree.List(ingressRoute, "spec", "parentRefs") {
+		names = append(names, cmp.Or(jsontree.String(parent, "namespace"), jsontree.String(ingressRoute, "metadata", "namespace"))+"/"+jsontree.String(parent, "name"))
+	}
+	return names
+}
+
 func classOf(ingressRoute kube.Tree) string {
 	return cmp.Or(jsontree.String(ingressRoute, "spec", "ingressClassName"), jsontree.String(ingressRoute, "metadata", "annotations", "kubernetes.io/ingress.class"))
 }
@@ -76,13 +83,17 @@ func classOf(ingressRoute kube.Tree) string {
 func mayShareRequests(a, b kube.Tree) bool {
 	ofA, ofB := entryPointsOf(a), entryPointsOf(b)
 	shareOne := len(ofA) == 0 || len(ofB) == 0 || slices.ContainsFunc(ofA, func(name string) bool { return slices.Contains(ofB, name) })
+	if parentsOfA, parentsOfB := parentsOf(a), parentsOf(b); len(parentsOfA)+len(parentsOfB) > 0 {
+		// A child sees only the requests that its parents have taken, and competes only with their other children.
+		shareOne = slices.ContainsFunc(parentsOfA, func(parent string) bool { return slices.Contains(parentsOfB, parent) })
+	}
 	return shareOne && (classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b))
 }
 
 // listensWherever reports whether a rival surely sees every request that a source does. If not, to leave
 // its rule out of a copy would drop the match where only the source listens.
 func listensWherever(source, rival kube.Tree) bool {
-	ours, theirs := entryPointsOf(source), entryPointsOf(rival)
+	ours, theirs := append(entryPointsOf(source), parentsOf(source)...), append(entryPointsOf(rival), parentsOf(rival)...)
 	onAll := len(theirs) == 0 || len(ours) > 0 && !slices.ContainsFunc(ours, func(name string) bool { return !slices.Contains(theirs, name) })
 	return onAll && (jsontree.Get(source, "spec", "tls") == nil) == (jsontree.Get(rival, "spec", "tls") == nil)
 }

@@ -10,106 +10,103 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// rendering is one object that is being edited.
+type rendering struct {
+	view   *kube.View
+	object *kube.Object
+	notes  manifest.Edits
+	items  []item
+	// externalNames are those of the backends that are ExternalName Services, if any entry has a healthCheck.
+	externalNames []string
+}
+
+func (d dialect) newRendering(ctx context.Context, view *kube.View, object *kube.Object) (r *rendering, err error) {
+	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body)}
+	if r.items, err = readItems(ctx, view, object, &r.notes); err == nil {
+		r.externalNames = d.externalNames(ctx, view, r.items)
+	}
+	return r, err
+}
+
 func (d dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
-	section, items, lists := sectionRoutes, itemsOf(object.Body), servicesOf(object.Body)
+	r, err := d.newRendering(ctx, view, object)
+	if err != nil || len(edits) == 0 {
+		return object.Body, err
+	}
+	section, before, edited := sectionRoutes, itemsOf(object.Body), slices.Clone(r.items)
 	if object.Ref.Kind == kindService {
 		section = sectionWeighted
 	}
-	edited := slices.Clone(lists)
-	rendered, err := driver.Splice(items, section, edits, func(item any, edit driver.Edit) ([]any, error) {
-		at := edit.Route.Index
+	rendered, err := driver.Splice(before, section, edits, func(_ any, edit driver.Edit) ([]any, error) {
 		if len(edit.Copies) > 0 && section == sectionWeighted {
 			return nil, unsupported(object.Ref, "", weightsOnly)
 		}
-		edited[at].Entries = spellAll(lists[at], edit.Targets)
-		if becomesSplit(lists[at], edit) {
-			if err := d.checkSharedEntries(ctx, view, object, lists[at]); err != nil {
-				return nil, err
-			}
-		}
-		copies, err := copiesOf(ctx, view, object, lists[at], edit)
-		return append(copies, jsontree.With(jsontree.Map(item), edited[at].Listed(), "services")), err
+		it := &edited[edit.Route.Index]
+		it.list.Entries = r.spellAll(edit, edit.Targets)
+		return r.routesFor(ctx, edit, jsontree.With(it.plain, it.list.Listed(), "services"))
 	})
-	if err != nil || len(edits) == 0 {
-		return object.Body, err
+	if err != nil {
+		return nil, err
 	}
 	body := jsontree.With(object.Body, rendered, "spec", section)
 	if section == sectionWeighted {
 		body = jsontree.With(object.Body, rendered[0], "spec", section)
 	}
-	return manifest.NoteOmitted(body, withoutCopies(items, edited))
+	if body, err = r.notes.Note(body, before, rendered); err != nil {
+		return nil, err
+	}
+	return manifest.NoteOmitted(body, usersLists(edited))
 }
 
 func forgetOmitted(body kube.Tree, routes []uint64) (kube.Tree, error) {
-	return manifest.ForgetOmitted(body, withoutCopies(itemsOf(body), servicesOf(body)), routes)
+	notes := manifest.ReadEdits(body)
+	return manifest.ForgetOmitted(body, usersLists(withOmitted(body, notedItems(body, &notes))), routes)
 }
 
-// withoutCopies returns the lists of those items that are the user's.
-func withoutCopies(items []any, lists []manifest.Targets) (users []manifest.Targets) {
-	for i, item := range items {
-		if !isCopy(item) {
-			users = append(users, lists[i])
+// routesFor returns the copies of one of the user's routes, and last the route itself, which has its new weights already.
+func (r *rendering) routesFor(ctx context.Context, edit driver.Edit, weighted kube.Tree) (routes []any, err error) {
+	own, copies := r.copiesOf(edit)
+	var excluded []string
+	if len(copies) > 0 {
+		if excluded, err = rivalsOf(ctx, r.view, r.object, edit.Route); err != nil {
+			return nil, err
 		}
-	}
-	return users
-}
-
-func spellAll(source manifest.Targets, targets []driver.Target) (entries []manifest.Entry) {
-	for _, target := range targets {
-		value := source.Entries[target.From].Value
-		if !target.Omitted {
-			value = spell(value, target)
-		}
-		entries = append(entries, manifest.Entry{Name: jsontree.String(value, "name"), Value: value, Omitted: target.Omitted})
-	}
-	return entries
-}
-
-// spell keeps every field of the source entry that the target does not speak of.
-func spell(source kube.Tree, target driver.Target) kube.Tree {
-	entry := jsontree.With(source, target.Weight, "weight")
-	if isDefault := target.Weight == 1 && source["weight"] == nil; isDefault || target.Weight == driver.NoWeight {
-		delete(entry, "weight")
-	}
-	if target.New {
-		if entry["name"] = target.Backend.Service; target.Backend.Port != 0 {
-			entry["port"] = int64(target.Backend.Port)
-		}
-	}
-	return entry
-}
-
-// copiesOf returns the routes to generate from one of the user's.
-func copiesOf(ctx context.Context, view *kube.View, object *kube.Object, source manifest.Targets, edit driver.Edit) (routes []any, _ error) {
-	if !takesCopies(object.Body, edit) {
-		return nil, nil
-	}
-	item := jsontree.Map(itemsOf(object.Body)[edit.Route.Index])
-	rivals, err := rivalsOf(ctx, view, object, edit.Route)
-	if err != nil {
-		return nil, err
 	}
 	// All copies have one priority, so each leaves out the requests of those before it.
-	excluded := rivals
-	for _, c := range edit.Copies {
-		parts, err := partsOf(view, object.Ref, source, c)
+	for _, c := range copies {
+		route, err := r.withParts(weighted, edit, c)
 		if err != nil {
 			return nil, err
 		}
-		rule, condition := jsontree.String(item, "match"), anyOf(c.When)
-		route := jsontree.With(item, copyRule(c.Name, rule, condition, excluded), "match")
-		route["priority"], route["services"] = priorityOf(item)+1, parts.services
-		if parts.middleware != nil {
-			route["middlewares"] = append(slices.Clip(jsontree.List(item, "middlewares")), parts.middleware)
-		}
+		condition := anyOf(c.When)
+		route["match"], route["priority"] = copyRule(c.Name, jsontree.String(weighted, "match"), condition, excluded), priorityOf(weighted)+1
 		routes, excluded = append(routes, route), append(slices.Clip(excluded), condition)
 	}
-	return routes, nil
+	if own == nil {
+		return append(routes, weighted), nil
+	}
+	route, err := r.withParts(weighted, edit, *own)
+	if own.Sticky == nil && len(own.Mirrors) == 0 {
+		route["services"] = weighted["services"]
+	}
+	r.notes.Add(own, weighted, route)
+	return append(routes, route), err
 }
 
-// takesCopies is false for a route that gets no request: of two with the same rule, Traefik keeps the last.
-func takesCopies(body kube.Tree, edit driver.Edit) bool {
-	return len(edit.Copies) > 0 && !slices.ContainsFunc(itemsOf(body)[edit.Route.Index+1:], func(later any) bool {
-		return !isCopy(later) && matchOf(later) == edit.Route.Match
-	})
+// withParts returns a route that leads where a copy does.
+func (r *rendering) withParts(route kube.Tree, edit driver.Edit, c driver.Copy) (kube.Tree, error) {
+	parts, err := r.partsOf(edit, c)
+	route = jsontree.With(route, parts.services, "services")
+	if parts.middleware != nil {
+		route["middlewares"] = append(slices.Clip(jsontree.List(route, "middlewares")), parts.middleware)
+	}
+	return route, err
+}
+
+// copiesOf is Edit.InPlace. It returns none for a route that gets no request: of two with the same rule, Traefik keeps the last.
+func (r *rendering) copiesOf(edit driver.Edit) (own *driver.Copy, copies []driver.Copy) {
+	if len(edit.Copies) == 0 || slices.ContainsFunc(r.items[edit.Route.Index+1:], func(later item) bool { return !isCopy(later.plain) && later.list.Route == edit.Route.Match }) {
+		return nil, nil
+	}
+	return edit.InPlace()
 }

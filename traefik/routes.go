@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/manifest"
@@ -44,35 +43,24 @@ func listOf(item any) manifest.Targets {
 	return list
 }
 
-// servicesOf returns the services of each of itemsOf, with those that we have taken out back in place.
-func servicesOf(body kube.Tree) []manifest.Targets {
-	items := itemsOf(body)
-	lists, users := make([]manifest.Targets, len(items)), make([]manifest.Targets, 0, len(items))
-	for i, item := range items {
-		if lists[i] = listOf(item); !isCopy(item) {
-			users = append(users, lists[i])
-		}
+func (d dialect) Routes(ctx context.Context, view *kube.View, object *kube.Object) (routes []driver.Route, _ error) {
+	notes := manifest.ReadEdits(object.Body)
+	items, err := readItems(ctx, view, object, &notes)
+	if err != nil {
+		return nil, err
 	}
-	users = manifest.WithOmitted(body, users)
-	for i, item := range items {
-		if !isCopy(item) {
-			lists[i], users = users[0], users[1:]
-		}
-	}
-	return lists
-}
-
-func (d dialect) Routes(ctx context.Context, view *kube.View, object *kube.Object) (routes []driver.Route, err error) {
-	home, lists := object.Ref.Namespace, servicesOf(object.Body)
+	home := object.Ref.Namespace
 	if object.Ref.Kind == kindService {
-		return d.routesOfService(object, lists), nil
+		return d.routesOfService(object, listsOf(items)), nil
 	}
-	for i, item := range itemsOf(object.Body) {
-		route := driver.Route{Section: sectionRoutes, Index: i, Match: lists[i].Route, Targets: d.targets(lists[i], home)}
-		if route.Name, _, _ = readMark(jsontree.String(item, "match")); route.Name != "" {
-			if route, err = d.throughCompanions(ctx, view, route, lists[i], home); err != nil {
-				return nil, err
-			}
+	for i, item := range items {
+		route := driver.Route{Section: sectionRoutes, Index: i, Match: item.list.Route, Targets: d.targets(item.list, home), InPlace: item.inPlace}
+		route.Name, _, _ = readMark(jsontree.String(item.plain, "match"))
+		for at := len(route.Targets) - item.onlyInCompanion; at < len(route.Targets); at++ {
+			route.Targets[at].ByCompanion = true
+		}
+		for _, mirror := range item.mirrors {
+			route.Mirrors = append(route.Mirrors, driver.Mirror{Target: d.target(jsontree.Map(mirror), home), Percent: float64(jsontree.Int(mirror, "percent")), Added: true})
 		}
 		routes = append(routes, route)
 	}
@@ -96,35 +84,6 @@ func (d dialect) routesOfService(object *kube.Object, lists []manifest.Targets) 
 	return []driver.Route{route}
 }
 
-// throughCompanions returns a copy with the targets and mirrors of the TraefikServices that we made for it.
-func (d dialect) throughCompanions(ctx context.Context, view *kube.View, route driver.Route, list manifest.Targets, home string) (driver.Route, error) {
-	if len(list.Entries) != 1 {
-		return route, nil
-	}
-	entry := list.Entries[0].Value
-	for _, section := range []string{"mirroring", sectionWeighted} {
-		ref := diff.Ref{Kind: kindService, Namespace: home, Name: jsontree.String(entry, "name")}
-		if jsontree.String(entry, "kind") != kindService || !view.IsCompanion(ref) {
-			break
-		}
-		companion, err := view.Get(ctx, ref)
-		if companion == nil {
-			return route, err
-		}
-		switch spec := jsontree.Map(companion.Body, "spec", section); {
-		case spec == nil:
-		case section == sectionWeighted:
-			route.Targets = d.targets(listOf(spec), home)
-		default:
-			for _, mirror := range jsontree.List(spec, "mirrors") {
-				route.Mirrors = append(route.Mirrors, driver.Mirror{Target: d.target(jsontree.Map(mirror), home), Percent: float64(jsontree.Int(mirror, "percent"))})
-			}
-			entry = spec
-		}
-	}
-	return route, nil
-}
-
 func (d dialect) targets(list manifest.Targets, home string) (targets []driver.Target) {
 	for _, e := range list.Entries {
 		target := d.target(e.Value, home)
@@ -141,7 +100,7 @@ func (d dialect) targets(list manifest.Targets, home string) (targets []driver.T
 
 func (d dialect) target(entry kube.Tree, home string) driver.Target {
 	target := driver.Target{Weight: driver.NoWeight, Required: true, PortName: jsontree.String(entry, "port")}
-	target.Settings = manifest.Settings(entry, "name", "port", "weight")
+	target.Settings = manifest.Settings(entry, "name", "port", "weight", "healthCheck")
 	if entry["weight"] != nil {
 		target.Weight = jsontree.Int(entry, "weight")
 	}

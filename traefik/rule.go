@@ -1,6 +1,9 @@
 package traefik
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"maps"
 	"regexp"
 	"slices"
@@ -33,12 +36,9 @@ func isCopy(route any) bool {
 	return marked
 }
 
-// copyRule returns the rule for the requests that meet source and condition, which may be empty, and none of excluded.
+// copyRule returns the rule for the requests that meet source and condition, and none of excluded.
 func copyRule(name, source, condition string, excluded []string) string {
-	rule, digest := "("+strings.TrimSpace(source)+")", jsontree.Seed.Text(source)
-	if condition != "" {
-		rule, digest = rule+" && ("+condition+")", digest.Text(condition)
-	}
+	rule, digest := "("+strings.TrimSpace(source)+") && ("+condition+")", jsontree.Seed.Text(source).Text(condition)
 	for _, other := range excluded {
 		rule += " && !(" + strings.TrimSpace(other) + ")"
 	}
@@ -99,4 +99,25 @@ func matcher(name string, args ...string) string {
 		quoted[i] = strconv.Quote(arg)
 	}
 	return name + "(" + strings.Join(quoted, ", ") + ")"
+}
+
+// withoutDomains respells each Host of a valid rule as a HostRegexp. Traefik takes every Host in a rule for one that its
+// route serves, even a negated one. A copy that left out a rival's would then have that host's TLS options reset, for being in conflict.
+func withoutDomains(rule string) string {
+	files := token.NewFileSet()
+	expression, _ := parser.ParseExprFrom(files, "", rule, 0)
+	var out strings.Builder
+	var done int
+	for node := range ast.Preorder(expression) {
+		call, isCall := node.(*ast.CallExpr)
+		if !isCall {
+			continue
+		}
+		if c, _ := conditionOf(call); c.matcher == "host" {
+			pattern := strings.Replace(regexp.QuoteMeta(strings.TrimSuffix(c.argument, ".")), `\*`, `[^.]+`, 1)
+			out.WriteString(rule[done:files.Position(call.Pos()).Offset] + matcher("HostRegexp", `(?i)^`+pattern+`\.?$`))
+			done = files.Position(call.End()).Offset
+		}
+	}
+	return out.String() + rule[done:]
 }

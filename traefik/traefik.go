@@ -105,7 +105,7 @@ func (d dialect) provider() kube.Provider {
 				Lacks: router.Subsets | router.SourceLabelMatch, Offers: driver.EngineFeatures | router.CloneAnnotations,
 				LoneTakesAll: true, OmitsIdle: true, SettlesSteps: true, NamesCompanions: true, NativeSticky: true,
 			},
-			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: d.companions, ForgetOmitted: forgetOmitted,
+			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: d.companions, CheckAdditions: d.checkAdditions, ForgetOmitted: forgetOmitted,
 		},
 	}
 }

@@ -8,8 +8,70 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// EnvoyFilterKind is the kind of Istio's patches to a proxy's configuration.
-const EnvoyFilterKind = "EnvoyFilter"
+// EnvoyChanges are the requests that a shift moves to other routes and clusters of Envoy's.
+type EnvoyChanges struct {
+	Routes   []EnvoyRoute
+	Clusters []ClusterChange
+}
+
+// ClusterChange says that some of one cluster's requests are to go to another.
+type ClusterChange struct{ From, To EnvoyCluster }
+
+// EnvoyCluster is a Service or a subset, as Istio gives it to Envoy.
+type EnvoyCluster struct {
+	// Host may stop short of the cluster's domain. Name is for messages.
+	Host, Subset, Name string
+}
+
+// anySubset stands for a Service and all its subsets.
+const anySubset = "*"
+
+// ClonedClusters returns the changes that some clones make.
+func ClonedClusters(namespace string, clones []router.Backend) (changes []ClusterChange) {
+	cluster := func(service string) EnvoyCluster {
+		return EnvoyCluster{service + "." + namespace + ".svc.", anySubset, "Service " + service}
+	}
+	for _, clone := range clones {
+		changes = append(changes, ClusterChange{cluster(clone.CloneOf), cluster(clone.Service)})
+	}
+	return changes
+}
+
+// CheckEnvoyFilter refuses changes that would take requests away from one of a filter's patches.
+func CheckEnvoyFilter(filter Policy, changes EnvoyChanges, ignored Ignored) error {
+	matches := outboundMatches(filter)
+	for _, route := range changes.Routes {
+		for _, match := range matches {
+			vhost := jsontree.Map(match, "routeConfiguration", "vhost")
+			if name := jsontree.String(vhost, "route", "name"); name != "" && route.HasName(name) && route.isServedOn(jsontree.String(vhost, "name")) {
+				return ignored.refusal(filter, "it patches the route %q by name, and a match would move requests to a route of another name", name)
+			}
+		}
+	}
+	for _, change := range changes.Clusters {
+		patchesOnly := func(one, other EnvoyCluster) bool {
+			return slices.ContainsFunc(matches, func(match jsontree.Tree) bool { return one.meets(match) && !other.meets(match) })
+		}
+		if patchesOnly(change.From, change.To) && !patchesOnly(change.To, change.From) {
+			return ignored.refusal(filter, "it patches the clusters of %s and not those of %s; add a patch for that", change.From.Name, change.To.Name)
+		}
+	}
+	return nil
+}
+
+// meets reports whether a patch applies to the cluster. Its name is "outbound|port|subset|host", and overrules the other fields.
+func (c EnvoyCluster) meets(match jsontree.Tree) bool {
+	host, subset := jsontree.String(match, "cluster", "service"), jsontree.String(match, "cluster", "subset")
+	if name := jsontree.String(match, "cluster", "name"); name != "" {
+		parts := strings.Split(name, "|")
+		return len(parts) == 4 && c.hasHost(parts[3]) && (c.Subset == anySubset || c.Subset == parts[2])
+	}
+	return (host == "" || c.hasHost(host)) && (subset == "" || c.Subset == anySubset || c.Subset == subset)
+}
+
+func (c EnvoyCluster) hasHost(host string) bool {
+	return host == c.Host || strings.HasSuffix(c.Host, ".") && strings.HasPrefix(host, c.Host)
+}
 
 // EnvoyRoute is one of the user's routes, as Istio gives it to Envoy.
 type EnvoyRoute struct {
@@ -29,24 +91,6 @@ func outboundMatches(filter Policy) (matches []jsontree.Tree) {
 	return matches
 }
 
-// CheckEnvoyRoute refuses to copy a route that an EnvoyFilter patches by its name.
-func CheckEnvoyRoute(filters []Policy, route EnvoyRoute, ignored Ignored) error {
-	for _, filter := range filters {
-		for _, match := range outboundMatches(filter) {
-			vhost := jsontree.Map(match, "routeConfiguration", "vhost")
-			name := jsontree.String(vhost, "route", "name")
-			if name == "" || !route.HasName(name) || !route.isServedOn(jsontree.String(vhost, "name")) {
-				continue
-			}
-			const text = "it patches the route %q by name, and a match, a mirror, a header edit or stickiness would move requests to a route of another name"
-			if err := ignored.refusal(filter.Ref, text, name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // isServedOn takes a virtual host's name, which is a host and a port, or "" for all.
 func (r EnvoyRoute) isServedOn(vhost string) bool {
 	host, _, _ := strings.Cut(vhost, ":")
@@ -54,24 +98,4 @@ func (r EnvoyRoute) isServedOn(vhost string) bool {
 		suffix, wild := strings.CutPrefix(own, "*")
 		return own == host || wild && strings.HasSuffix(host, suffix)
 	})
-}
-
-// CheckEnvoyCluster refuses to clone a Service whose clusters an EnvoyFilter patches, unless it patches the clone's too.
-func CheckEnvoyCluster(filters []Policy, namespace string, clone router.Backend, ignored Ignored) error {
-	for _, filter := range filters {
-		patches := func(service string) bool {
-			host := service + "." + namespace + ".svc."
-			return slices.ContainsFunc(outboundMatches(filter), func(match jsontree.Tree) bool {
-				cluster := jsontree.Map(match, "cluster")
-				return strings.HasPrefix(jsontree.String(cluster, "service"), host) || strings.Contains(jsontree.String(cluster, "name"), "|"+host)
-			})
-		}
-		if !patches(clone.CloneOf) || patches(clone.Service) {
-			continue
-		}
-		if err := ignored.refusal(filter.Ref, "it patches the clusters of Service %s and not those of its clone; add a patch for %s", clone.CloneOf, clone.Service); err != nil {
-			return err
-		}
-	}
-	return nil
 }

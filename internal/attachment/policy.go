@@ -5,8 +5,11 @@ package attachment
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -16,46 +19,66 @@ import (
 // Ignored is router.Settings.IgnorePolicies.
 type Ignored []string
 
+// Has reports whether no policy of a kind is to be looked for.
+func (ignored Ignored) Has(kind schema.GroupKind) bool {
+	return ignored.All() || slices.Contains(ignored, kind.String())
+}
+
 // All reports whether no policy is to be looked for.
 func (ignored Ignored) All() bool { return slices.Contains(ignored, "*") }
 
 // refusal returns the error for a policy that something would escape, or nil if the caller allows that.
-func (ignored Ignored) refusal(policy diff.Ref, format string, args ...any) error {
-	name := policy.Kind + "/" + policy.Name
+func (ignored Ignored) refusal(policy Policy, format string, args ...any) error {
+	name := policy.Ref.Kind + "/" + policy.Ref.Name
 	if slices.Contains(ignored, name) {
 		return nil
 	}
-	return &router.Error{Kind: router.ErrUnsupported, Object: policy,
+	return &router.Error{Kind: router.ErrUnsupported, Object: policy.Ref,
 		Message: fmt.Sprintf(format, args...) + fmt.Sprintf("; to go on without it, add %q to Settings.IgnorePolicies", name)}
 }
 
-// MayBePolicy reports whether a kind is named as Gateway API says that policies should be.
-func MayBePolicy(kind string) bool {
-	return strings.HasSuffix(kind, "Policy") && !strings.HasSuffix(kind, "NetworkPolicy")
-}
-
-// MayHavePolicies reports whether an API group is a vendor's or Gateway API's, and not Kubernetes' own.
-func MayHavePolicies(group string) bool {
-	return group == "gateway.networking.k8s.io" || strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
-}
-
-// Policy is an object that may have spec.targetRefs, or spec.targetRef.
+// Policy is an object that may attach to another.
 type Policy struct {
 	Ref  diff.Ref
 	Body jsontree.Tree
 }
 
+// TargetFields are those of a spec by which a policy says what it attaches to.
+func TargetFields() []string { return []string{"targetRef", "targetRefs", "targetReference"} }
+
+// targets returns a policy's references. Kuma's have more under "to", for the requests that go to a Service.
+func (p Policy) targets() (refs []any) {
+	spec := jsontree.Map(p.Body, "spec")
+	for _, field := range TargetFields() {
+		refs = append(append(refs, spec[field]), jsontree.List(spec, field)...)
+	}
+	for _, to := range jsontree.List(spec, "to") {
+		refs = append(refs, jsontree.Get(to, "targetRef"))
+	}
+	return refs
+}
+
 // sections returns the sectionName of each of the policy's references to an object. It is "" for
 // a reference to all of the object.
 func (p Policy) sections(object diff.Ref) (sections []string) {
-	spec := jsontree.Map(p.Body, "spec")
-	for _, ref := range append(slices.Clip(jsontree.List(spec, "targetRefs")), spec["targetRef"]) {
-		namespace := cmp.Or(jsontree.String(ref, "namespace"), p.Ref.Namespace)
-		if (diff.Ref{Kind: jsontree.String(ref, "kind"), Namespace: namespace, Name: jsontree.String(ref, "name")}) == object {
+	for _, ref := range p.targets() {
+		if p.names(ref, object) {
 			sections = append(sections, jsontree.String(ref, "sectionName"))
 		}
 	}
 	return sections
+}
+
+func (p Policy) names(ref any, object diff.Ref) bool {
+	kind, name := cmp.Or(jsontree.String(ref, "kind"), "Service"), jsontree.String(ref, "name")
+	namespace := cmp.Or(jsontree.String(ref, "namespace"), p.Ref.Namespace)
+	if strings.HasPrefix(kind, "MeshService") && object.Kind == "Service" {
+		labels := jsontree.Strings(ref, "labels")
+		byLabels := labels["kuma.io/display-name"] == object.Name && cmp.Or(labels["k8s.kuma.io/namespace"], object.Namespace) == object.Namespace
+		return byLabels || name == object.Name && namespace == object.Namespace || strings.HasPrefix(name, object.Name+"_"+object.Namespace+"_svc")
+	}
+	isOtherService := kind == "Service" && !slices.Contains([]string{"", "core"}, jsontree.String(ref, "group"))
+	return diff.Ref{Kind: kind, Namespace: namespace, Name: name} == object && !isOtherService
 }
 
 // covered reports whether some policy of a kind applies to a section of an object.
@@ -73,8 +96,8 @@ func CheckRule(policies []Policy, object diff.Ref, rule string, copies []string,
 			continue
 		}
 		if slices.ContainsFunc(copies, func(name string) bool { return !slices.Contains(p.sections(object), name) }) {
-			const text = "it applies to rule %q of %s, and a match, a mirror, a header edit or stickiness would move requests to rules that it does not name: %s"
-			if err := ignored.refusal(p.Ref, text, rule, object, strings.Join(copies, ", ")); err != nil {
+			const text = "it applies to rule %q of %s, and a match would move requests to rules that it does not name: %s"
+			if err := ignored.refusal(p, text, rule, object, strings.Join(copies, ", ")); err != nil {
 				return err
 			}
 		}
@@ -90,7 +113,31 @@ func CheckClone(policies []Policy, namespace string, clone router.Backend, ignor
 			if covered(policies, p.Ref.Kind, service(clone.Service), port, "") {
 				continue
 			}
-			if err := ignored.refusal(p.Ref, "it applies to Service %s and not to its clone; add Service %s to its targets", clone.CloneOf, clone.Service); err != nil {
+			if err := ignored.refusal(p, "it applies to Service %s and not to its clone; add Service %s to its targets", clone.CloneOf, clone.Service); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// CheckEnvoyPatches refuses to add a rule to a route whose rules an EnvoyPatchPolicy knows by their place. Envoy Gateway
+// names each of Envoy's routes and clusters after that, and a patch may also count the routes of a virtual host.
+func CheckEnvoyPatches(policies []Policy, object diff.Ref, route jsontree.Tree, ignored Ignored) error {
+	byName := strings.ToLower(object.Kind) + "/" + object.Namespace + "/" + object.Name + "/rule/"
+	countsRoutes := regexp.MustCompile(`routes[/\[][0-9]`)
+	for _, p := range policies {
+		isOnItsGateway := jsontree.String(p.Body, "spec", "targetRef", "kind") == "GatewayClass" ||
+			slices.ContainsFunc(jsontree.List(route, "spec", "parentRefs"), func(parent any) bool {
+				gateway := diff.Ref{Kind: "Gateway", Namespace: cmp.Or(jsontree.String(parent, "namespace"), object.Namespace), Name: jsontree.String(parent, "name")}
+				return len(p.sections(gateway)) > 0
+			})
+		for _, patch := range jsontree.List(p.Body, "spec", "jsonPatches") {
+			where := jsontree.String(patch, "name") + " " + jsontree.String(patch, "operation", "path") + " " + jsontree.String(patch, "operation", "jsonPath")
+			if !strings.Contains(strings.ReplaceAll(where, `\/`, "/"), byName) && (!isOnItsGateway || !countsRoutes.MatchString(where)) {
+				continue
+			}
+			if err := ignored.refusal(p, "it patches a rule of %s by its place, and a match would move requests to a rule in another place", object); err != nil {
 				return err
 			}
 		}

@@ -1,4 +1,4 @@
-// Package istiomesh finds what an Istio mesh reaches beyond a cluster's pods. Both providers that Istio can serve need that.
+// Package istiomesh has what both providers that Istio can serve need: what a mesh reaches beyond a cluster's pods, and its EnvoyFilters.
 package istiomesh
 
 import (

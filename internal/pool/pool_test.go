@@ -219,7 +219,7 @@ func TestWhatGeneratedRoutesLeadTo(t *testing.T) {
 	if got := notation.Entries(layout.WithoutIdle().Entries); got != "legacy=20 next=80" {
 		t.Errorf("a copy lists no idle target: got %q", got)
 	}
-	if pool.ClaimOfCopy(route.CopyName("us", "all")) != "us" || pool.CopiesDigest(reading.Copies) == pool.CopiesDigest(nil) {
+	if pool.ClaimOfCopy(route.CopyName("us", "all")) != "us" || pool.CopiesDigest(reading.Copies, nil) == pool.CopiesDigest(nil, nil) {
 		t.Error("a copy must be known again by its name, and missed when it is gone")
 	}
 }

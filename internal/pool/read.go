@@ -37,8 +37,8 @@ type Selection struct {
 type Reading struct {
 	// Managed are the user's routes that are selected, or that we have edited.
 	Managed []*Managed
-	// Copies are the routes that we generated.
-	Copies []Route
+	// Copies are the routes that we generated. InPlace are the user's that have our mirrors, header edits or cookie.
+	Copies, InPlace []Route
 	// RecordLost is set when our work is on the object, and our record is not.
 	RecordLost bool
 	// RouteMoved is set when a recorded route has been renamed, replaced or removed.
@@ -50,7 +50,8 @@ type Reading struct {
 func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 	var reading Reading
 	p := newPairing(object.Routes)
-	reading.Copies = p.takeCopies(object)
+	reading.Copies, reading.InPlace = Ours(object.Routes, object.ClaimID, object.Claims.ID)
+	p.takeCopies(object, reading.Copies)
 	mine := object.Claims.Mine
 	lacksItsTemplate := mine != nil && mine.Generates && selection != nil && selection.RecordedOnly
 	undo := func(i int, r *record.Route) {
@@ -90,9 +91,15 @@ func Read(object Object, selection *Selection, wanted Wanted) (Reading, error) {
 		p.pairCopied(wanted.Recorded, object.Names, undo)
 	}
 	if mine == nil {
-		reading.RecordLost = p.recover(object, reading.Copies, wanted)
+		reading.RecordLost = p.recover(object, reading.Copies, wanted) || len(reading.InPlace) > 0
 	} else if !object.Claims.HasOthers {
 		p.takeOmitting(mine.Routes, wanted.Limits)
+	}
+	for _, route := range reading.InPlace {
+		if !p.taken[route.Place] { // No record fits it, as when the user has duplicated a route that only has our mirror.
+			p.taken[route.Place] = true
+			p.at(route.Place).undo(new(record.Route), wanted.Limits)
+		}
 	}
 	switch {
 	case selection == nil:
@@ -138,19 +145,15 @@ func numberTwins(routes []*Managed) []*Managed {
 	return routes
 }
 
-// takeCopies sets aside everyone's generated routes, and returns ours. A route with the reserved
-// name of a claim that is not on the object is the user's, as after Finalize with Keep.
-func (p *pairing) takeCopies(object Object) (ours []Route) {
+// takeCopies sets aside everyone's generated routes. A route with the reserved name of a claim that
+// is not on the object is the user's, as after Finalize with Keep.
+func (p *pairing) takeCopies(object Object, ours []Route) {
 	for i, route := range p.routes {
-		id := ClaimOfCopy(route.Name)
-		_, claimed := object.Marks.Claims[id]
-		isOurs := id != "" && (id == object.ClaimID || id == object.Claims.ID)
-		if isOurs {
-			ours = append(ours, route)
-		}
-		p.taken[i] = isOurs || claimed
+		_, p.taken[i] = object.Marks.Claims[ClaimOfCopy(route.Name)]
 	}
-	return ours
+	for _, route := range ours {
+		p.taken[route.Place] = true
+	}
 }
 
 // takeOmitting takes the routes that lack a target which we took out, and that nothing else has paired. Any

@@ -24,8 +24,9 @@ type Route struct {
 	Index   int
 	Match   uint64
 	Opaque  bool
+	InPlace string
 	Targets []Target
-	// Mirrors holds where copies of requests go.
+	// Mirrors holds where copies of requests go. Those that were added in place have Added.
 	Mirrors []Target
 	// Place is its index among all the routes of its object.
 	Place int
@@ -71,8 +72,8 @@ func SplitCopyName(name string) (family, class string, generated bool) {
 	return strings.TrimSuffix(name, class), class, true
 }
 
-// CopiesDigest changes when anyone touches the generated routes. Records store it.
-func CopiesDigest(copies []Route) record.Digest {
+// CopiesDigest changes when anyone touches the generated routes, or undoes what we did in place. Records store it.
+func CopiesDigest(copies, inPlace []Route) record.Digest {
 	var all jsontree.Hash
 	for _, route := range copies {
 		h := jsontree.Seed.Text(route.Name).Uint(route.Match)
@@ -81,7 +82,36 @@ func CopiesDigest(copies []Route) record.Digest {
 		}
 		all += h
 	}
+	all += jsontree.Seed * jsontree.Hash(len(inPlace))
+	for _, mirror := range AddedMirrors(inPlace) {
+		all += jsontree.Seed.Text(mirror.Key())
+	}
 	return record.DigestOf(all)
+}
+
+// AddedMirrors returns where the mirrors lead that were added to some routes in place.
+func AddedMirrors(routes []Route) (targets []Target) {
+	for _, route := range routes {
+		for _, mirror := range route.Mirrors {
+			if mirror.Added {
+				targets = append(targets, mirror)
+			}
+		}
+	}
+	return targets
+}
+
+// Ours returns the routes that some claims have generated, and the others on which they have made a copy in place.
+func Ours(routes []Route, claimIDs ...string) (copies, inPlace []Route) {
+	isOurs := func(name string) bool { id := ClaimOfCopy(name); return id != "" && slices.Contains(claimIDs, id) }
+	for _, route := range routes {
+		if isOurs(route.Name) {
+			copies = append(copies, route)
+		} else if isOurs(route.InPlace) {
+			inPlace = append(inPlace, route)
+		}
+	}
+	return copies, inPlace
 }
 
 // Target is one weighted destination of a route. Its fields but the last are those of a driver.Target.

@@ -150,6 +150,10 @@ type ServiceName struct{ Namespace, Name string }
 // AnyPool is the name that stands for every InferencePool of a namespace.
 const AnyPool = "InferencePool/*"
 
+// AnyGuard is the name, in no namespace, under which OwnersByService lists those who have a copy or a clone. A
+// policy or a neighbour may make that unsafe.
+const AnyGuard = "guards/*"
+
 // OwnersByService returns the owners whose records name each Service, as a backend or as a clone's source.
 func OwnersByService(marks ownership.Marks) map[ServiceName][]ownership.Owner {
 	owners := map[ServiceName][]ownership.Owner{}
@@ -171,8 +175,11 @@ func (r *Record) services() (services []ServiceName) {
 		}
 		services = append(services, ServiceName{cmp.Or(b.Namespace, r.Namespace), b.Service})
 		if b.CloneOf != "" {
-			services = append(services, ServiceName{r.Namespace, b.CloneOf})
+			services = append(services, ServiceName{r.Namespace, b.CloneOf}, ServiceName{Name: AnyGuard})
 		}
+	}
+	if r.Copies != 0 || r.Withdrawn {
+		services = append(services, ServiceName{Name: AnyGuard})
 	}
 	for _, b := range QualifiedBackends(r.Asked) {
 		add(b)

@@ -2,7 +2,7 @@
 //
 // A [Server] answers client-go through an [net/http.RoundTripper], so it opens
 // no socket and starts no goroutine. It serves get, list, create, update, delete
-// and group-version discovery, and plays three controllers: the garbage
+// and discovery, and plays three controllers: the garbage
 // collector, the EndpointSlice controller and, after [Server.SetGateway], a
 // gateway. They have finished by the time a write returns, so a test never waits.
 //
@@ -12,7 +12,8 @@
 //
 //   - core: Namespace, Pod, Service
 //   - discovery.k8s.io: EndpointSlice
-//   - networking.istio.io: DestinationRule, VirtualService, WorkloadEntry
+//   - networking.istio.io: DestinationRule, VirtualService, WorkloadEntry, and
+//     EnvoyFilter at v1alpha3
 //   - gateway.networking.k8s.io: Gateway, GRPCRoute, HTTPRoute, ReferenceGrant,
 //     TCPRoute, TLSRoute
 //

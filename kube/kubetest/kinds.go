@@ -57,6 +57,7 @@ func (s *Server) installDefaults() {
 	add(istioGroup, "DestinationRule")
 	add(istioGroup, "VirtualService")
 	add(istioGroup, "WorkloadEntry")
+	s.install(newKind(schema.GroupVersionKind{Group: istioGroup, Version: "v1alpha3", Kind: "EnvoyFilter"}, true))
 	for _, name := range []string{"Gateway", "GRPCRoute", "HTTPRoute", "ReferenceGrant", "TCPRoute", "TLSRoute"} {
 		add(gatewayGroup, name)
 	}

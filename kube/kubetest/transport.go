@@ -27,6 +27,8 @@ type call struct {
 	query        url.Values
 	body         []byte
 	metadataOnly bool
+	// aggregated is set if the client takes the kinds of all API groups in one reply.
+	aggregated bool
 }
 
 // noRoute is the error for a path that nothing serves. It is not a Status, just as
@@ -67,6 +69,7 @@ func (s *Server) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func parseCall(req *http.Request) (*call, error) {
 	c := &call{query: req.URL.Query(), metadataOnly: strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadata")}
+	c.aggregated = strings.Contains(req.Header.Get("Accept"), "g=apidiscovery.k8s.io;v=v2;")
 	var err error
 	if req.Body != nil {
 		c.body, err = io.ReadAll(req.Body)

@@ -29,6 +29,9 @@ func (s *Server) serve(c *call) (reply any, err error) {
 
 func (s *Server) dispatch(c *call) (any, error) {
 	if c.Kind == groupListKind && c.Verb == "get" {
+		if c.aggregated {
+			return s.discoverAll(), nil
+		}
 		return s.discoverGroups(), nil
 	}
 	if c.Kind == groupKind && c.Verb == "get" {
@@ -59,45 +62,6 @@ func (s *Server) dispatch(c *call) (any, error) {
 		return s.serveDelete(c)
 	}
 	return nil, apierrors.NewMethodNotSupported(c.kind.groupResource(), c.Verb)
-}
-
-const (
-	groupListKind = "APIGroupList"
-	groupKind     = "APIGroup"
-)
-
-func (s *Server) discoverGroups() metav1.APIGroupList {
-	list := metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: groupListKind}}
-	for _, k := range s.kinds {
-		if k.Group == "" || s.tables[k] == nil {
-			continue
-		}
-		version := metav1.GroupVersionForDiscovery{GroupVersion: k.GroupVersion().String(), Version: k.Version}
-		at := slices.IndexFunc(list.Groups, func(group metav1.APIGroup) bool { return group.Name == k.Group })
-		if at < 0 {
-			at, list.Groups = len(list.Groups), append(list.Groups, metav1.APIGroup{Name: k.Group, PreferredVersion: version})
-		}
-		if group := &list.Groups[at]; !slices.Contains(group.Versions, version) {
-			group.Versions = append(group.Versions, version)
-		}
-	}
-	return list
-}
-
-func (s *Server) discover(c *call) (any, error) {
-	list := metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: c.version.String()}
-	for _, k := range s.kinds {
-		if k.GroupVersion() == c.version && s.tables[k] != nil {
-			list.APIResources = append(list.APIResources, metav1.APIResource{
-				Name: k.resource, SingularName: strings.ToLower(k.Kind), Kind: k.Kind, Namespaced: k.namespaced,
-				Verbs: metav1.Verbs{"create", "delete", "get", "list", "update"},
-			})
-		}
-	}
-	if list.APIResources == nil {
-		return nil, noRoute{}
-	}
-	return list, nil
 }
 
 func (s *Server) serveList(c *call) (any, error) {

@@ -56,6 +56,7 @@ func tracks(key string) bool {
 	return slices.Contains([]string{"app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "heritage", "release", "chart"}, key) ||
 		slices.ContainsFunc([]string{
 			"fluxcd.io", "argocd.argoproj.io", "helm.sh", "kubectl.kubernetes.io", "applyset.kubernetes.io", "config.k8s.io", "trafficshift.dev",
+			"kapp.k14s.io", "objectset.rio.cattle.io", "configmanagement.gke.io", "configsync.gke.io", "artifact.spinnaker.io", "moniker.spinnaker.io",
 		}, func(tool string) bool { return domain == tool || strings.HasSuffix(domain, "."+tool) })
 }
 

@@ -10,6 +10,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [update]}
   # Istio. A backend without pods may still run on machines.
   - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [list]}
+  # A Gateway says whether a neighbour's wildcard host is merged with ours.
+  - {apiGroups: [networking.istio.io], resources: [gateways], verbs: [get]}
   # Subsets go in the Service's DestinationRule, or in one that is made for them.
   - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [create, delete]}
   # Gateway API.
@@ -19,9 +21,13 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [delete]}
   # Traefik. Mirrors and header routes need objects of their own.
   - {apiGroups: [traefik.io], resources: [ingressroutes, traefikservices, middlewares], verbs: [get, list, watch, create, update, delete]}
-  # Before a named route is copied for a header step, its policies are looked for. Add each kind of
-  # policy that your cluster has, or the log will have a warning that names it.
-  - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
+  # While a route has a copy for a header step, the policies that it would escape are looked for.
+  - apiGroups: [
+      gateway.networking.k8s.io, gateway.networking.x-k8s.io, security.istio.io, extensions.istio.io, telemetry.istio.io, gateway.envoyproxy.io,
+      gateway.nginx.org, policy.linkerd.io, kuma.io, gateway.kgateway.dev, gateway.solo.io, agentgateway.dev, configuration.konghq.com,
+      apisix.apache.org, kuadrant.io, networking.gke.io, gateway.k8s.aws, application-networking.k8s.aws, alb.networking.azure.io]
+    resources: ["*"]
+    verbs: [list]
   - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---

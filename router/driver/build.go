@@ -57,11 +57,8 @@ type built[B any] struct {
 	objects []desired[B]
 	// waits are for the backends that lose their traffic.
 	waits []wait.Wait
-	// copied are the routes that are to get a new copy, now or after a wait.
-	copied []CopiedRoute[B]
-	// added and companions are as in evaluation.
-	added      []*Object[B]
-	companions []Companion[B]
+	// shifted has the configured route objects as they were asked for.
+	shifted []shifted[B]
 	// awaitsCompanions is set if a route object is left as it is until proxies know a new companion.
 	awaitsCompanions bool
 }
@@ -84,9 +81,8 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		if err != nil {
 			return built[B]{}, err
 		}
-		out.copied = append(out.copied, rendered.copied...)
-		if len(rendered.copied) > 0 || o.live == nil {
-			out.added = append(out.added, &Object[B]{Ref: o.ref, Body: rendered.askedBody})
+		if o.configured() {
+			out.shifted = append(out.shifted, rendered.asked)
 		}
 		diverted = append(diverted, decided.routings[i].Holdups.Diverted...)
 		if o.live == nil {
@@ -99,11 +95,6 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 		if snap.config.Companions == nil {
 			out.objects, out.waits = append(out.objects, object), append(out.waits, waits...)
 			continue
-		}
-		for _, c := range rendered.askedCompanions {
-			if !object.onlyWeights && (snap.goal.alone == nil || snap.view.loaded(c.Ref) == nil) {
-				out.companions = append(out.companions, c)
-			}
 		}
 		urgent := snap.goal.alone != nil || decided.guard.Stranded(decided.guard.Destinations(o.targets))
 		if !o.configured() && out.awaitsCompanions && !urgent {

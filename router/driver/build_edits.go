@@ -124,7 +124,7 @@ func (r routeEditor) copyFor(route *pool.Managed, split safety.CopySplit) (c Cop
 		if err != nil {
 			return c, nil, err
 		}
-		c.Mirrors, used = append(c.Mirrors, Mirror{publicTarget(e), canary.Mirror.Percent}), append(used, e.Target)
+		c.Mirrors, used = append(c.Mirrors, Mirror{Target: publicTarget(e), Percent: canary.Mirror.Percent}), append(used, e.Target)
 	}
 	return c, used, nil
 }

@@ -16,20 +16,29 @@ import (
 // rendered is a route object's content under some routing.
 type rendered[B any] struct {
 	body B
-	// askedBody is what body would be if nothing had to wait.
-	askedBody B
-	// companions go with body, and askedCompanions with askedBody.
-	companions, askedCompanions []Companion[B]
+	// companions go with body.
+	companions []Companion[B]
+	// asked is what would be in effect if nothing had to wait.
+	asked shifted[B]
 	// routes says how to undo it.
 	routes []record.Route
 	// used lists the targets that get traffic.
 	used []pool.Target
 	// copies is a digest of the generated routes in body.
 	copies record.Digest
-	// copied are the routes that are to get a new copy. addsCopy is set if that is news, and not just
-	// a wait that goes on.
-	copied   []CopiedRoute[B]
+	// addsCopy is set if a route is to get a copy that it lacks, and that is not just a wait that goes on.
 	addsCopy bool
+}
+
+// shifted is a route object under some Traffic, as Config.CheckAdditions needs it.
+type shifted[B any] struct {
+	Shift[B]
+	body       B
+	companions []Companion[B]
+	// copied are the routes that have a copy, and newlyCopied those for which the live object lacks one.
+	copied, newlyCopied []CopiedRoute[B]
+	// hasNewFields is set if there is a new copy, in place or not. hasNewTarget is set if requests go where none do now.
+	hasNewFields, hasNewTarget bool
 }
 
 // renderSafely renders what is safe now. What was asked for is rendered too, even while it has to
@@ -51,7 +60,8 @@ func renderSafely[B any](ctx context.Context, snap *snapshot[B], decided decisio
 		}
 	}
 	safe, err := render(ctx, snap, o, decision.Safe, dropIdle, decided.stayOut)
-	safe.askedBody, safe.askedCompanions, safe.copied = asked.body, asked.companions, append(asked.copied, safe.copied...)
+	asked.asked.newlyCopied = append(asked.asked.newlyCopied, safe.asked.newlyCopied...)
+	safe.asked = asked.asked
 	heldBackBefore := o.claims.Mine != nil && o.claims.Mine.InEffect != nil
 	safe.addsCopy = safe.addsCopy || asked.addsCopy && !heldBackBefore
 	return safe, err
@@ -99,36 +109,48 @@ func render[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], ro
 	if err == nil {
 		out.companions, err = renderCompanions(ctx, snap, o, edits)
 	}
-	if out.askedBody, out.askedCompanions = out.body, out.companions; err != nil || len(copies) == 0 {
-		return out, err
+	out.asked = shifted[B]{Shift: Shift[B]{o.base, edits}, body: out.body, companions: out.companions}
+	if err == nil && len(copies) > 0 {
+		err = out.addCopies(ctx, snap, o, copies)
 	}
-	// What cannot be stored is not worth reading back or comparing.
-	if err := snap.config.Store.Admit(&Object[B]{Ref: o.ref, Body: out.body}); err != nil && snap.goal.alone == nil {
-		return out, err
-	}
-	made, err := readCopies(ctx, snap, &Object[B]{Ref: o.ref, Body: out.body}, out.companions)
-	madeNames := sortedNames(made)
-	for _, c := range copies {
-		// A dialect leaves out a copy whose conditions no request can meet.
-		if madeNames.has(c.Name) {
-			out.used = append(out.used, c.used...)
-		}
-	}
-	out.copies = pool.CopiesDigest(made)
-	out.copied = copiedRoutes(o, edits, madeNames)
-	out.addsCopy = len(out.copied) > 0
+	out.asked.hasNewTarget = slices.ContainsFunc(out.used, func(t pool.Target) bool {
+		return !slices.ContainsFunc(o.targets, func(live pool.Target) bool {
+			return live.Backend.Service == t.Backend.Service && live.Subset == t.Subset
+		})
+	})
 	return out, err
 }
 
-// copiedRoutes returns the routes that get a copy which the live object lacks.
-func copiedRoutes[B any](o *routeObject[B], edits []Edit, made copyNames) (copied []CopiedRoute[B]) {
-	live := sortedNames(o.reading.Copies)
-	for _, edit := range edits {
-		if slices.ContainsFunc(edit.Copies, func(c Copy) bool { return made.has(c.Name) && !live.has(c.Name) }) {
-			copied = append(copied, CopiedRoute[B]{o.base, edit.Route, edit.Copies})
+// addCopies reads the planned copies back, since the dialect decides how many there are, and where.
+func (r *rendered[B]) addCopies(ctx context.Context, snap *snapshot[B], o *routeObject[B], planned []plannedCopy) error {
+	object := &Object[B]{Ref: o.ref, Body: r.body}
+	// What cannot be stored is not worth reading back or comparing.
+	if err := snap.config.Store.Admit(object); err != nil && snap.goal.alone == nil {
+		return err
+	}
+	defer snap.view.supposeCompanions(o.ref, r.companions)()
+	routes, err := snap.config.Dialect.Routes(ctx, snap.view, object)
+	copies, inPlace := pool.Ours(poolRoutes(routes), snap.view.engine.identity.ID)
+	made, live := sortedNames(copies), sortedNames(o.reading.Copies)
+	for _, c := range planned {
+		// A dialect leaves out a copy whose conditions no request can meet.
+		if made.has(c.Name) || len(c.When) == 0 {
+			r.used = append(r.used, c.used...)
 		}
 	}
-	return copied
+	for _, edit := range r.asked.Edits {
+		route := CopiedRoute[B]{o.base, edit.Route, slices.DeleteFunc(slices.Clone(edit.Copies), func(c Copy) bool { return !made.has(c.Name) })}
+		if len(route.Copies) > 0 {
+			r.asked.copied = append(r.asked.copied, route)
+		}
+		if slices.ContainsFunc(route.Copies, func(c Copy) bool { return !live.has(c.Name) }) {
+			r.asked.newlyCopied = append(r.asked.newlyCopied, route)
+		}
+	}
+	r.copies = pool.CopiesDigest(copies, inPlace)
+	r.addsCopy = len(r.asked.newlyCopied) > 0 || len(inPlace) > len(o.reading.InPlace)
+	r.asked.hasNewFields = r.addsCopy
+	return err
 }
 
 // anyRouteCarriesRequests reports whether any selected route carries requests rather than bytes.
@@ -136,14 +158,6 @@ func anyRouteCarriesRequests[B any](snap *snapshot[B]) bool {
 	return slices.ContainsFunc(snap.routeObjects, func(o *routeObject[B]) bool {
 		return slices.ContainsFunc(o.managed, func(m *pool.Managed) bool { return m.Selected && !m.Route.Opaque })
 	})
-}
-
-// readCopies reads our generated routes back, since the dialect decides how many there are.
-func readCopies[B any](ctx context.Context, snap *snapshot[B], object *Object[B], companions []Companion[B]) ([]pool.Route, error) {
-	defer snap.view.supposeCompanions(object.Ref, companions)()
-	routes, err := snap.config.Dialect.Routes(ctx, snap.view, object)
-	notOurs := func(route pool.Route) bool { return pool.ClaimOfCopy(route.Name) != snap.view.engine.identity.ID }
-	return slices.DeleteFunc(poolRoutes(routes), notOurs), err
 }
 
 // copyNames are the names of generated routes, sorted.

@@ -48,7 +48,7 @@ type call[B any] struct {
 }
 
 func newCall[B any](e *engine[B], g goal) *call[B] {
-	return &call[B]{engine: e, goal: g, lookups: &lookups[B]{config: &e.config, goal: g}}
+	return &call[B]{engine: e, goal: g, lookups: &lookups[B]{config: &e.config, goal: g, began: time.Now()}}
 }
 
 // converge makes the call. Whatever stops it, each route object then gets what can be done for it alone.
@@ -149,19 +149,19 @@ func (c *call[B]) prepare(ctx context.Context, view *View[B], g goal) (snap *sna
 		next, err := evaluate(ctx, snap, c.lookups)
 		return snap, next, err
 	}
-	if snap, next, err = evaluateOnce(); err != nil || len(next.batch) == 0 {
-		return snap, next, err
+	if snap, next, err = evaluateOnce(); err != nil {
+		return nil, next, err
 	}
 	if !view.mode.full && !onlyWeights(next.batch) {
 		return nil, next, errNeedsFullRead
+	}
+	if err := checkAdditions(ctx, snap, c.lookups, next); err != nil || len(next.batch) == 0 {
+		return snap, next, err
 	}
 	for _, w := range next.batch {
 		if err := c.lookups.confirmHealth(ctx, w.reliesOn); err != nil {
 			return nil, next, err
 		}
-	}
-	if err := checkAdditions(ctx, snap, next); err != nil {
-		return nil, next, err
 	}
 	if mayNeverSettle(next.all, c.changes) {
 		_, again, err := evaluateOnce()

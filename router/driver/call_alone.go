@@ -72,6 +72,9 @@ func (c *call[B]) convergeObject(ctx context.Context, selection Selection, refus
 func (c *call[B]) firstThatBuilds(ctx context.Context, goals []goal) (err error) {
 	var otherFailure error
 	for _, g := range goals {
+		if g.alone.ifUnsafe && !c.lookups.foundUnsafe {
+			continue
+		}
 		if errors.Is(err, router.ErrUnsupported) {
 			g.alone.urgent = g.alone.urgent || otherFailure == nil
 		} else {

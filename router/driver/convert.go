@@ -45,10 +45,11 @@ func poolRoutes(routes []Route) []pool.Route {
 		}
 		firstMirror := len(targets)
 		for _, mirror := range route.Mirrors {
+			mirror.Target.New = mirror.Added
 			targets = append(targets, poolTarget(mirror.Target))
 		}
 		converted[i] = pool.Route{
-			Name: route.Name, Section: route.Section, Index: route.Index, Match: route.Match, Opaque: route.Opaque, Place: i,
+			Name: route.Name, Section: route.Section, Index: route.Index, Match: route.Match, Opaque: route.Opaque, InPlace: route.InPlace, Place: i,
 			Targets: targets[first:firstMirror:firstMirror], Mirrors: targets[firstMirror:len(targets):len(targets)],
 		}
 	}

@@ -50,9 +50,9 @@ type Config[B any] struct {
 	// gave it source's port unless the caller chose one. Destinations.Add has been asked for its
 	// backend. Derive is not called for a port that the caller chose, unless the target is a subset.
 	Derive func(ctx context.Context, view *View[B], in diff.Ref, source, target Target) (Target, error)
-	// CheckAdditions refuses copies and clones that would escape something which applies to their
-	// originals, such as a policy. It is called before the first write of a call that is to make
-	// them, now or after a wait, and never on the fast path. It may do I/O of its own.
+	// CheckAdditions refuses copies, clones and targets that would escape something which applies to their
+	// originals, such as a policy, or would harm a neighbour. It is called before the first write of a call that
+	// is to make them, now or after a wait, and in every Apply for those in effect. It may do I/O of its own.
 	CheckAdditions func(ctx context.Context, view *View[B], additions Additions[B]) error
 	// LimitsOf returns the further limits that a live route object reveals, as when its status names
 	// the proxy. Only Lacks, which may list any feature, MaxWeight and FirstMatchWins are read. It does no I/O.

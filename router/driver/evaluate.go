@@ -23,12 +23,9 @@ type evaluation[B any] struct {
 	all []write[B]
 	// needed names the destinations that must exist.
 	needed []neededObject[B]
-	// copied are the routes that are to get a new copy.
-	copied []CopiedRoute[B]
-	// added are the route objects that are to be created or to get such a copy, as they were asked for.
-	added []*Object[B]
-	// companions are those of the route objects in which more than weights change, as they were asked for.
-	companions []Companion[B]
+	// shifted is as in built, and gainers as in decisions.
+	shifted []shifted[B]
+	gainers []int
 }
 
 // evaluate runs the stages. It builds every object before it picks a batch, so that bad input is
@@ -56,7 +53,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 	}
 	next := evaluation[B]{
 		batch: renewed(snap, decided, nextBatch(writes)), all: writes, waits: append(waits, built.waits...), rejected: decided.status.rejected,
-		needed: decided.destinations.needed, copied: built.copied, added: built.added, companions: built.companions,
+		needed: decided.destinations.needed, shifted: built.shifted, gainers: decided.gainers,
 	}
 	if snap.goal.alone != nil {
 		worthIt, err := isWorthAWrite(ctx, snap, decided, look, writes)

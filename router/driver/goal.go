@@ -52,6 +52,8 @@ type alone struct {
 	movesStable bool
 	// withdraws is set if the goal lacks matches or the like that could not be built.
 	withdraws bool
+	// ifUnsafe is set for a goal that takes a canary's share away, which only a policy or a neighbour calls for.
+	ifUnsafe bool
 	// rejection is set if the goal takes back a gain that a gateway has rejected.
 	rejection *record.Rejection
 }

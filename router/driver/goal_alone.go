@@ -44,7 +44,7 @@ func (e *engine[B]) goalsAlone(g goal, refused bool, selection Selection, live *
 		lowers := !mine.Asked.Aborts(lower)
 		goals := [][]goal{withFewerCopies(with(&lower, alone{urgent: lowers, repeats: !lowers}), lowers)}
 		if lowers {
-			// A lower share may need a new companion, which a neighbour can rule out.
+			// A lower share may need a new companion, which may be impossible to write.
 			goals[0] = append(goals[0], with(&router.Traffic{Stable: lower.Stable}, alone{urgent: true}))
 		}
 		if unpins := !lower.Stable.Equal(want.Stable); unpins {
@@ -90,28 +90,32 @@ func lowered(want, earlier router.Traffic, limits Limits) router.Traffic {
 }
 
 // withFewerCopies returns a goal, and then that goal without ever more of what needs a generated route: one
-// canary's, and then all. lowers says that the goal takes requests from a canary, which no failure may hold up.
+// canary's, and then all. Last come those without one canary's share, and without any. lowers says that the
+// goal takes requests from a canary, which no failure may hold up.
 func withFewerCopies(g goal, lowers bool) []goal {
 	goals := []goal{g}
-	add := func(traffic router.Traffic, urgent bool) {
+	add := func(traffic router.Traffic, ifUnsafe bool) {
 		if !slices.ContainsFunc(goals, func(other goal) bool { return other.traffic.Equal(traffic) }) {
 			next := g
 			next.traffic, next.alone = &traffic, new(*g.alone)
-			next.alone.withdraws, next.alone.urgent, next.alone.repeats = true, urgent, false
+			next.alone.withdraws, next.alone.urgent, next.alone.repeats, next.alone.ifUnsafe = true, lowers, false, ifUnsafe
 			goals = append(goals, next)
 		}
 	}
-	weightsOnly := router.Traffic{Stable: g.traffic.Stable, Canaries: slices.Clone(g.traffic.Canaries)}
-	for i, c := range g.traffic.Canaries {
-		one := *g.traffic
-		one.Canaries = slices.Clone(one.Canaries)
-		one.Canaries[i] = router.Canary{
-			Service: c.Service, Kind: c.Kind, Namespace: c.Namespace, Revision: c.Revision, Port: c.Port, Pin: c.Pin, CloneOf: c.CloneOf, Percent: c.Percent,
+	for _, losesShare := range []bool{false, true} {
+		all := router.Traffic{Stable: g.traffic.Stable, Canaries: slices.Clone(g.traffic.Canaries)}
+		for i, c := range g.traffic.Canaries {
+			one := *g.traffic
+			one.Canaries = slices.Clone(one.Canaries)
+			one.Canaries[i] = router.Canary{Service: c.Service, Kind: c.Kind, Namespace: c.Namespace, Revision: c.Revision, Port: c.Port, Pin: c.Pin, CloneOf: c.CloneOf}
+			if !losesShare {
+				one.Canaries[i].Percent = c.Percent
+			}
+			all.Canaries[i] = one.Canaries[i]
+			add(one, losesShare)
 		}
-		weightsOnly.Canaries[i] = one.Canaries[i]
-		add(one, lowers)
+		add(all, losesShare)
 	}
-	add(weightsOnly, lowers)
 	return goals
 }
 

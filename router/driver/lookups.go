@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -25,6 +26,10 @@ type lookups[B any] struct {
 
 	// metConflict is set once a write has been refused as a conflict.
 	metConflict bool
+	// foundUnsafe is set once a policy or a neighbour has been seen to rule out something that is in effect.
+	foundUnsafe bool
+	// began is when the call did, by the system's clock.
+	began time.Time
 
 	health []knownHealth
 	// references is keyed by Service.

@@ -23,7 +23,7 @@ type routeObject[B any] struct {
 	// liveRoutes are all of the live object's, and reading says which of them are ours.
 	liveRoutes []Route
 	reading    pool.Reading
-	// copyTargets get requests through our generated routes. targets adds those in the pools.
+	// copyTargets get requests through our generated routes and our mirrors. targets adds those in the pools.
 	copyTargets, targets []pool.Target
 	// companions are those that exist, and that we have not let go of.
 	companions []diff.Ref
@@ -41,7 +41,7 @@ func (o *routeObject[B]) generated() bool { return o.base != o.live }
 
 // copiesAsRecorded reports whether our generated routes are those that the record was written for.
 func (o *routeObject[B]) copiesAsRecorded() bool {
-	return o.claims.Mine != nil && pool.CopiesDigest(o.reading.Copies) == o.claims.Mine.Copies
+	return o.claims.Mine != nil && pool.CopiesDigest(o.reading.Copies, o.reading.InPlace) == o.claims.Mine.Copies
 }
 
 // readRouteObject tells our edits from the user's, and selects the routes to shift.
@@ -71,7 +71,7 @@ func readRouteObject[B any](ctx context.Context, view *View[B], look *lookups[B]
 		if o.claims.ID == "" && len(o.companions) == 0 && slices.ContainsFunc(view.Companions(ref), func(c *Object[B]) bool { return view.Adopted(c.Ref) }) {
 			o.reading.RecordLost = false // That work is a predecessor's.
 		}
-		o.copyTargets = pool.CopyTargets(o.reading.Copies, o.claims.Mine, wanted)
+		o.copyTargets = append(pool.CopyTargets(o.reading.Copies, o.claims.Mine, wanted), pool.AddedMirrors(o.reading.InPlace)...)
 		o.targets = append(slices.Clip(o.copyTargets), pool.LiveTargets(o.reading.Managed, wanted.Limits)...)
 	}
 	if !generates {

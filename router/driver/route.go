@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"slices"
+
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -28,6 +30,9 @@ type Route struct {
 	Opaque  bool
 	Targets []Target
 	Mirrors []Mirror
+	// InPlace is set while a Copy has been made on the route itself: see Edit.InPlace. It is that Copy's Name,
+	// or that of another which the same router has made in this object.
+	InPlace string
 }
 
 // String returns the route's name or, if it has none, its place.
@@ -83,10 +88,12 @@ type Target struct {
 type Mirror struct {
 	Target  Target
 	Percent float64
+	// Added is set by Dialect.Routes for one that a router has added in place.
+	Added bool
 }
 
-// Edit is what is to become of one route. A user's route only ever has its targets changed.
-// Everything else is done in copies, which are dropped and made afresh every time.
+// Edit is what is to become of one route. Its copies are dropped and made afresh every time, and whatever was
+// done in place before is undone first.
 type Edit struct {
 	// Route is as Dialect.Routes returned it for the object that Render is given.
 	Route Route
@@ -98,12 +105,31 @@ type Edit struct {
 	Copies []Copy
 }
 
+// InPlace sets apart the Copy that is for all of the route's requests, if there is one. Make its mirrors, header
+// edits and stickiness on the route itself, so that whatever attaches to the route by its name still applies.
+// Its Targets are those of the Edit, one for one.
+func (e Edit) InPlace() (own *Copy, others []Copy) {
+	last := len(e.Copies) - 1
+	if last < 0 || len(e.Copies[last].When) > 0 {
+		return nil, e.Copies
+	}
+	own = new(e.Copies[last])
+	weighted := own.Targets
+	own.Targets = slices.Clone(e.Targets)
+	for i, t := range own.Targets {
+		if len(weighted) > 0 && weighted[0].From == t.From && weighted[0].Weight == t.Weight && weighted[0].Backend.Equal(t.Backend) {
+			own.Targets[i], weighted = weighted[0], weighted[1:]
+		}
+	}
+	return own, e.Copies[:last]
+}
+
 // Copy is a route to generate: its source, whole, with a condition ANDed in.
 type Copy struct {
 	// Name is the generated route's name. If it takes several, they add suffixes to it.
 	Name string
-	// When is met by a request that meets any entry, or by all if it is empty. Header names
-	// are in lower case, and cookies have been turned into a match on their header.
+	// When is met by a request that meets any entry. Header names are in lower case, and cookies have been
+	// turned into a match on their header. The last Copy may have none: see Edit.InPlace.
 	When    []router.Match
 	Targets []Target
 	// Mirrors are added to the source's own.

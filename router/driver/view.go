@@ -36,8 +36,9 @@ type View[B any] struct {
 	forbidden map[Query]error
 
 	warnings []router.Warning
-	// checkedAdditions names what Config.CheckAdditions has let through.
+	// checkedAdditions names what Config.CheckAdditions has let through. checkedInEffect is set once it has seen all that is in effect.
 	checkedAdditions []string
+	checkedInEffect  bool
 }
 
 // viewEntry is an object, or the knowledge that there is none.
@@ -61,7 +62,7 @@ func newView[B any](e *engine[B], g goal, mode readMode) *View[B] {
 }
 
 // aimAt keeps what has been read, for another goal.
-func (v *View[B]) aimAt(g goal) { v.want, v.alone = g.traffic, g.alone }
+func (v *View[B]) aimAt(g goal) { v.want, v.alone, v.checkedInEffect = g.traffic, g.alone, false }
 
 // widen changes the mode. It keeps the objects that have been read, and drops the lists that a cache may have answered.
 func (v *View[B]) widen(mode readMode) {

@@ -332,7 +332,7 @@ func flawed(flaw func(*broken)) Harness {
 		mesh.Router = func(config Config) (_ router.Router, err error) {
 			b := &broken{
 				fake: fake, config: config, rewrite: func(*router.Traffic) {}, refusesCopies: hasPolicy,
-				annotations: map[string]string{"konghq.com/protocol": "https", "acme.io/scheme": "https"}, sweepKeeps: true,
+				annotations: map[string]string{"konghq.com/plugins": "https", "acme.io/unheard-of": "https", "prometheus.io/scrape": "https"}, sweepKeeps: true,
 			}
 			last = b
 			b.after(func(bool, *router.Result, *error) {})

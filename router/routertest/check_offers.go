@@ -85,13 +85,16 @@ func cookieHasItsAttributes(t *trial) {
 func cloneKeepsAnnotations(t *trial) {
 	t.startIfOffered(router.CloneAnnotations, router.ServiceEditing)
 	t.needs(t.mesh.Annotate != nil && t.mesh.Annotations != nil, "Annotate and Annotations")
-	copied := map[string]bool{"konghq.com/protocol": true, "acme.io/scheme": true, "external-dns.alpha.kubernetes.io/hostname": false, "other.io/note": false}
+	copied := map[string]bool{
+		"konghq.com/plugins": true, "acme.io/unheard-of": true, "prometheus.io/scrape": true,
+		"getambassador.io/config": false, "external-dns.alpha.kubernetes.io/hostname": false,
+	}
 	annotations := map[string]string{}
 	for key := range copied {
 		annotations[key] = "https"
 	}
 	t.must(t.mesh.Annotate("web", annotations))
-	t.settings.CloneAnnotations = []string{"acme.io/*", "external-*"}
+	t.settings.CloneAnnotations = []string{"prometheus.io/*", "external-*"}
 	t.apply(t.router("a"), beside(router.Canary{Service: "clone", CloneOf: "web", Revision: version("v2"), Percent: 30}))
 	got, err := t.mesh.Annotations("clone")
 	t.must(err)

@@ -20,6 +20,8 @@ type rule struct {
 	Timeout time.Duration  `json:"timeout,omitempty"`
 	Targets []target       `json:"targets,omitempty"`
 	Mirrors []mirror       `json:"mirrors,omitempty"`
+	// InPlace is set on a rule of the user's that has mirrors or header edits, which only a router can give it.
+	InPlace string `json:"inPlace,omitempty"`
 }
 
 type target struct {
@@ -52,12 +54,12 @@ func (dialect) Routes(_ context.Context, _ *driver.View[content], table *object)
 	for i, r := range table.Body.Routes {
 		digest := fnv.New64a()
 		digest.Write([]byte(r.Path))
-		routes[i] = driver.Route{Name: r.Name, Section: section, Index: i, Match: digest.Sum64()}
+		routes[i] = driver.Route{Name: r.Name, Section: section, Index: i, Match: digest.Sum64(), InPlace: r.InPlace}
 		for _, t := range r.Targets {
 			routes[i].Targets = append(routes[i].Targets, driver.Target{Backend: t.Backend, Subset: subsetOf(t.Backend), Weight: t.Weight})
 		}
 		for _, m := range r.Mirrors {
-			routes[i].Mirrors = append(routes[i].Mirrors, driver.Mirror{Target: driver.Target{Backend: m.Backend, Subset: subsetOf(m.Backend)}, Percent: m.Percent})
+			routes[i].Mirrors = append(routes[i].Mirrors, driver.Mirror{Target: driver.Target{Backend: m.Backend, Subset: subsetOf(m.Backend)}, Percent: m.Percent, Added: r.InPlace != ""})
 		}
 	}
 	return routes, nil
@@ -65,18 +67,24 @@ func (dialect) Routes(_ context.Context, _ *driver.View[content], table *object)
 
 func (dialect) Render(_ context.Context, _ *driver.View[content], table *object, edits []driver.Edit) (content, error) {
 	rules, err := driver.Splice(table.Body.Routes, section, edits, func(source rule, edit driver.Edit) (rules []rule, _ error) {
-		for _, c := range edit.Copies {
-			generated := source
-			generated.Name, generated.When, generated.Targets = c.Name, c.When, targetsFor(c.Targets)
-			for _, m := range c.Mirrors {
-				generated.Mirrors = append(slices.Clip(generated.Mirrors), mirror{Backend: m.Target.Backend, Percent: m.Percent})
-			}
-			rules = append(rules, generated)
+		own, copies := edit.InPlace()
+		for _, c := range copies {
+			rules = append(rules, rule{Name: c.Name, Path: source.Path, When: c.When, Timeout: source.Timeout, Targets: targetsFor(c.Targets), Mirrors: mirrorsFor(c.Mirrors)})
 		}
-		source.Targets = targetsFor(edit.Targets)
+		source.Targets, source.Mirrors, source.InPlace = targetsFor(edit.Targets), nil, ""
+		if own != nil {
+			source.Targets, source.Mirrors, source.InPlace = targetsFor(own.Targets), mirrorsFor(own.Mirrors), own.Name
+		}
 		return append(rules, source), nil
 	})
 	return content{Routes: rules}, err
+}
+
+func mirrorsFor(wanted []driver.Mirror) (mirrors []mirror) {
+	for _, m := range wanted {
+		mirrors = append(mirrors, mirror{Backend: m.Target.Backend, Percent: m.Percent})
+	}
+	return mirrors
 }
 
 func targetsFor(wanted []driver.Target) (targets []target) {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -53,7 +54,8 @@ func (c *cluster) countEdited(object string) (count int) {
 	list, field, _ := c.entrySetting()
 	for _, item := range jsontree.List(c.get(c.kind.GroupVersionKind, object), "spec", c.section) {
 		for _, entry := range jsontree.List(item, list) {
-			if jsontree.Get(entry, field) != nil && !isCopy(item) {
+			setting := fmt.Sprint(jsontree.Get(entry, field)) // Our own header edits are in the same field.
+			if isEdited := strings.Contains(setting, "x-debug") || strings.Contains(setting, "flushInterval"); isEdited && !isCopy(item) {
 				count++
 			}
 		}

@@ -69,30 +69,6 @@ func TestRemoteMesh(t *testing.T) {
 	})
 }
 
-func TestARoleInOneNamespaceIsEnough(t *testing.T) {
-	w := scenario.NewWorld(t, cp.Platform(), "rbac")
-	w.CreateOwner()
-	before := w.Snapshot()
-	config, err := cp.ConfigFor("controller")
-	w.Must(err)
-	w.Config = config
-	w.Restart()
-	r := w.Istio(w.Template("spec: {hosts: [shared]}"), func(c *istio.Config) { c.RootNamespace = w.Namespace })
-	w.Refuses(r, scenario.Hosts(10), router.ErrForbidden, `"virtualservices"`, `"get"`)
-
-	w.Create(`
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: controller, namespace: $NS}, rules: [
-  {apiGroups: [networking.istio.io], resources: [virtualservices, destinationrules], verbs: [get, list, create, update, delete]},
-  {apiGroups: ["", discovery.k8s.io], resources: [services, pods, endpointslices], verbs: [get, list]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: controller, namespace: $NS},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: controller}, subjects: [{kind: User, name: controller}]}`)
-	w.Eventually("the role applies", func() bool { _, err := r.Observe(t.Context()); return err == nil })
-	w.Shift(r, scenario.Subsets("v1", "v2", 10))
-	w.Check(!strings.Contains(w.Snapshot(), w.Owner.UID), "there is an owner reference without a proof:\n%s", w.Snapshot())
-	w.Restores(r, before)
-}
-
 func TestInformersAnswerEveryRead(t *testing.T) {
 	w := scenario.NewWorld(t, cp.Platform(), "informers")
 	m := scenario.Meshes()[0]

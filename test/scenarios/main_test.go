@@ -14,9 +14,21 @@ import (
 
 var cp *testbed.ControlPlane
 
+func vendorsPolicies() testbed.Option {
+	targetRefs := []string{"targetRefs"}
+	return testbed.WithStandIns(
+		testbed.StandIn{APIVersion: "gateway.envoyproxy.io/v1alpha1", Kind: "SecurityPolicy", SpecFields: targetRefs},
+		testbed.StandIn{APIVersion: "gateway.envoyproxy.io/v1alpha1", Kind: "EnvoyPatchPolicy", SpecFields: []string{"targetRef", "jsonPatches"}},
+		testbed.StandIn{APIVersion: "gateway.solo.io/v1", Kind: "RouteOption", SpecFields: targetRefs},
+		testbed.StandIn{APIVersion: "extensions.istio.io/v1alpha1", Kind: "WasmPlugin", SpecFields: targetRefs},
+		testbed.StandIn{APIVersion: "security.istio.io/v1", Kind: "AuthorizationPolicy", SpecFields: targetRefs},
+		testbed.StandIn{APIVersion: "kuma.io/v1alpha1", Kind: "MeshRateLimit", SpecFields: []string{"targetRef", "to"}},
+	)
+}
+
 func TestMain(m *testing.M) {
 	var err error
-	if cp, err = testbed.Start(context.Background(), testbed.WithCRDs("testdata"), testbed.WithTraefikCRDs()); err != nil {
+	if cp, err = testbed.Start(context.Background(), testbed.WithCRDs("testdata"), testbed.WithTraefikCRDs(), vendorsPolicies()); err != nil {
 		log.Fatal(err)
 	}
 	status := m.Run()

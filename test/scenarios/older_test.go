@@ -19,7 +19,7 @@ func startOlder(t *testing.T, crds testbed.Older) *testbed.ControlPlane {
 	for _, kind := range []string{"VirtualService", "DestinationRule", "ServiceEntry", "WorkloadEntry", "WorkloadGroup", "Sidecar"} {
 		crds.Versions[kind] = []string{"v1alpha3", "v1beta1"}
 	}
-	older, err := testbed.Start(t.Context(), testbed.WithOlderCRDs(crds), testbed.WithCRDs("testdata"))
+	older, err := testbed.Start(t.Context(), testbed.WithOlderCRDs(crds), testbed.WithCRDs("testdata"), vendorsPolicies())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,9 +18,15 @@ rules:
   # A clone is deleted only when no route of any kind leads to it.
   - {apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes, tcproutes, tlsroutes, udproutes], verbs: [list]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list]}
-  # Before a Service is cloned or a named route is copied, its policies are looked for. Add each kind
-  # of policy that your cluster has, or the result will carry a warning that names it.
-  - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
+  # On Istio, a Gateway says whether a neighbour's wildcard host is merged with ours.
+  - {apiGroups: [networking.istio.io], resources: [gateways], verbs: [get]}
+  # While a Service has a clone or a route has a copy, the policies that those would escape are looked for.
+  - apiGroups: [
+      gateway.networking.k8s.io, gateway.networking.x-k8s.io, security.istio.io, extensions.istio.io, telemetry.istio.io, gateway.envoyproxy.io,
+      gateway.nginx.org, policy.linkerd.io, kuma.io, gateway.kgateway.dev, gateway.solo.io, agentgateway.dev, configuration.konghq.com,
+      apisix.apache.org, kuadrant.io, networking.gke.io, gateway.k8s.aws, application-networking.k8s.aws, alb.networking.azure.io]
+    resources: ["*"]
+    verbs: [list]
   - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---

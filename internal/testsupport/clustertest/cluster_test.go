@@ -28,14 +28,18 @@ func newWorld(t *testing.T, service string) *scenario.World {
 	return w
 }
 
-func TestWithACacheANoOpIsFreeAndAStepIsOneRequest(t *testing.T) {
-	for _, split := range []func(string, string, float64, ...router.Match) router.Traffic{scenario.Subsets, scenario.Clones} {
+func TestWithACacheANoOpIsFreeAndAStepIsOneWrite(t *testing.T) {
+	for _, c := range []struct {
+		split func(string, string, float64, ...router.Match) router.Traffic
+		// reads are a step's: with a clone, discovery and the one kind of policy that the cluster has.
+		reads int
+	}{{scenario.Subsets, 0}, {scenario.Clones, 2}} {
 		w := newWorld(t, "shared")
 		w.Restart(kube.WithCache(w.Server.Cache()))
-		w.Shift(w.Istio(), split("v1", "v2", 10))
+		w.Shift(w.Istio(), c.split("v1", "v2", 10))
 		w.Requests()
-		for _, step := range []struct{ percent, requests int }{{10, 0}, {20, 1}} {
-			w.Shift(w.Istio(), split("v1", "v2", float64(step.percent)))
+		for _, step := range []struct{ percent, requests int }{{10, 0}, {20, c.reads + 1}, {5, 1}} {
+			w.Shift(w.Istio(), c.split("v1", "v2", float64(step.percent)))
 			requests := w.Requests()
 			w.Check(len(requests) == step.requests, "at %d%%: %v", step.percent, requests)
 		}

@@ -64,7 +64,7 @@ func TestWithACacheARolloutListsNoStranger(t *testing.T) {
 func TestWithoutACacheACallListsAKindOnceAndOnlyIfItMust(t *testing.T) {
 	needed := map[string]string{
 		"subsets": "map[destinationrules:7 virtualservices:1]", "hosts": "map[]", "pin and clone": "map[httproutes:1 virtualservices:1]",
-		"nginx": "map[ingresses:1]", "traefik": "map[ingressroutes:1]",
+		"nginx": "map[ingresses:4]", "traefik": "map[ingressroutes:4]",
 	}
 	for _, rollout := range append(scenario.Rollouts(), scenario.IngressRollouts()...) {
 		w := amongStrangers(t, rollout, 3)

@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -144,4 +145,97 @@ func TestWhatIsGeneratedGetsTheLabelsThatAProxySelectsBy(t *testing.T) {
 	for _, object := range []kube.Tree{w.canaryIngresses()[0], w.List("TraefikService")[0]} {
 		w.Check(jsontree.String(object, "metadata", "labels", "release") == "edge", "it has %v", object["metadata"])
 	}
+}
+
+func TestACanaryHasStablesMiddlewaresThroughEveryKindOfService(t *testing.T) {
+	const guarded = "{kind: Rule, match: '" + wholeHost + "', services: [{name: web, port: 80, middlewares: [{name: login}]}]}"
+	service := func(spec string) string {
+		return "---\n{apiVersion: traefik.io/v1alpha1, kind: TraefikService, metadata: {name: other, namespace: $NS}, spec: {" + spec + "}}\n"
+	}
+	for _, other := range []string{
+		scenario.IngressRoute("other", `{kind: Rule, match: 'Host("b")', services: [{name: web-canary, port: 80}, {name: legacy, port: 80}]}`),
+		service("mirroring: {name: web, port: 80, mirrors: [{name: legacy, port: 80}]}"),
+		service("mirroring: {name: legacy, port: 80, mirrors: [{name: web, port: 80}]}"),
+		service("failover: {service: {name: legacy, port: 80}, fallback: {name: web, port: 80}}"),
+		service("highestRandomWeight: {services: [{name: web-canary, port: 80}]}"),
+	} {
+		w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded)+other)
+		w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "shop/other", "middlewares")
+
+		// One that comes later would take the login off the canary, or put it on the other route.
+		w = behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded))
+		w.Shift(w.router(), scenario.Hosts(50))
+		w.Create(other)
+		_, err := w.router().Apply(t.Context(), scenario.Hosts(50))
+		w.Check(errors.Is(err, router.ErrUnsupported), "got %v", err)
+		w.sends("a/", "web=100")
+	}
+	w := onTraefik(t, strings.Replace(guarded, "}]}]}", "}]}, {name: web-canary, port: 80, weight: 0}]}", 1))
+	w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "middleware login")
+}
+
+func TestACopyNamesNoHostOfARival(t *testing.T) {
+	w := onTraefik(t, scenario.TraefikRoute(`HostRegexp(".+")`, 10, "web"))
+	w.Create(scenario.IngressRoute("other", scenario.TraefikRoute(`Host("admin.example")`, 11, "legacy")))
+	w.Shift(w.router(), beta(0))
+	w.sends("admin.example/", "legacy=100", "x-beta", "yes")
+	// Traefik would take it for one that the copy serves, and reset that host's TLS options.
+	rule := jsontree.String(w.sends("adminXexample/", "web-canary=100", "x-beta", "yes").Route, "match")
+	w.Check(!strings.Contains(rule, "Host("), "the copy's rule is %s", rule)
+}
+
+func TestALateRivalKeepsItsRequests(t *testing.T) {
+	admin := scenario.IngressRoute("other", scenario.TraefikRoute(wholeHost+` && PathPrefix("/admin")`, 11, "legacy"))
+	for rival, kind := range map[string]error{admin: nil, strings.Replace(admin, "spec: {", "spec: {entryPoints: [web], ", 1): router.ErrUnsupported} {
+		w := onTraefik(t, scenario.TraefikRoute(wholeHost, 10, "web"))
+		w.Shift(w.router(), beta(0))
+		w.Create(rival)
+		w.Check(wakes(w.World, traefik.Kinds(), "IngressRoute", "other"), "nobody is woken")
+		_, err := w.router().Apply(t.Context(), beta(0))
+		w.Check(errors.Is(err, kind), "got %v, want %v", err, kind)
+		w.sends("a/admin", "legacy=100", "x-beta", "yes")
+	}
+}
+
+func TestAChildOfAnotherParentIsNoRival(t *testing.T) {
+	childOf := func(parent, name, route string) string {
+		return strings.Replace(scenario.IngressRoute(name, route), "spec: {", "spec: {parentRefs: [{name: "+parent+"}], ", 1)
+	}
+	for parent, want := range map[string]string{"theirs": "web-canary=100", "ours": "web=100"} {
+		w := behind(t, scenario.Traefik(), childOf("ours", "web", scenario.TraefikRoute(`PathPrefix("/")`, 10, "web"))+
+			childOf(parent, "other", scenario.TraefikRoute(`PathPrefix("/api")`, 10, "legacy")))
+		w.Shift(w.router(), beta(0))
+		w.Delete("IngressRoute", "other") // The simulator knows no parents.
+		w.sends("a/api", want, "x-beta", "yes")
+	}
+}
+
+func TestEachFieldOfAnEntryIsCopiedLeftOutOrRefused(t *testing.T) {
+	const copied, leftOut, refused = "copied", "left out", "refused"
+	for field, want := range map[string]string{
+		"middlewares: [{name: login}]": copied, "scheme: https": copied, "serversTransport: mtls": copied, "passHostHeader: false": copied,
+		"strategy: p2c": copied, "responseForwarding: {flushInterval: 1s}": copied, "passiveHealthCheck: {maxFailedAttempts: 2}": copied,
+		"nativeLB: true": copied, "unheardOf: true": copied,
+		"healthCheck: {path: /}": leftOut, "sticky: {cookie: {name: pod}}": refused, "nodePortLB: true": refused,
+	} {
+		w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web, port: 80, "+field+"}]}")
+		name, _, _ := strings.Cut(field, ":")
+		if want == refused {
+			w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, name)
+			continue
+		}
+		w.Shift(w.router(), scenario.Hosts(50))
+		entries := jsontree.List(w.sends("a/", "web-canary=50 web=50").Route, "services")
+		w.Check(jsontree.Get(entries[0], name) != nil && (jsontree.Get(entries[1], name) != nil) == (want == copied), "%s is not %s: %v", name, want, entries)
+		w.Restores(w.router(), w.before)
+	}
+}
+
+func TestAnEntryThatSticksIsSplitIfTheSplitSticksToo(t *testing.T) {
+	w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web, port: 80, sticky: {cookie: {name: pod}}}]}")
+	w.Shift(w.router(), beta(0))
+	want := scenario.Hosts(50)
+	want.Sticky = &router.Sticky{Cookie: "side"}
+	w.Shift(w.router(), want)
+	w.sends("a/", "web-canary=100", "cookie", "side=on-web-canary")
 }

@@ -281,12 +281,12 @@ func aCloneKeepsHowToTalkToItsPods(w *World, m Mesh) {
 		return keys
 	}
 	plain(w, m, "shared")
-	annotate(kube.Tree{"konghq.com/protocol": "https", "acme.io/h2": "on", "meta.helm.sh/release-name": "web", "external-dns.alpha.kubernetes.io/hostname": "a.example"})
+	annotate(kube.Tree{"konghq.com/protocol": "https", "prometheus.io/scrape": "on", "meta.helm.sh/release-name": "web", "external-dns.alpha.kubernetes.io/hostname": "a.example"})
 	w.Shift(asking(), Clones("v1", "v2", 10))
 	w.Check(fmt.Sprint(cloned()) == "[konghq.com/protocol]", "the clone has %v", cloned())
 	annotate(kube.Tree{"konghq.com/protocol": nil})
 	w.Shift(asking("*"), Clones("v1", "v2", 10))
-	w.Check(fmt.Sprint(cloned()) == "[acme.io/h2]", "the clone has %v", cloned())
+	w.Check(fmt.Sprint(cloned()) == "[prometheus.io/scrape]", "the clone has %v", cloned())
 	_, err := kube.NewServices(w.Cluster, kube.ServicesConfig{Owner: w.Owner, Namespace: w.Namespace, Settings: router.Settings{CloneAnnotations: []string{"cert-manager.io/issuer"}}})
 	w.Check(err != nil, "an annotation that allocates a certificate is accepted")
 }

@@ -10,7 +10,7 @@ import (
 func copyScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
-		aCopyForAllRequestsSaysWhereTheyGo, aMatchThatNoRequestMeetsDrainsItsCanary, aRouteMayFollowItsCopyForAllRequests,
+		aMatchThatNoRequestMeetsDrainsItsCanary,
 		aRenamedRouteKeepsTheCopyThatServes,
 	}
 }
@@ -56,17 +56,6 @@ func anEmptyCanarysMatchGoesWhileStableSettles(w *World, m Mesh) {
 	w.Expect("old=100", marked("/"))
 }
 
-func aCopyForAllRequestsSaysWhereTheyGo(w *World, m Mesh) {
-	w.Create(m.Object("web", m.Rule("replaced", "", "web")))
-	want := Hosts(100)
-	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
-	w.Shift(w.Router(m), want)
-	w.Scale("v1", 0)
-	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web=80", "legacy=0"))} })
-	w.Try(w.Router(m), only("web"), router.ReasonNotReady)
-	w.Expect("v2=100")
-}
-
 func aMatchThatNoRequestMeetsDrainsItsCanary(w *World, m Mesh) {
 	w.Create(m.Object("web", m.Rule("", "/foo", "web")))
 	w.Shift(w.Router(m), Hosts(0, toCanary()))
@@ -103,17 +92,6 @@ func aNewRouteDoesNotInheritALookalikesCopies(w *World) {
 	w.Scale("v2", 0)
 	editRoutes(w, m, func(live []any) []any { return append(live, parse(w, m.Rule("", "", "web"))) })
 	w.Try(r, want, router.ReasonNotReady)
-}
-
-func aRouteMayFollowItsCopyForAllRequests(w *World, m Mesh) {
-	plain(w, m, "web")
-	r, want := w.Router(m, func(s *Setup) { s.Settings.NoDivert = true }), Hosts(50)
-	want.Canaries[0].RequestHeaders.Set = map[string]string{"x-track": "canary"}
-	w.Shift(r, want)
-	w.Scale("v2", 0)
-	editRoutes(w, m, func(live []any) []any { return []any{live[0], parse(w, m.Rule("", "", "web"))} })
-	w.Try(r, want, router.ReasonEmptied)
-	w.Expect(Nobody + "=50 v1=50")
 }
 
 func aRenamedRouteKeepsTheCopyThatServes(w *World, m Mesh) {

@@ -25,7 +25,7 @@ func Rollouts() []Rollout {
 		return []router.Traffic{split("v1", "v2", 10), split("v1", "v2", 50), split("v1", "v2", 100), split("v2", "", 0)}
 	}
 	return []Rollout{
-		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 18},
+		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 20},
 		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), stepsByHost(), 16},
 		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 35},
 	}

@@ -39,7 +39,7 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 	onEveryProvider := slices.Concat(podScenarios(), refusalScenarios(), usersScenarios(), endingScenarios())
 	onMeshes := slices.Concat(
 		weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
-		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(),
+		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(), inPlaceScenarios(), clonePolicyScenarios(),
 	)
 	for _, provider := range []struct {
 		mesh   Mesh
@@ -49,14 +49,14 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 		{Meshes()[0], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
-			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(), istioPodScenarios(), istioEndingScenarios(),
+			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(), istioPodScenarios(), istioEndingScenarios(), istioNeighbourScenarios(),
 		)},
 		{Meshes()[1], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios(),
-			gatewayBackendScenarios(), rejectionScenarios(),
+			gatewayBackendScenarios(), rejectionScenarios(), gatewayNeighbourScenarios(), arrivalScenarios(),
 		)},
-		{Nginx(), nil, canaryIngressScenarios()},
-		{Traefik(), weightedEntryScenarios(), traefikScenarios()},
+		{Nginx(), clonePolicyScenarios(), canaryIngressScenarios()},
+		{Traefik(), slices.Concat(weightedEntryScenarios(), inPlaceScenarios(), clonePolicyScenarios()), traefikScenarios()},
 	} {
 		m := provider.mesh
 		t.Run(m.Name, func(t *testing.T) {

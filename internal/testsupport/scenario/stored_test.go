@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -65,8 +66,7 @@ func TestStoredObjectsOpenWhole(t *testing.T) {
 			w := restore(t, checkpoint{string(objects), time.Hour})
 			seen, err := s.router(w).Observe(t.Context())
 			w.Check(err == nil && seen.Asked != nil && seen.Asked.Equal(midRollout(s, directory)), "%s: observed %+v, %v", directory, seen, err)
-			result := w.Shift(s.router(w), midRollout(s, directory))
-			w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", directory, result.Drift, result.Changes)
+			checkStaysAsItIs(w, s, midRollout(s, directory), directory)
 			w.Expect(where)
 			w.Restores(s.router(w), before)
 
@@ -100,8 +100,7 @@ func TestStoredIngressObjectsOpenWhole(t *testing.T) {
 				objects, err := os.ReadFile(file)
 				w.Must(err)
 				w := restore(t, checkpoint{string(objects), time.Hour})
-				result := w.Shift(s.router(w), want)
-				w.Check(len(result.Drift) == 0 && len(result.Changes) == 0, "%s: %v\n%s", file, result.Drift, result.Changes)
+				checkStaysAsItIs(w, s, want, file)
 				w.Restores(s.router(w), before)
 
 				for _, next := range []router.Traffic{s.steps[step+1], {Stable: want.Stable}} {
@@ -112,6 +111,24 @@ func TestStoredIngressObjectsOpenWhole(t *testing.T) {
 			}
 		}
 	}
+}
+
+// checkStaysAsItIs applies a stored rollout's own Traffic. That writes nothing, unless a route has a copy for all its
+// requests, as formats 1 and 2 made for mirrors and edits. One write then moves those to the route itself.
+func checkStaysAsItIs(w *World, s script, want router.Traffic, stored string) {
+	w.Helper()
+	copyForAll, writes := regexp.MustCompile(`trafficshift-\w+-\w+-all`), 0
+	if copyForAll.MatchString(w.Snapshot()) {
+		writes = 1
+	}
+	effect := func() string {
+		outcome := w.Route("web", Get("/"))
+		return fmt.Sprint(outcome.Destinations, outcome.Mirrors)
+	}
+	before := effect()
+	result := w.Shift(s.router(w), want)
+	w.Check(len(result.Drift) == 0 && len(result.Changes) == writes, "%s: %v\n%s", stored, result.Drift, result.Changes)
+	w.Check(effect() == before && !copyForAll.MatchString(w.Snapshot()), "%s: requests went to\n%s\nand now to\n%s", stored, before, effect())
 }
 
 // checkGoesOnLikeANewRollout takes a stored rollout and a fresh world to the same step, and then finalizes the stored one.

@@ -45,6 +45,7 @@ type ControlPlane struct {
 type Option func(*options)
 
 type options struct {
+	standIns      []StandIn
 	crds          []string
 	older         Older
 	traefik, argo bool
@@ -59,6 +60,11 @@ func WithCRDs(paths ...string) Option {
 // WithTraefikCRDs installs stand-ins for Traefik's CRDs too, which take any fields. For a stricter run,
 // $TRAFFICSHIFT_TRAEFIK_CRDS names a file with the real ones.
 func WithTraefikCRDs() Option { return func(o *options) { o.traefik = true } }
+
+// WithStandIns installs the CRDs of some kinds that no controller here acts on.
+func WithStandIns(kinds ...StandIn) Option {
+	return func(o *options) { o.standIns = append(o.standIns, kinds...) }
+}
 
 // WithArgoCRDs installs the CRDs of Argo Rollouts too.
 func WithArgoCRDs() Option { return func(o *options) { o.argo = true } }

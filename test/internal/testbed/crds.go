@@ -48,6 +48,9 @@ func (cp *ControlPlane) installCRDs(found paths, o options) error {
 		return c.Spec.Group != "networking.istio.io" && c.Spec.Group != "gateway.networking.k8s.io"
 	})
 	builtIn = append(o.older.of(builtIn), rolloutCRD())
+	for _, kind := range o.standIns {
+		builtIn = append(builtIn, kind.crd())
+	}
 	if o.traefik {
 		builtIn = append(builtIn, traefikCRDs()...)
 	}

@@ -5,10 +5,41 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Stand-ins for the CRDs that no module of ours imports.
+
+// StandIn describes a kind.
+type StandIn struct {
+	APIVersion, Kind string
+	// SpecFields are the only ones that its spec may have. Without them it may have any.
+	SpecFields    []string
+	ClusterScoped bool
+	// Labels are the CRD's.
+	Labels map[string]string
+}
+
+func (s StandIn) crd() *crd {
+	group, version, _ := strings.Cut(s.APIVersion, "/")
+	c := schemaless(group, version, s.Kind)
+	c.Labels, c.Annotations = s.Labels, map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: "unapproved, a stand-in for tests"}
+	if s.ClusterScoped {
+		c.Spec.Scope = apiextensionsv1.ClusterScoped
+	}
+	if s.SpecFields != nil {
+		fields := map[string]apiextensionsv1.JSONSchemaProps{}
+		for _, name := range s.SpecFields {
+			fields[name] = apiextensionsv1.JSONSchemaProps{XPreserveUnknownFields: new(true)}
+		}
+		c.Spec.Versions[0].Schema.OpenAPIV3Schema = &apiextensionsv1.JSONSchemaProps{
+			Type: "object", Properties: map[string]apiextensionsv1.JSONSchemaProps{"spec": {Type: "object", Properties: fields}},
+		}
+	}
+	return c
+}
 
 // rolloutCRD is a kind to own things with. The collector only acts on owners whose kind is installed.
 func rolloutCRD() *crd {
@@ -30,7 +61,8 @@ func traefikCRDs() (all []*crd) {
 
 // schemaless returns the CRD of a namespaced kind that keeps any field.
 func schemaless(group, version, kind string) *crd {
-	plural := strings.ToLower(kind) + "s"
+	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+	plural := resource.Resource
 	return &crd{
 		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{

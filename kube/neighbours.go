@@ -1,0 +1,104 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
+)
+
+// This file says whom a policy or a stranger's route may concern. To wake one owner too many costs only a no-op.
+
+// appendNeighbours adds the owners that an object of the mesh's cluster concerns, although they have no claim on it.
+func (w Watch) appendNeighbours(ctx context.Context, owners []ownership.Owner, kind string, object metav1.Object) ([]ownership.Owner, error) {
+	index, body := w.Cluster.indexFor(), contentOf(object)
+	isRoute := false
+	for _, watched := range w.Kinds {
+		if a := (address{watched, object.GetNamespace(), object.GetName()}); watched.Kind == kind {
+			index.changed(ctx, a)
+			if isRoute = holdsRoutes(watched); body == nil {
+				body, _ = w.Cluster.cached(ctx, a)
+			}
+		}
+	}
+	isPolicy := !isRoute && looksLikePolicy(kind, body)
+	if isPolicy {
+		w.Cluster.policies.forget(kind)
+	}
+	for _, watched := range w.Kinds {
+		if !holdsRoutes(watched) || !isRoute && !isPolicy {
+			continue
+		}
+		collection := address{kind: watched}
+		if err := index.load(ctx, collection); err != nil {
+			return owners, err
+		}
+		if isPolicy {
+			owners = index.appendGuarded(owners, collection, nil)
+		} else if watched.Kind == kind {
+			owners = index.appendGuarded(owners, collection, hostsOf(body))
+		}
+		// Ingress controllers keep one definition of a Service for all routes.
+		if sharesServices := slices.Contains([]string{"Ingress", "IngressRoute", "TraefikService"}, kind); sharesServices {
+			eachService(body["spec"], "", object.GetNamespace(), func(namespace, name string) {
+				owners = index.appendOwners(owners, collection, namespace, []string{name})
+			})
+		}
+	}
+	return owners, nil
+}
+
+func holdsRoutes(kind Kind) bool { return slices.Contains(routeKinds()[kind.Group], kind.Kind) }
+
+// contentOf returns nil for an object of which there is only metadata.
+func contentOf(object metav1.Object) Tree {
+	body, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // What cannot be converted has no content.
+	if body["spec"] == nil {
+		return nil
+	}
+	return body
+}
+
+func looksLikePolicy(kind string, body Tree) bool {
+	hasTarget := slices.ContainsFunc(append(attachment.TargetFields(), "to"), func(field string) bool { return jsontree.Get(body, "spec", field) != nil })
+	return hasTarget || attachment.IsNamedAsPolicy(kind) || kind == "EnvoyFilter"
+}
+
+// hostsOf returns those that a route object serves, or nil if that may be any.
+func hostsOf(route Tree) (hosts []string) {
+	for _, host := range slices.Concat(jsontree.List(route, "spec", "hosts"), jsontree.List(route, "spec", "hostnames")) {
+		hosts = append(hosts, jsontree.String(host))
+	}
+	for _, rule := range jsontree.List(route, "spec", "rules") {
+		if jsontree.Get(rule, "http") != nil {
+			hosts = append(hosts, cmp.Or(jsontree.String(rule, "host"), "*"))
+		}
+	}
+	for _, item := range jsontree.List(route, "spec", "routes") {
+		// Only a rule of Traefik's that begins with its one host is understood.
+		rule := strings.TrimLeft(jsontree.String(item, "match"), "( ")
+		host, _, _ := strings.Cut(strings.TrimPrefix(rule, "Host("), ")")
+		if !strings.HasPrefix(rule, "Host(") || strings.Contains(rule, "||") || strings.Contains(host, ",") {
+			return nil
+		}
+		hosts = append(hosts, strings.ToLower(strings.Trim(host, "`\" ")))
+	}
+	return hosts
+}
+
+func mayShareAHost(some, others []string) bool {
+	covers := func(pattern, host string) bool {
+		suffix, wild := strings.CutPrefix(pattern, "*")
+		return pattern == host || wild && strings.HasSuffix(host, suffix)
+	}
+	return some == nil || others == nil || slices.ContainsFunc(some, func(a string) bool {
+		return slices.ContainsFunc(others, func(b string) bool { return covers(a, b) || covers(b, a) })
+	})
+}

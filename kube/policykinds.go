@@ -1,0 +1,169 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/router"
+)
+
+// A policy is any kind whose spec has a target. Discovery names the kinds, and their schemas say which have one.
+
+const (
+	policyLabel = "gateway.networking.k8s.io/policy"
+	// schemaLifetime is how long an upgrade of a CRD can go unnoticed. A new kind is noticed at once.
+	schemaLifetime = time.Hour
+)
+
+// policyReads is what the routers of a Cluster have learnt of its policies.
+type policyReads struct {
+	kinds sharedReads[struct{}, []discoveredKind]
+	// labelled and targetless are keyed by a digest of the kinds that there were.
+	labelled, targetless sharedReads[jsontree.Hash, []string]
+	lists                sharedReads[address, []Tree]
+}
+
+// forget has the next check list a kind again, and look for it if it is new.
+func (p *policyReads) forget(kind string) {
+	p.kinds.forget(func(struct{}) bool { return true })
+	p.lists.forget(func(a address) bool { return a.kind.Kind == kind })
+}
+
+// policyKind is a kind that may attach to a route or a Service.
+type policyKind struct {
+	discoveredKind
+	// labelled is set if its CRD says that it is a policy.
+	labelled bool
+}
+
+// discover returns the kinds of the API groups that may matter to a check of policies.
+func (c *Cluster) discover(ctx context.Context, f freshness) ([]discoveredKind, error) {
+	return c.policies.kinds.get(ctx, struct{}{}, f, func() ([]discoveredKind, error) {
+		kinds, err := c.listableKinds(ctx, func(group string) bool { return attachment.MayHavePolicies(group) || group == istioGroup })
+		failure := &router.Error{Kind: router.ErrRetry, Message: "cannot find out which kinds of policy the cluster has", Cause: err}
+		if apierrors.IsForbidden(err) {
+			failure.Kind, failure.Message = router.ErrForbidden, `to look for policies takes API discovery: the verb "get" on the URL /apis`
+		}
+		if err != nil {
+			return nil, failure
+		}
+		return kinds, nil
+	})
+}
+
+const istioGroup = "networking.istio.io"
+
+// policyKinds returns those of all kinds that may be policies. One that is named as a policy needs no schema to say so.
+func (c *Cluster) policyKinds(ctx context.Context, all []discoveredKind, f freshness) (kinds []policyKind, _ error) {
+	labelled, err := c.policies.labelled.get(ctx, digestOf(all), freshness{now: f.now, lifetime: schemaLifetime}, func() ([]string, error) { return c.labelledPolicies(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range all {
+		if !attachment.MayHavePolicies(kind.Group) || attachment.IsKnownNotToAttach(kind.GroupKind()) {
+			continue
+		}
+		isPolicy := policyKind{kind, slices.Contains(labelled, kind.Resource+"."+kind.Group)}
+		if !isPolicy.labelled && !attachment.IsNamedAsPolicy(kind.GroupVersionKind.Kind) {
+			mayAttach, err := c.mayHaveTarget(ctx, all, kind, f)
+			if err != nil {
+				return nil, err
+			}
+			if !mayAttach {
+				continue
+			}
+		}
+		kinds = append(kinds, isPolicy)
+	}
+	return kinds, nil
+}
+
+// mustBeListable reports whether a kind that may not be listed stops a step.
+func (c *Cluster) mustBeListable(ctx context.Context, all []discoveredKind, kind policyKind, f freshness) (bool, error) {
+	if kind.labelled || attachment.Vendors()[kind.Group] == 0 {
+		return kind.labelled, nil
+	}
+	return c.mayHaveTarget(ctx, all, kind.discoveredKind, f)
+}
+
+func digestOf(kinds []discoveredKind) (sum jsontree.Hash) {
+	for _, kind := range kinds {
+		sum += jsontree.Seed.Text(kind.Group).Text(kind.Version).Text(kind.Resource)
+	}
+	return sum
+}
+
+// mayHaveTarget is also true of a kind that takes any field, or whose schema is not published.
+func (c *Cluster) mayHaveTarget(ctx context.Context, all []discoveredKind, kind discoveredKind, f freshness) (bool, error) {
+	var siblings jsontree.Hash
+	for i, other := range all {
+		if other.GroupVersion() == kind.GroupVersion() {
+			siblings += digestOf(all[i : i+1])
+		}
+	}
+	targetless, err := c.policies.targetless.get(ctx, siblings, freshness{now: f.now, lifetime: schemaLifetime}, func() ([]string, error) {
+		return c.targetlessKinds(ctx, kind.Kind)
+	})
+	return !slices.Contains(targetless, kind.GroupVersionKind.Kind), err
+}
+
+// openAPIDocument is the little that targetlessKinds needs of a document that may take megabytes.
+type openAPIDocument struct {
+	Components struct {
+		Schemas map[string]struct {
+			Kinds      []schema.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
+			Properties struct {
+				Spec *struct {
+					Properties   map[string]struct{} `json:"properties"`
+					KeepsUnknown bool                `json:"x-kubernetes-preserve-unknown-fields"`
+				} `json:"spec"`
+			} `json:"properties"`
+			KeepsUnknown bool `json:"x-kubernetes-preserve-unknown-fields"`
+		} `json:"schemas"`
+	} `json:"components"`
+}
+
+// targetlessKinds returns those of one kind's group and version whose schemas have no room for a target.
+func (c *Cluster) targetlessKinds(ctx context.Context, of Kind) (kinds []string, _ error) {
+	var document openAPIDocument
+	data, err := c.client.Get().AbsPath("/openapi/v3", of.root()).DoRaw(ctx)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsServiceUnavailable(err) {
+		return nil, nil
+	}
+	if err = cmp.Or(err, json.Unmarshal(data, &document)); err != nil {
+		return nil, &router.Error{Kind: router.ErrRetry, Message: "cannot read the schemas of " + of.GroupVersion().String(), Cause: err}
+	}
+	for _, s := range document.Components.Schemas {
+		mayAttach := s.KeepsUnknown
+		if spec := s.Properties.Spec; spec != nil {
+			mayAttach = spec.KeepsUnknown || slices.ContainsFunc(attachment.TargetFields(), func(field string) bool { _, has := spec.Properties[field]; return has })
+		}
+		if !mayAttach && len(s.Kinds) == 1 {
+			kinds = append(kinds, s.Kinds[0].Kind)
+		}
+	}
+	return kinds, nil
+}
+
+// labelledPolicies returns the names of the CRDs that say they are policies. Few controllers may list CRDs, and
+// such a kind is looked at all the same, so being forbidden is no error.
+func (c *Cluster) labelledPolicies(ctx context.Context) (names []string, _ error) {
+	crds := address{kind: Kind{schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}, "customresourcedefinitions"}}
+	list, err := send(ctx, c.request(http.MethodGet, crds).Param("labelSelector", policyLabel).SetHeader("Accept", acceptMetadataList))
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return nil, requestError("list", crds, err)
+	}
+	for _, crd := range jsontree.List(list, "items") {
+		names = append(names, jsontree.String(crd, "metadata", "name"))
+	}
+	return names, nil
+}
