@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 )
 
 // A gateway merges the rules of all the routes for a hostname, so a rule that we add competes with other teams' too.
@@ -15,8 +15,9 @@ import (
 // neighboursOf returns the rules of the other routes that may see the same requests as one of ours.
 func (d *dialect) neighboursOf(ctx context.Context, view *kube.View, ours *kube.Object) (groups []*ruleGroup, _ error) {
 	topic := "beside " + jsontree.Seed.Text(ours.Ref.Namespace).Value(jsontree.Get(ours.Body, "spec", "parentRefs")).Value(jsontree.Get(ours.Body, "spec", "hostnames")).Short(12)
+	hostnames := hostnamesOf(ours.Body)
 	routes, err := view.Find(ctx, ours.Ref.Kind, topic, func(theirs kube.Tree) bool {
-		return shareAHostname(ours.Body, theirs) && shareAListener(ours.Body, theirs)
+		return manifest.MayShareAHost(hostnames, hostnamesOf(theirs)) && shareAListener(ours.Body, theirs)
 	})
 	for _, route := range routes {
 		if route.Ref == ours.Ref {
@@ -43,16 +44,11 @@ func compareAge(a, b *kube.Object) int {
 	return cmp.Or(cmp.Compare(created(a), created(b)), cmp.Compare(a.Ref.Namespace+"/"+a.Ref.Name, b.Ref.Namespace+"/"+b.Ref.Name))
 }
 
-// shareAHostname is true of a route without hostnames, which takes its listener's.
-func shareAHostname(a, b kube.Tree) bool {
-	covers := func(pattern, host any) bool {
-		suffix, wild := strings.CutPrefix(jsontree.String(pattern), "*")
-		return pattern == host || wild && strings.HasSuffix(jsontree.String(host), suffix)
+func hostnamesOf(route kube.Tree) (hosts []string) {
+	for _, host := range jsontree.List(route, "spec", "hostnames") {
+		hosts = append(hosts, jsontree.String(host))
 	}
-	ofA, ofB := jsontree.List(a, "spec", "hostnames"), jsontree.List(b, "spec", "hostnames")
-	return len(ofA) == 0 || len(ofB) == 0 || slices.ContainsFunc(ofA, func(one any) bool {
-		return slices.ContainsFunc(ofB, func(other any) bool { return covers(one, other) || covers(other, one) })
-	})
+	return hosts
 }
 
 func shareAListener(a, b kube.Tree) bool {

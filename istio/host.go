@@ -41,9 +41,3 @@ func (m *mesh) host(service, namespace string) string {
 	}
 	return m.fullHost(service)
 }
-
-// covers reports whether a host, which may be a wildcard, includes another.
-func covers(pattern, host string) bool {
-	suffix, wild := strings.CutPrefix(pattern, "*")
-	return pattern == host || wild && strings.HasSuffix(host, suffix)
-}

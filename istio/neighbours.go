@@ -10,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 )
 
 // A gateway merges the VirtualServices of a host, and moves their catch-all routes to the end. A copy of
@@ -153,9 +154,9 @@ func mergedHosts(ctx context.Context, view *kube.View, gateway string, ours, the
 func narrowest(some, others []string) (hosts []string) {
 	for _, a := range some {
 		for _, b := range others {
-			if covers(b, a) {
+			if manifest.CoversHost(b, a) {
 				hosts = pool.AppendNew(hosts, a)
-			} else if covers(a, b) {
+			} else if manifest.CoversHost(a, b) {
 				hosts = pool.AppendNew(hosts, b)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -165,7 +166,7 @@ func (b *ruleIndex) specificity(r *rule, service string) int {
 	switch host := r.host(); {
 	case b.service(host, r.ref.Namespace) == service:
 		return exact
-	case strings.HasPrefix(host, "*") && covers(host, b.fullHost(service)):
+	case strings.HasPrefix(host, "*") && manifest.CoversHost(host, b.fullHost(service)):
 		return len(host)
 	}
 	return 0

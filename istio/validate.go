@@ -13,6 +13,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -75,7 +76,7 @@ func checkVirtualService(ref diff.Ref, body kube.Tree, delegate bool) error {
 		host := jsontree.String(item)
 		v.require(host != "" && !strings.Contains(host[1:], "*") && !strings.ContainsAny(host, " /"), "%q is not a host", host)
 		v.require(host != "*" || onGateway, "* is allowed only on a gateway")
-		v.require(!slices.ContainsFunc(hosts, func(other string) bool { return covers(host, other) || covers(other, host) }), "%q overlaps another", host)
+		v.require(!slices.ContainsFunc(hosts, func(other string) bool { return manifest.CoversHost(host, other) || manifest.CoversHost(other, host) }), "%q overlaps another", host)
 		hosts = append(hosts, host)
 	}
 	v.require(delegate || len(hosts) > 0, "there are none; set Delegate if that is meant")
@@ -132,7 +133,7 @@ func (v *validator) sniHosts(matches []any, hosts []string) {
 	for _, match := range matches {
 		v.require(len(jsontree.List(match, "sniHosts")) > 0, "each match needs sniHosts")
 		for _, name := range jsontree.List(match, "sniHosts") {
-			v.require(slices.ContainsFunc(hosts, func(host string) bool { return covers(host, jsontree.String(name)) }), "%v is not among the hosts", name)
+			v.require(slices.ContainsFunc(hosts, func(host string) bool { return manifest.CoversHost(host, jsontree.String(name)) }), "%v is not among the hosts", name)
 		}
 	}
 }

@@ -92,13 +92,3 @@ func hostsOf(route Tree) (hosts []string) {
 	}
 	return hosts
 }
-
-func mayShareAHost(some, others []string) bool {
-	covers := func(pattern, host string) bool {
-		suffix, wild := strings.CutPrefix(pattern, "*")
-		return pattern == host || wild && strings.HasSuffix(host, suffix)
-	}
-	return some == nil || others == nil || slices.ContainsFunc(some, func(a string) bool {
-		return slices.ContainsFunc(others, func(b string) bool { return covers(a, b) || covers(b, a) })
-	})
-}

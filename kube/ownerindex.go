@@ -13,6 +13,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/ownership"
 )
 
@@ -224,7 +225,7 @@ func (x *ownerIndex) appendGuarded(owners []ownership.Owner, collection address,
 	defer x.mu.Unlock()
 	c := x.collections[collection.anyVersion()]
 	for holder := range c.naming[guardsKey()] {
-		if indexed := c.objects[holder]; mayShareAHost(indexed.hosts, hosts) {
+		if indexed := c.objects[holder]; manifest.MayShareAHost(indexed.hosts, hosts) {
 			owners = pool.AppendNew(owners, indexed.owners[guardsKey()]...)
 		}
 	}

@@ -53,6 +53,11 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 		}
 	}
 	for _, canary := range additions.Companions {
+		if d.Controller == Traefik {
+			if err := checkOutranksNothing(ctx, view, canary, shifted); err != nil {
+				return err
+			}
+		}
 		neighbours := slices.DeleteFunc(slices.Clone(ingresses), func(other *kube.Object) bool {
 			// Of several canaries on a path only the oldest counts, so one that comes later does ours no harm.
 			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body) || additions.InEffect && isCanary(other.Body)

@@ -4,6 +4,8 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,6 +64,12 @@ func areDisjoint(a, b condition) bool {
 	case token.LAND:
 		return areDisjoint(a.operands[0], b) || areDisjoint(a.operands[1], b)
 	}
+	if b.matcher == "hostregexp" {
+		a, b = b, a
+	}
+	if a.matcher == "hostregexp" && a.argument != "" && b.argument != "" {
+		return servesOtherHosts(a.argument, b)
+	}
 	if a.argument == "" || b.argument == "" || strings.ContainsAny(a.argument+b.argument, "*{") {
 		return false
 	}
@@ -73,4 +81,35 @@ func areDisjoint(a, b condition) bool {
 		return !includes(a, b) && !includes(b, a)
 	}
 	return a.matcher == b.matcher && (a.matcher == "host" || a.matcher == "method") && !strings.EqualFold(a.argument, b.argument)
+}
+
+// servesOtherHosts reports whether no host meets both a HostRegexp's pattern and another matcher.
+func servesOtherHosts(pattern string, other condition) bool {
+	var ending string
+	switch other.matcher {
+	case "hostregexp":
+		ending = endingOf(other.argument)
+	case "host":
+		host := strings.ToLower(strings.TrimSuffix(other.argument, "."))
+		if !strings.ContainsAny(host, "*{") {
+			matches, err := regexp.MatchString(pattern, host)
+			return err == nil && !matches
+		}
+		ending = host[strings.LastIndexAny(host, "*}")+1:]
+	}
+	own := endingOf(pattern)
+	return !strings.HasSuffix(own, ending) && !strings.HasSuffix(ending, own)
+}
+
+// endingOf returns the text, in lower case, that all matches of a pattern end in.
+func endingOf(pattern string) string {
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil || tree.Op != syntax.OpConcat {
+		return ""
+	}
+	literal, anchor := tree.Sub[len(tree.Sub)-2], tree.Sub[len(tree.Sub)-1]
+	if literal.Op != syntax.OpLiteral || anchor.Op != syntax.OpEndText {
+		return ""
+	}
+	return strings.ToLower(string(literal.Rune))
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -94,8 +95,5 @@ func outboundMatches(filter Policy) (matches []jsontree.Tree) {
 // isServedOn takes a virtual host's name, which is a host and a port, or "" for all.
 func (r EnvoyRoute) isServedOn(vhost string) bool {
 	host, _, _ := strings.Cut(vhost, ":")
-	return host == "" || len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(own string) bool {
-		suffix, wild := strings.CutPrefix(own, "*")
-		return own == host || wild && strings.HasSuffix(host, suffix)
-	})
+	return host == "" || len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(own string) bool { return manifest.CoversHost(own, host) })
 }

@@ -232,3 +232,22 @@ func TestTheUsersBackendSurvivesAnEditOfItsPathWhileItIsTheCanary(t *testing.T) 
 	w.Finalize(w.router())
 	w.sends("b/", "web=100")
 }
+
+func TestOnTraefikAHeaderTestThatWouldOutrankANarrowerPathIsRefused(t *testing.T) {
+	for paths, isRefused := range map[[2]string]bool{
+		{"a/=web", "a/admin=legacy"}: true, {"'*.shop'/=web", "admin.shop/=legacy"}: true, {"a/api=web", "a/api/keys=legacy"}: true,
+		{"a/=web", "b/admin=legacy"}: false, {"a/api=web", "a/=legacy"}: false, {"a/api=web", "a/apikeys=legacy"}: false,
+		{"a/=web", "a/a/path/that/stays/ahead=legacy"}: false, {"a/=web", "a/api=web"}: false,
+	} {
+		w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", paths[:]...))
+		r, err := nginx.New(w.Cluster, nginx.Config{
+			Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Controller: nginx.Traefik,
+		})
+		w.Must(err)
+		if w.Shift(r, scenario.Hosts(10)); isRefused {
+			w.Refuses(r, beta(10), router.ErrUnsupported, "weight alone")
+			r = w.router()
+		}
+		w.Shift(r, beta(10))
+	}
+}
