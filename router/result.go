@@ -89,7 +89,7 @@ type Route struct {
 	Name string
 	// Managed is set for a route that this router shifts or generated.
 	Managed bool
-	// Generated is set for a copy that this router made to match, mirror, edit headers or stick.
+	// Generated is set for a copy that this router made for a match or a sticky cookie.
 	Generated bool
 	// Shares add up to 100, unless there are none. Backends without traffic are left out.
 	Shares  []Share

@@ -33,8 +33,9 @@
 //     asked, so that it is refused now or never, and for what is safe now.
 //  7. Store.Admit for every object that differs from the live one.
 //  8. If none does: Config.Scan, Config.MayLeadTo, Config.InUse and Destinations.Remove, for what is no longer wanted.
-//  9. Config.CheckAdditions, and then the gate: Dialect.Routes and Config.Resolve, on a View that shows each write as if it were
-//     made, and Config.Check for where the routes would then lead.
+//  9. Config.CheckAdditions, for what the batch adds and then, once in a call, for all that is in effect. Then the gate:
+//     Dialect.Routes and Config.Resolve, on a View that shows each write as if it were made, and Config.Check for where
+//     the routes would then lead.
 //  10. Config.Lock, and then Store.Write for each object of the batch.
 //
 // Config.Check, Config.Resolve and Config.Prove may also be called earlier, and Dialect.Routes for anyone's

@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"strings"
-
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -13,7 +11,7 @@ func copyScenarios() []func(*World, Mesh) {
 	return []func(*World, Mesh){
 		anEmptyCanarysMatchDoesNotSpread, anEmptyCanarysMatchSurvivesARename, anEmptyCanarysMatchGoesWhileStableSettles,
 		aMatchThatNoRequestMeetsDrainsItsCanary,
-		aRenamedRouteKeepsTheCopyThatServes, aMirrorMovesNoRequestToAnEmptyStable,
+		aRenamedRouteKeepsTheCopyThatServes,
 	}
 }
 
@@ -128,16 +126,4 @@ func aCopyThatServesOutlastsItsOverlap(w *World) {
 	w.Scale("v1", 0)
 	w.Try(w.Gateway(), Hosts(0, toCanary()), router.ReasonUnserved)
 	w.Expect("v2=100", marked("/"), marked("/foo"))
-}
-
-func aMirrorMovesNoRequestToAnEmptyStable(w *World, m Mesh) {
-	plain(w, m, "web")
-	w.Shift(w.Router(m), Hosts(0))
-	w.Shift(w.Router(m), only("web-canary"))
-	w.Scale("v1", 0)
-	want := editing(0)
-	want.Canaries[0].Match, want.Canaries[0].Mirror = []router.Match{toCanary()}, &router.Mirror{Percent: 10}
-	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 50})
-	w.Try(w.Router(m), want, router.ReasonNotReady)
-	w.Check(!strings.Contains(w.Where(Get("/")), Nobody), "got %s", w.Where(Get("/")))
 }
