@@ -41,6 +41,7 @@ e2e:
 	cd test && go test -tags $(E2E_TAGS) -count 1 -timeout 60m -v ./e2e
 
 bench: fetch
+	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./operator
 	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench
 
 lint:

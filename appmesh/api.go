@@ -2,6 +2,7 @@ package appmesh
 
 import (
 	"context"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
@@ -18,6 +19,9 @@ const (
 	kindService = "VirtualService"
 	kindGateway = "VirtualGateway"
 )
+
+// requestTimeout bounds an operation with the SDK's own retries and pages, since the SDK sets no limit.
+const requestTimeout = time.Minute
 
 // body is the content of an object. A virtual router and all its routes are one object, because
 // a route's meaning depends on its siblings. The JSON names serve only for the paths in a plan.
@@ -67,6 +71,8 @@ func (a api) foreign(meta types.ResourceMetadata) bool {
 }
 
 func (a api) describe(ctx context.Context, k key) (resource, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	mesh, owner, done := &a.Mesh, optional(a.MeshOwner), a.finish("Describe", k)
 	switch k.kind {
 	case kindMesh:
@@ -87,6 +93,8 @@ func (a api) describe(ctx context.Context, k key) (resource, error) {
 }
 
 func (a api) create(ctx context.Context, k key, b body, tags []types.TagRef) (resource, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	mesh, owner, done := &a.Mesh, optional(a.MeshOwner), a.finish("Create", k)
 	switch k.kind {
 	case kindMesh:
@@ -110,6 +118,8 @@ func (a api) create(ctx context.Context, k key, b body, tags []types.TagRef) (re
 
 // update is not for a mesh.
 func (a api) update(ctx context.Context, k key, b body) (resource, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	mesh, owner, done := &a.Mesh, optional(a.MeshOwner), a.finish("Update", k)
 	switch k.kind {
 	case kindNode:
@@ -129,6 +139,8 @@ func (a api) update(ctx context.Context, k key, b body) (resource, error) {
 }
 
 func (a api) delete(ctx context.Context, k key) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	mesh, owner := &a.Mesh, optional(a.MeshOwner)
 	switch k.kind {
 	case kindMesh:

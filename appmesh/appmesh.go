@@ -78,7 +78,7 @@ func engineConfig(client Client, config Config) driver.Config[body] {
 		},
 		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},
 		Validate: checkTraffic, Template: p.template, Derive: p.derive, InUse: p.inUse, Check: p.checkNode,
-		Freshness: driver.AlwaysLive, RefusesInUse: []string{kindNode},
+		AlwaysLive: true, RefusesInUse: []string{kindNode},
 		Origin:      func(stable router.Backend) diff.Ref { return p.store.ref(kindNode, stable.Service) },
 		MissingHint: "Create the virtual node, or list it in Config.VirtualNodes.",
 	}

@@ -18,6 +18,8 @@ type entry struct {
 // list returns the resources of a kind, sorted by name, since age gives no precedence in App Mesh.
 // parent is the virtual router for routes, and otherwise the mesh. A missing mesh holds nothing.
 func (a api) list(ctx context.Context, kind string, parent key) ([]entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	var entries []entry
 	add := func(name, arn, meshOwner, owner *string) {
 		k := key{kind: kind, name: value(name)}

@@ -150,6 +150,8 @@ func (t tags) refs() (refs []types.TagRef) {
 }
 
 func (a api) readTags(ctx context.Context, k key, arn string) (tags, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	t := tags{}
 	err := eachPage(func(token *string) (*string, error) {
 		out, err := a.client.ListTagsForResource(ctx, &sdk.ListTagsForResourceInput{ResourceArn: &arn, Limit: new(int32(maxTags)), NextToken: token})
@@ -162,6 +164,8 @@ func (a api) readTags(ctx context.Context, k key, arn string) (tags, error) {
 }
 
 func (a api) writeTags(ctx context.Context, k key, arn string, set tags, remove []string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	if len(set) > 0 {
 		if _, err := a.client.TagResource(ctx, &sdk.TagResourceInput{ResourceArn: &arn, Tags: set.refs()}); err != nil {
 			return a.failure("TagResource", k, err)

@@ -6,24 +6,23 @@ package ctrlkit
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"sync"
+	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/trafficshift/trafficshift/kube"
-	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
+
+// ControllerOptions is for a builder's WithOptions. It has so many workers that an abort does not queue behind the steps
+// of other rollouts, and a deadline for each reconcile. By default a controller has one worker, and no deadline.
+func ControllerOptions() controller.Options {
+	return controller.Options{MaxConcurrentReconciles: 256, ReconciliationTimeout: time.Minute}
+}
 
 // Connection is a cluster whose routers read from controller-runtime's cache.
 type Connection struct {
@@ -32,85 +31,57 @@ type Connection struct {
 
 	informers cache.Cache
 	cache     *managerCache
-	// meshKinds are those of the caller's that the cluster serves.
+	// absentAtFirst are the caller's kinds that the cluster did not serve when it was connected.
+	absentAtFirst []kube.Kind
+
+	mu sync.Mutex
+	// meshKinds are the caller's kinds that are cached, at the versions that the cluster serves.
 	meshKinds []kube.Kind
 }
 
-// Connect returns the Connection to a manager's cluster, or to any other cluster.Cluster. kinds are
-// those of the providers in use, such as istio.Kinds(). They are cached, and so are kube.WorkloadKinds.
-//
-// Call it before the manager starts. A kind that is not installed by then is neither cached nor watched.
-// The cache may be kept to some namespaces, but must not select objects of these kinds by label or field.
+// Connect returns the Connection to a manager's cluster, or to any other cluster.Cluster. kinds are those of the
+// providers in use, such as istio.Kinds(). They are cached, and so are kube.WorkloadKinds. Call it before the manager starts.
 func Connect(ctx context.Context, c cluster.Cluster, kinds ...kube.Kind) (*Connection, error) {
 	if c == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the cluster is nil"}
 	}
-	connection := &Connection{informers: c.GetCache(), cache: &managerCache{reader: c.GetCache()}}
+	kinds = slices.DeleteFunc(slices.Clone(kinds), isWorkloadKind)
+	connection, withCache := &Connection{informers: c.GetCache(), cache: &managerCache{reader: c.GetCache(), scheme: c.GetScheme()}}, kube.WithCache
+	if coversCluster(c.GetCache(), c.GetScheme(), slices.Concat(kinds, kube.WorkloadKinds())) {
+		withCache = kube.WithClusterCache
+	}
 	var err error
-	if connection.Cluster, err = kube.Connect(c.GetConfig(), kube.WithHTTPClient(c.GetHTTPClient()), kube.WithCache(connection.cache)); err != nil {
+	if connection.Cluster, err = kube.Connect(c.GetConfig(), kube.WithHTTPClient(c.GetHTTPClient()), withCache(connection.cache)); err != nil {
 		return nil, err
 	}
-	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind kube.Kind) bool { return slices.Contains(kube.WorkloadKinds(), kind) })
-	if connection.meshKinds, err = connection.Cluster.Served(ctx, kinds...); err != nil {
+	served, err := connection.Cluster.Served(ctx, kinds...)
+	if err != nil {
 		return nil, err
 	}
-	connection.cache.kinds = emptyKinds(c.GetScheme(), connection.meshKinds)
+	for _, kind := range slices.Concat(served, kube.WorkloadKinds()) {
+		connection.startCaching(kind)
+	}
+	connection.absentAtFirst = without(kinds, served...)
 	return connection, nil
 }
 
-// Owners says which owners a controller reconciles.
-type Owners struct {
-	Kind schema.GroupKind
-	// Installation is that of their ownership.Owner.
-	Installation string
+// without returns the kinds that are not among some others, at any version.
+func without(kinds []kube.Kind, others ...kube.Kind) []kube.Kind {
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind kube.Kind) bool {
+		return slices.ContainsFunc(others, func(other kube.Kind) bool { return other.GroupKind() == kind.GroupKind() })
+	})
 }
 
-func (o Owners) include(owner ownership.Owner) bool {
-	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == o.Kind && owner.Installation == o.Installation
-}
-
-// Source is for a builder's WatchesRawSource. It wakes an owner when an object that it has claimed
-// changes, and when the Service, the endpoints or the pods of one of its backends do.
-func (c *Connection) Source(owners Owners) source.SyncingSource {
-	var all sources
-	for kind, empty := range c.cache.kinds {
-		all = append(all, source.Kind(c.informers, empty.object, handler.EnqueueRequestsFromMapFunc(c.requestsFor(kind.Kind, owners))))
-	}
-	return all
-}
-
-func (c *Connection) requestsFor(kind string, wanted Owners) handler.MapFunc {
-	watch := kube.Watch{Cluster: c.Cluster, Kinds: c.meshKinds}
-	return func(ctx context.Context, object client.Object) (requests []reconcile.Request) {
-		owners, err := watch.Owners(ctx, kind, object)
-		if err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "Cannot find the owners of an object", "kind", kind, "namespace", object.GetNamespace(), "name", object.GetName())
-		}
-		for _, owner := range owners {
-			if wanted.include(owner) {
-				requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}})
-			}
-		}
-		return requests
+func (c *Connection) startCaching(kind kube.Kind) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, had := c.cache.kinds.LoadOrStore(kind.GroupVersionKind, c.cache.emptyOf(kind)); !had && !isWorkloadKind(kind) {
+		c.meshKinds = append(slices.Clip(c.meshKinds), kind)
 	}
 }
 
-// sources is several as one.
-type sources []source.SyncingSource
-
-func (all sources) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) (err error) {
-	for _, s := range all {
-		err = errors.Join(err, s.Start(ctx, queue))
-	}
-	return err
+func (c *Connection) watch() kube.Watch {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return kube.Watch{Cluster: c.Cluster, Kinds: c.meshKinds}
 }
-
-func (all sources) WaitForSync(ctx context.Context) (err error) {
-	for _, s := range all {
-		err = errors.Join(err, s.WaitForSync(ctx))
-	}
-	return err
-}
-
-// String is what the controller logs as it starts.
-func (all sources) String() string { return fmt.Sprintf("trafficshift source: %d kinds", len(all)) }

@@ -14,7 +14,7 @@ import (
 
 // Cache is the embedder's own cache. Routers never change what it returns, so it need not copy.
 //
-// It may have a transform that drops fields: an object is written only from a copy that is known to be whole.
+// It is a hint. It may be stale, lack objects, or have a transform that drops fields.
 // Services, Pods and EndpointSlices may be typed. Other kinds must be unstructured, because
 // typed clients lose fields; if they are not, or on any error but NotFound, the API server is
 // asked instead.
@@ -53,37 +53,44 @@ func (f Listers) List(_ context.Context, kind schema.GroupVersionKind, namespace
 	return nil, errNotCached
 }
 
-// get reads an object that we may write, and returns nil if there is none. The cache is used only once
-// it is known not to hide an earlier process's write, so the first read of a claimed object is live.
+// get reads an object that we may write, and returns nil if there is none. That it is missing is never taken from the cache
+// alone, and neither is one that may bear a claim which the cache has not heard of.
 func (c *Cluster) get(ctx context.Context, a address, live bool, claim string) (jsontree.Tree, error) {
-	writesBefore := c.versions.writeCount()
 	if !live {
-		object, ok := c.cached(ctx, a)
-		if ok && !c.versions.has(a) && c.versions.has(searchAddress(a.kind, claim)) && !isClaimed(object) {
-			c.versions.recordCached(a, object, claim) // A live search has not found it either.
-		}
-		if ok && c.versions.confirm(a, object) {
-			// What we have not claimed is checked only if it comes to a write.
-			if whole, known := c.wholeOf(a, object); known || object == nil || !isClaimed(object) && !isClaimed(c.versions.whole(a)) {
-				return whole, nil
+		if cached, ok := c.cached(ctx, a); ok {
+			if object, usable := c.usable(a, cached, claim); usable {
+				return object, nil
 			}
 		}
 	}
+	writesBefore := c.seen.writeCount()
 	object, err := c.fetch(ctx, a)
 	if err == nil {
-		c.versions.recordRead(a, object, writesBefore, claim)
+		c.seen.recordRead(a, object, writesBefore, claim)
 	}
 	return object, err
 }
 
-// getReadOnly is get for an object that we will not write, and does not start tracking it. It trusts the
-// cache unless that is behind a version we have seen. With live set, it trusts it only for a tracked object.
-func (c *Cluster) getReadOnly(ctx context.Context, a address, live bool) (jsontree.Tree, error) {
-	object, ok := c.cached(ctx, a)
-	if ok && (c.versions.confirm(a, object) || !live && !c.versions.has(a)) {
-		return object, nil
+// usable returns what to build on in place of a live read. An object without a claim is checked if it comes to a write.
+func (c *Cluster) usable(a address, cached Tree, claim string) (_ Tree, ok bool) {
+	seen, known := c.seen.of(a)
+	if !known {
+		searchMissedIt := c.seen.wasReadBy(claim, searchAddress(a.kind, claim)) && !c.seen.wasReadBy(claim, a)
+		return cached, cached != nil && !isClaimed(cached) && searchMissedIt
 	}
-	return c.fetch(ctx, a)
+	whole, isWhole := c.wholeOf(a, cached)
+	return whole, !c.seen.isAheadOf(a, cached) && (isWhole || !isClaimed(cached) && !isClaimed(seen.whole))
+}
+
+// getReadOnly is get for an object that we will not write. isCached says whether the cache had it.
+func (c *Cluster) getReadOnly(ctx context.Context, a address, live bool) (_ jsontree.Tree, isCached bool, _ error) {
+	if !live {
+		if object, _ := c.cached(ctx, a); object != nil && !c.seen.isAheadOf(a, object) {
+			return object, true, nil
+		}
+	}
+	object, err := c.fetch(ctx, a)
+	return object, false, err
 }
 
 // cached looks an object up in the cache. If ok is false the cache cannot say, and the API server
@@ -99,20 +106,21 @@ func (c *Cluster) cached(ctx context.Context, a address) (object jsontree.Tree, 
 	return nil, apierrors.IsNotFound(err) && !isKindNotServed(err)
 }
 
-// list reads a collection from the cache if that is up to date and usable, and otherwise from the
-// API server.
+// list reads a collection from the cache if that has the kind, and otherwise from the API server.
 func (c *Cluster) list(ctx context.Context, a address, selector labels.Selector, live bool) ([]jsontree.Tree, error) {
-	if live || c.cache == nil || !c.cacheHasCaughtUp(ctx, a) {
-		return c.fetchAll(ctx, a, selector)
-	}
-	if objects, ok := c.cachedList(ctx, a, selector); ok {
-		return objects, nil
+	if !live {
+		if objects, ok := c.cachedList(ctx, a, selector); ok {
+			return objects, nil
+		}
 	}
 	return c.fetchAll(ctx, a, selector)
 }
 
 // cachedList is cached for a collection.
 func (c *Cluster) cachedList(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, ok bool) {
+	if c.cache == nil {
+		return nil, false
+	}
 	found, err := c.cache.List(ctx, c.served.of(a.kind).GroupVersionKind, a.namespace, selector)
 	if err != nil {
 		return nil, false
@@ -124,21 +132,6 @@ func (c *Cluster) cachedList(ctx context.Context, a address, selector labels.Sel
 		}
 	}
 	return objects, true
-}
-
-// cacheHasCaughtUp reports whether the cache has all our writes to a collection.
-func (c *Cluster) cacheHasCaughtUp(ctx context.Context, collection address) bool {
-	return len(c.stillAwaited(ctx, c.versions.unconfirmed(collection))) == 0
-}
-
-// stillAwaited returns those objects of which the cache lacks the latest version that we know of.
-func (c *Cluster) stillAwaited(ctx context.Context, objects []address) (awaited []address) {
-	for _, a := range objects {
-		if object, ok := c.cached(ctx, a); !ok || !c.versions.confirm(a, object) {
-			awaited = append(awaited, a)
-		}
-	}
-	return awaited
 }
 
 // treeOf converts a cached object to raw JSON. It refuses typed objects other than Services, Pods

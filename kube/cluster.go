@@ -4,23 +4,32 @@
 package kube
 
 import (
+	"cmp"
 	"net/http"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
+
+const defaultTimeout = 30 * time.Second
 
 // Cluster is a connection to one API server. Make one for each cluster, and share it among all
 // routers: they then take turns on an object instead of conflicting. It is safe for concurrent use.
 type Cluster struct {
-	client   *rest.RESTClient
-	cache    Cache
-	versions versionTracker
+	client *rest.RESTClient
+	// timeout is that of each request.
+	timeout            time.Duration
+	cache              Cache
+	cacheCoversCluster bool
+
+	seen     lastSeen
+	memory   driver.Memory
 	locks    locks
-	coverage coverage
 	index    ownerIndex
 	served   servedVersions
 	schemas  schemas
@@ -33,18 +42,29 @@ type Cluster struct {
 type Option func(*options)
 
 type options struct {
-	cache  Cache
-	client *http.Client
+	cache              Cache
+	cacheCoversCluster bool
+	client             *http.Client
 }
 
-// WithCache has reads come from the embedder's own cache wherever a stale answer can do no harm.
-func WithCache(cache Cache) Option { return func(o *options) { o.cache = cache } }
+// WithCache has reads come from the embedder's own cache wherever a stale answer can do no harm. Before a
+// subset or a clone is made or removed, other people's routes are still listed from the API server.
+func WithCache(cache Cache) Option {
+	return func(o *options) { o.cache, o.cacheCoversCluster = cache, false }
+}
+
+// WithClusterCache is WithCache for a cache that watches every namespace, and selects by no label or field.
+// It is also trusted to show other people's routes, so that no call lists a whole kind.
+func WithClusterCache(cache Cache) Option {
+	return func(o *options) { o.cache, o.cacheCoversCluster = cache, cache != nil }
+}
 
 // WithHTTPClient shares an HTTP client that was made from the same config.
 func WithHTTPClient(client *http.Client) Option { return func(o *options) { o.client = client } }
 
 // Connect returns a Cluster. It makes no request and starts no goroutine. Unless config sets a
-// rate limit there is none, and the server's priority and fairness applies.
+// rate limit there is none, and the server's priority and fairness applies. Unless it sets a Timeout,
+// a request may take 30 seconds.
 func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 	if config == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the rest.Config is nil"}
@@ -63,8 +83,8 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 	if config.WarningHandler == nil {
 		config.WarningHandler = rest.NoWarnings{} // client-go would print them. They go to the context's logger.
 	}
-	c := &Cluster{cache: o.cache}
-	c.versions.keepsObjects = o.cache != nil
+	c := &Cluster{timeout: cmp.Or(config.Timeout, defaultTimeout), cache: o.cache, cacheCoversCluster: o.cacheCoversCluster}
+	c.seen.keepsObjects = o.cache != nil
 	var err error
 	if o.client == nil {
 		o.client, err = rest.HTTPClientFor(config)

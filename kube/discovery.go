@@ -24,7 +24,7 @@ type discoveredKind struct {
 
 // listableKinds returns the kinds of some API groups, each at the first version that has it.
 func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) bool) (kinds []discoveredKind, _ error) {
-	reply, err := send(ctx, c.client.Get().AbsPath("/apis").SetHeader("Accept", acceptAggregated))
+	reply, err := c.send(ctx, c.client.Get().AbsPath("/apis").SetHeader("Accept", acceptAggregated))
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) b
 			at := schema.GroupVersion{Group: name, Version: jsontree.String(version, "version")}
 			if !aggregated {
 				// A group that is unavailable has a server of its own, and so holds no CRD.
-				if version, err = send(ctx, c.client.Get().AbsPath("/apis", at.String())); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
+				if version, err = c.send(ctx, c.client.Get().AbsPath("/apis", at.String())); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
 					return nil, err
 				}
 			}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -34,32 +35,96 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 		}
 		selector = selector.Add(*exists)
 	}
-	// A new process cannot know whether its cache has what the previous process wrote, so its
-	// first list of a claim's objects is live.
-	searched := searchAddress(a.kind, claimID(query.Label))
-	live = live || byClaimLabel && !cluster.versions.has(searched) && !cluster.hasNone(ctx, a)
-	writesBefore := cluster.versions.writeCount()
+	if byClaimLabel && !live {
+		if bodies, ok, err := s.searchAgain(ctx, cluster, a, selector); ok {
+			return cluster.oldestFirst(a.kind, bodies), err
+		}
+	}
+	live = live || byClaimLabel
+	writesBefore := cluster.seen.writeCount()
 	bodies, err := s.listAsFarAsAllowed(ctx, cluster, a, selector, live)
 	if err != nil && !errors.Is(err, driver.ErrPartialList) {
 		return nil, err
 	}
-	// The list of everything that anyone has claimed is not worth tracking.
+	// The list of everything that anyone has claimed is not worth remembering.
 	if live && query.Label != ownership.ClaimedLabel {
-		s.refreshVersions(cluster, a.kind, bodies, writesBefore, byClaimLabel)
+		s.recordList(cluster, a.kind, bodies, writesBefore, byClaimLabel)
 	}
-	if byClaimLabel && live && cluster.cache != nil {
-		cluster.versions.recordRead(searched, nil, writesBefore, s.claim)
+	if byClaimLabel && cluster.cache != nil {
+		cluster.seen.recordRead(searchAddress(a.kind, s.claim), nil, writesBefore, s.claim)
 	}
 	return cluster.oldestFirst(a.kind, bodies), err
 }
 
-// refreshVersions records what a live list says of the tracked objects, or of all. Some are only ever read by listing.
-func (s *store) refreshVersions(cluster *Cluster, kind Kind, bodies []Tree, writesBefore uint64, all bool) {
-	for _, body := range bodies {
-		if a := addressOf(kind, body); all || cluster.versions.has(a) {
-			cluster.versions.recordRead(a, body, writesBefore, s.claim)
+// searchAgain finds a claim's objects without a list, if this process has listed them live before. They are
+// among those that the router has seen since, and those to which the cache gives its label.
+func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
+	candidates, hasSearched := cluster.seen.readBy(s.claim, a.kind)
+	if !hasSearched {
+		return nil, false, nil
+	}
+	cached, ok := cluster.cachedList(ctx, a, selector)
+	if !ok {
+		return nil, false, nil
+	}
+	for _, body := range cached {
+		candidates = pool.AppendNew(candidates, addressOf(a.kind, body))
+	}
+	for _, candidate := range candidates {
+		body, err := cluster.get(ctx, candidate, false, s.claim)
+		if err != nil {
+			return nil, true, err
+		}
+		if selector.Matches(labels.Set(jsontree.Strings(body, "metadata", "labels"))) {
+			bodies = append(bodies, body)
 		}
 	}
+	return bodies, true, nil
+}
+
+// recordList records what a live list says of the objects that have been seen before, or of all. Some are only ever read by listing.
+func (s *store) recordList(cluster *Cluster, kind Kind, bodies []Tree, writesBefore uint64, all bool) {
+	for _, body := range bodies {
+		a := addressOf(kind, body)
+		if all || cluster.seen.wasReadBy(s.claim, a) {
+			cluster.seen.recordRead(a, body, writesBefore, s.claim)
+		}
+	}
+}
+
+// scan is driver.Config.Scan.
+func (s *store) scan(ctx context.Context, kind string, complete bool) (driver.Listing[Tree], error) {
+	if err := s.checkKind(diff.Ref{Kind: kind}); err != nil {
+		return nil, err
+	}
+	cluster, a := s.locate(diff.Ref{Kind: kind})
+	writesBefore, live := cluster.seen.writeCount(), complete && !cluster.mayRuleOutStrangers(ctx, a.kind, s.claim)
+	bodies, err := s.listAsFarAsAllowed(ctx, cluster, a, labels.Everything(), live)
+	if err != nil && !errors.Is(err, driver.ErrPartialList) {
+		return nil, err
+	}
+	if live {
+		s.recordList(cluster, a.kind, bodies, writesBefore, false)
+	}
+	return func(keep func(Tree) bool) []*Object {
+		var kept []Tree
+		for _, body := range bodies {
+			if keep(body) {
+				kept = append(kept, body)
+			}
+		}
+		return cluster.oldestFirst(a.kind, kept)
+	}, err
+}
+
+// mayRuleOutStrangers reports whether the cache may say that nobody's object of a kind is in the way. It has to be declared
+// to cover the cluster, and must not lack what a router has seen itself.
+func (c *Cluster) mayRuleOutStrangers(ctx context.Context, kind Kind, claim string) bool {
+	seen, _ := c.seen.readBy(claim, kind)
+	return c.cacheCoversCluster && !slices.ContainsFunc(seen, func(a address) bool {
+		cached, ok := c.cached(ctx, a)
+		return !ok || c.seen.isAheadOf(a, cached)
+	})
 }
 
 func addressOf(kind Kind, body Tree) address {

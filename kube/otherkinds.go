@@ -47,7 +47,7 @@ func (c *Cluster) otherKindHealth(ctx context.Context, probe router.Probe, live 
 func (c *Cluster) poolHealth(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
 	var health router.Health
 	for _, version := range []schema.GroupVersion{{Group: "inference.networking.k8s.io", Version: "v1"}, {Group: "inference.networking.x-k8s.io", Version: "v1alpha2"}} {
-		object, err := c.getReadOnly(ctx, address{Kind{version.WithKind("InferencePool"), "inferencepools"}, probe.Namespace, probe.Backend.Service}, live)
+		object, _, err := c.getReadOnly(ctx, address{Kind{version.WithKind("InferencePool"), "inferencepools"}, probe.Namespace, probe.Backend.Service}, live)
 		notInstalled, mayBeElsewhere := errors.Is(err, router.ErrUnsupported), health == router.Missing && errors.Is(err, router.ErrForbidden)
 		switch {
 		case notInstalled, mayBeElsewhere:

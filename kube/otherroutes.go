@@ -36,7 +36,7 @@ func routeKinds() map[string][]string {
 func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service diff.Ref) (bool, error) {
 	known := routeKinds()
 	kinds, err := s.workloads.listableKinds(ctx, func(group string) bool { return known[group] != nil })
-	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+	if apierrors.IsForbidden(err) {
 		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: "No route of another kind has been looked for. That takes API discovery: the verb \"get\" on the URL /apis."})
 	} else if err != nil {
 		return false, &router.Error{Kind: router.ErrRetry, Message: "cannot find out which kinds of route the cluster has", Cause: err}
@@ -73,10 +73,7 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service dif
 // routesThatMayName lists a kind in a Service's namespace and, where its routes may cross namespaces and that is allowed, in all.
 func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace string) ([]Tree, error) {
 	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
-		if routes, ok := c.scanCache(ctx, address{kind: kind}, true, ""); ok {
-			return routes, nil
-		}
-		if routes, err := c.fetchAll(ctx, address{kind: kind}, labels.Everything()); !errors.Is(err, router.ErrForbidden) {
+		if routes, err := c.list(ctx, address{kind: kind}, labels.Everything(), !c.cacheCoversCluster); !errors.Is(err, router.ErrForbidden) {
 			return routes, err
 		}
 	}

@@ -162,7 +162,7 @@ func (p *policyCheck) list(ctx context.Context, kind Kind, namespace string) (ob
 	}
 	a := address{kind: kind, namespace: namespace}
 	bodies, err := p.mesh.policies.lists.get(ctx, a, p.fresh, func() ([]Tree, error) { return p.mesh.fetchAll(ctx, a, labels.Everything()) })
-	if p.mesh.cache != nil && p.fresh.since.IsZero() {
+	if p.fresh.since.IsZero() {
 		cached, _ := p.mesh.cachedList(ctx, a, labels.Everything())
 		bodies = slices.Concat(bodies, cached)
 	}

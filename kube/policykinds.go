@@ -135,7 +135,7 @@ type openAPIDocument struct {
 // targetlessKinds returns those of one kind's group and version whose schemas have no room for a target.
 func (c *Cluster) targetlessKinds(ctx context.Context, of Kind) (kinds []string, _ error) {
 	var document openAPIDocument
-	data, err := c.client.Get().AbsPath("/openapi/v3", of.root()).DoRaw(ctx)
+	data, err := c.client.Get().AbsPath("/openapi/v3", of.root()).Timeout(c.timeout).DoRaw(ctx)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsServiceUnavailable(err) {
 		return nil, nil
 	}
@@ -158,7 +158,7 @@ func (c *Cluster) targetlessKinds(ctx context.Context, of Kind) (kinds []string,
 // such a kind is looked at all the same, so being forbidden is no error.
 func (c *Cluster) labelledPolicies(ctx context.Context) (names []string, _ error) {
 	crds := address{kind: Kind{schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}, "customresourcedefinitions"}}
-	list, err := send(ctx, c.request(http.MethodGet, crds).Param("labelSelector", policyLabel).SetHeader("Accept", acceptMetadataList))
+	list, err := c.send(ctx, c.request(http.MethodGet, crds).Param("labelSelector", policyLabel).SetHeader("Accept", acceptMetadataList))
 	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
 		return nil, requestError("list", crds, err)
 	}

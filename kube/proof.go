@@ -25,7 +25,7 @@ func (s *store) prove(ctx context.Context, kind string, owner ownership.Owner) (
 	switch {
 	case apierrors.IsForbidden(err):
 		return ownership.Forbidden, nil
-	case err != nil && !apierrors.IsNotFound(err):
+	case err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)):
 		return "", &router.Error{Kind: router.ErrRetry, Object: diff.Ref{Kind: owner.Kind, Namespace: owner.Namespace, Name: owner.Name},
 			Message: "cannot tell whether the owner is in this cluster", Cause: err}
 	case jsontree.String(metadata, "uid") != owner.UID:
@@ -51,7 +51,7 @@ func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jso
 	if kind.Resource, err = c.resourceOf(ctx, discoveredKind{kind, owner.Namespace != ""}); kind.Resource == "" {
 		return nil, err
 	}
-	object, err := send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
+	object, err := c.send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
 	return jsontree.Map(object, "metadata"), err
 }
 
@@ -60,7 +60,12 @@ func (c *Cluster) resourceOf(ctx context.Context, kind discoveredKind) (string, 
 	if known, ok := c.ownerResources.Load(kind); ok {
 		return known.(string), nil
 	}
-	served, err := send(ctx, c.client.Get().AbsPath(kind.root()))
+	served, err := c.send(ctx, c.client.Get().AbsPath(kind.root()))
+	if apierrors.IsNotFound(err) {
+		if versions, failure := c.versionsOf(ctx, kind.Group); !slices.Contains(versions, kind.Version) {
+			return "", failure
+		}
+	}
 	for _, resource := range jsontree.List(served, "resources") {
 		name := jsontree.String(resource, "name")
 		isSubresource, sameScope := strings.Contains(name, "/"), jsontree.Get(resource, "namespaced") == kind.namespaced

@@ -23,7 +23,7 @@ type View = driver.View[Tree]
 // Provider describes a router whose routes are Kubernetes objects. Only the authors of
 // providers need it.
 type Provider struct {
-	// Config needs no Store, Kinds, Check, Resolve, Pods, LostParts, Scan, Freshness, Prove, Lock or Forget. The pinning and cloning of
+	// Config needs no Store, Kinds, Check, Resolve, Pods, LostParts, Scan, AlwaysLive, Memory, Prove, Lock or Forget. The pinning and cloning of
 	// Services is added to its Destinations, and its Derive is given a target whose port is right.
 	// Policies that name a route or a Service as their target are looked for before its CheckAdditions is called.
 	Config driver.Config[Tree]
@@ -92,7 +92,7 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		namespace: c.Namespace, objects: c.Objects, naming: c.Naming,
 	}
 	s.claim = c.Owner.ClaimID(cmp.Or(c.Settings.Name, c.Provider))
-	c.Resolve, c.Pods, c.LostParts, c.Scan, c.Freshness = s.resolve, s.workloads.pods, pinsInLabels, s.scan, driver.NoticesLag
+	c.Resolve, c.Pods, c.LostParts, c.Scan, c.Memory = s.resolve, s.workloads.pods, pinsInLabels, s.scan, &cluster.memory
 	inUse := c.InUse
 	c.InUse = func(ctx context.Context, view *View, object *Object) (bool, error) {
 		if object.Ref.Kind == serviceKind().Kind {
@@ -103,9 +103,7 @@ func (p Provider) configure(cluster *Cluster) driver.Config[Tree] {
 		}
 		return inUse(ctx, view, object)
 	}
-	if s.mesh.cache == nil && s.workloads.cache == nil {
-		c.Freshness = driver.AlwaysLive
-	}
+	c.AlwaysLive = s.mesh.cache == nil && s.workloads.cache == nil
 	c.Store, c.Check, c.Prove, c.Lock, c.Forget = s, s.workloads.check, s.prove, s.lock, s.forget
 	written := len(s.kinds) - len(p.ReadKinds)
 	c.Kinds = make([]driver.Kind, written, written+1)

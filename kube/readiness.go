@@ -41,8 +41,10 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 			return router.Ready, nil
 		}
 	}
-	service, err := c.serviceOrSource(ctx, probe, live)
+	service, isCached, err := c.serviceOrSource(ctx, probe, live && len(endpoints) == 0) // Endpoints go when their Service does.
 	switch {
+	case service != nil && !isCached && !live && c.cache != nil:
+		return c.check(ctx, probe, true) // A cache that lacks the Service may lack its pods too.
 	case len(endpoints) > 0 && (errors.Is(err, router.ErrForbidden) || err == nil && service == nil):
 		return router.Ready, nil // Nothing says which of its ports is meant.
 	case err != nil:
@@ -60,14 +62,15 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 
 func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == serviceKind().Kind }
 
-// serviceOrSource returns a backend's Service. For a clone that does not exist yet, as during a Plan,
-// it returns the source.
-func (c *Cluster) serviceOrSource(ctx context.Context, probe router.Probe, live bool) (Tree, error) {
-	service, err := c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, probe.Backend.Service}, live)
-	if err != nil || service != nil || probe.Backend.CloneOf == "" {
-		return service, err
+// serviceOrSource returns a backend's Service. For a clone that does not exist yet, as during a Plan, it returns the source.
+func (c *Cluster) serviceOrSource(ctx context.Context, probe router.Probe, live bool) (_ Tree, isCached bool, _ error) {
+	a, source := address{serviceKind(), probe.Namespace, probe.Backend.Service}, probe.Backend.CloneOf
+	if seen, _ := c.seen.of(a); source == "" || !seen.absent {
+		if service, isCached, err := c.getReadOnly(ctx, a, live); err != nil || service != nil || source == "" {
+			return service, isCached, err
+		}
 	}
-	return c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, probe.Backend.CloneOf}, live)
+	return c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, source}, live)
 }
 
 // revisionHealth judges the pods of a Service that have a backend's Revision.
@@ -140,8 +143,17 @@ func anySliceHasPort(endpoints []Tree, service Tree, number int32) bool {
 	})
 }
 
-// pods is driver.Config.Pods. It leaves out those that are on their way out, which get no new request.
-func (c *Cluster) pods(ctx context.Context, probe router.Probe, selector map[string]string, live bool) (names []string, _ error) {
+// pods is driver.Config.Pods. That there are none is never taken from the cache.
+func (c *Cluster) pods(ctx context.Context, probe router.Probe, selector map[string]string, live bool) ([]string, error) {
+	names, err := c.podNames(ctx, probe, selector, live)
+	if len(names) == 0 && err == nil && !live && c.cache != nil {
+		return c.podNames(ctx, probe, selector, true)
+	}
+	return names, err
+}
+
+// podNames leaves out the pods that are on their way out, which get no new request.
+func (c *Cluster) podNames(ctx context.Context, probe router.Probe, selector map[string]string, live bool) (names []string, _ error) {
 	if len(selector) == 0 {
 		endpoints, err := c.servingSlices(ctx, probe.Namespace, probe.Backend.Service, live)
 		for _, slice := range endpoints {

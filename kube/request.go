@@ -49,8 +49,8 @@ func (c *Cluster) request(method string, a address) *rest.Request {
 	return c.client.Verb(method).AbsPath(path)
 }
 
-func send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
-	result := request.Do(ctx)
+func (c *Cluster) send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
+	result := request.Timeout(c.timeout).Do(ctx)
 	for _, warning := range result.Warnings() {
 		logr.FromContextOrDiscard(ctx).Info("The API server sent a warning", "warning", warning.Text)
 	}
@@ -65,6 +65,9 @@ func send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
 
 // fetch reads from the API server. It returns nil if there is no such object.
 func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
+	if len(rest.IsValidPathSegmentName(a.name)) > 0 {
+		return nil, nil // No object has such a name, and a slash in it would reach a subresource.
+	}
 	object, err := c.do(ctx, a, func(a address) *rest.Request { return c.request(http.MethodGet, a) })
 	if err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)) {
 		return nil, requestError("get", a, err)
@@ -102,8 +105,8 @@ func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selec
 	}
 }
 
-// isKindNotServed reports whether a 404 is about the kind, as when its CRD is not installed. A 404
-// for a missing object has the name of that object in its details.
+// isKindNotServed reports whether a 404 is about the path and not an object, whose name it would have in its details.
+// That is so when a CRD is not installed, and also behind a broken proxy. Cluster.do tells the two apart.
 func isKindNotServed(err error) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsNotFound(err) || !errors.As(err, &status) {

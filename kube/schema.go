@@ -47,7 +47,7 @@ func (s *store) checkFields(ctx context.Context, object *Object) (err error) {
 
 // readSchema returns nil if the server does not give one out. The write itself is then the check.
 func (c *Cluster) readSchema(ctx context.Context, kind Kind) (spec fields, _ error) {
-	document, err := send(ctx, c.client.Get().AbsPath("/openapi/v3", kind.root()))
+	document, err := c.send(ctx, c.client.Get().AbsPath("/openapi/v3", kind.root()))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return nil, &router.Error{Kind: router.ErrRetry, Message: "cannot read the schema of " + kind.Kind, Cause: err}
 	}

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -81,8 +83,8 @@ func (s *servedVersions) set(kind Kind, version string) {
 func (c *Cluster) do(ctx context.Context, a address, build func(served address) *rest.Request) (Tree, error) {
 	declared := a.kind
 	a.kind = c.served.of(declared)
-	reply, err := send(ctx, build(a))
-	if !isKindNotServed(err) || declared.Group == "" {
+	reply, err := c.send(ctx, build(a))
+	if !isKindNotServed(err) {
 		return reply, err
 	}
 	version, failure := c.discoverVersion(ctx, declared)
@@ -93,8 +95,8 @@ func (c *Cluster) do(ctx context.Context, a address, build func(served address) 
 		return nil, err
 	}
 	a.kind.Version = version
-	if reply, err = send(ctx, build(a)); isKindNotServed(err) {
-		return nil, &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "its CRD is being changed"}
+	if reply, err = c.send(ctx, build(a)); isKindNotServed(err) {
+		return nil, &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "the server has its kind, and answers 404 for that; a CRD is being changed, or a proxy is in the way"}
 	}
 	return reply, err
 }
@@ -105,21 +107,17 @@ func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, e
 	if declared.Group == "" {
 		return declared.Version, nil
 	}
-	group, err := send(ctx, c.client.Get().AbsPath("/apis", declared.Group))
-	if err != nil && !apierrors.IsNotFound(err) {
+	versions, err := c.versionsOf(ctx, declared.Group)
+	if err != nil {
 		return "", err
-	}
-	var versions []string
-	for _, version := range jsontree.List(group, "versions") {
-		versions = append(versions, jsontree.String(version, "version"))
 	}
 	usable := append([]string{declared.Version}, equivalentVersions(declared.Group)...)
 	rank := func(version string) int { return slices.Index(append(usable, version), version) }
 	slices.SortStableFunc(versions, func(a, b string) int { return rank(a) - rank(b) })
 	for _, version := range versions {
-		list, err := send(ctx, c.client.Get().AbsPath("/apis", declared.Group, version))
-		if err != nil && !apierrors.IsNotFound(err) {
-			return "", err
+		list, err := c.send(ctx, c.client.Get().AbsPath("/apis", declared.Group, version))
+		if err != nil {
+			return "", discoveryError(err)
 		}
 		if !slices.ContainsFunc(jsontree.List(list, "resources"), func(r any) bool { return jsontree.String(r, "name") == declared.Resource }) {
 			continue
@@ -133,4 +131,28 @@ func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, e
 		return version, nil
 	}
 	return "", nil
+}
+
+// versionsOf returns those at which an API group is served. Only this list can show that a group is absent: a 404 may come from a proxy.
+func (c *Cluster) versionsOf(ctx context.Context, group string) (versions []string, _ error) {
+	reply, err := c.send(ctx, c.client.Get().AbsPath("/apis"))
+	if err != nil || reply["groups"] == nil {
+		return nil, discoveryError(err)
+	}
+	for _, served := range jsontree.List(reply, "groups") {
+		for _, version := range jsontree.List(served, "versions") {
+			if jsontree.String(served, "name") == group {
+				versions = append(versions, jsontree.String(version, "version"))
+			}
+		}
+	}
+	return versions, nil
+}
+
+// discoveryError hides the status of err, so that nothing takes a 404 for the absence of an object.
+func discoveryError(err error) error {
+	if apierrors.IsForbidden(err) {
+		return &router.Error{Kind: router.ErrForbidden, Message: `API discovery takes the verb "get" on the URL /apis`}
+	}
+	return &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("API discovery does not say which kinds the cluster has: %v", cmp.Or(err, errors.New("its reply lists none")))}
 }

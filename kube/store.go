@@ -134,10 +134,10 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 // write makes one request. handBack lists the fields to give back to their appliers.
 func (s *store) write(ctx context.Context, before, after *Object, handBack []string) (*Object, error) {
 	cluster, a := s.locate(cmp.Or(before, after).Ref)
-	if before != nil && cluster.versions.isOutdated(a, before.Version) {
+	if seen, _ := cluster.seen.of(a); before != nil && isNewer(seen.version, before.Version) {
 		return nil, &router.Error{Kind: router.ErrRetry, Object: before.Ref, Cause: driver.ErrConflict}
 	}
-	verb, method, accept := "create", http.MethodPost, acceptJSON
+	verb, method := "create", http.MethodPost
 	var body jsontree.Tree
 	if after == nil {
 		verb, method = "delete", http.MethodDelete
@@ -147,11 +147,6 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		if before != nil {
 			verb, method = "update", http.MethodPut
 			metadata["uid"], metadata["resourceVersion"] = before.UID, before.Version
-			// What we build afresh is read back whole, to see what the server has changed in it. The
-			// user's routes are built from what the server returned, and may be large.
-			if slices.ContainsFunc(s.objects, func(o driver.Selection) bool { return o.Ref == before.Ref && !o.Generate }) {
-				accept = acceptMetadata
-			}
 		}
 		body = jsontree.With(after.Body, metadata, "metadata")
 		body["apiVersion"], body["kind"] = cluster.served.of(a.kind).GroupVersion().String(), a.kind.Kind // a list's items lack them
@@ -164,7 +159,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 	}
 	var unencodable error
 	reply, err := cluster.do(ctx, a, func(a address) *rest.Request {
-		request := cluster.request(method, a).SetHeader("Content-Type", acceptJSON).SetHeader("Accept", accept)
+		request := cluster.request(method, a).SetHeader("Content-Type", acceptJSON)
 		if after != nil {
 			body["apiVersion"] = a.kind.GroupVersion().String()
 			// An old CRD would otherwise prune what it does not know, such as the name of a generated rule.
@@ -181,20 +176,20 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 	}
 	switch {
 	case err != nil:
-		cluster.versions.recordWrite(a, seenVersion{claim: s.claim}) // The write may have succeeded all the same.
+		cluster.seen.recordWrite(a, sighting{}, s.claim) // The write may have succeeded all the same.
 		return nil, requestError(verb, a, err)
 	case after == nil:
-		cluster.versions.recordWrite(a, seenVersion{version: before.Version, absent: true, claim: s.claim})
+		cluster.seen.recordWrite(a, sighting{absent: true}, s.claim)
 		cluster.index.note(a, nil)
 		return nil, nil
-	case reply["kind"] != a.kind.Kind:
-		// The reply has only metadata, as we asked. The rest is what we sent.
-		body["metadata"] = reply["metadata"]
-		reply = body
 	}
-	cluster.versions.recordWrite(a, seenVersion{version: versionOf(reply), whole: reply, claim: s.claim})
+	cluster.seen.recordWrite(a, sighting{version: versionOf(reply), whole: reply}, s.claim)
 	cluster.index.note(a, reply)
-	return objectOf(a.kind.Kind, reply), nil
+	stored := objectOf(a.kind.Kind, reply)
+	stored.Altered = slices.ContainsFunc([][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}}, func(path []string) bool {
+		return !sameJSON(jsontree.Get(body, path...), jsontree.Get(reply, path...))
+	})
+	return stored, nil
 }
 
 func (s *store) lock(ctx context.Context, refs []diff.Ref) (func(), error) {
@@ -217,6 +212,6 @@ func (s *store) lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 }
 
 func (s *store) forget() {
-	s.mesh.versions.forget(s.claim)
-	s.workloads.versions.forget(s.claim)
+	s.mesh.seen.forget(s.claim)
+	s.workloads.seen.forget(s.claim)
 }

@@ -20,7 +20,8 @@ func isClaimed(object Tree) bool {
 
 // wholeOf returns all of a cached object, if that is known without a request. Otherwise it returns the cached one.
 func (c *Cluster) wholeOf(a address, cached Tree) (_ Tree, known bool) {
-	whole := c.versions.whole(a)
+	seen, _ := c.seen.of(a)
+	whole := seen.whole
 	switch {
 	case whole == nil || cached == nil:
 		return cached, false

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/hedge"
 )
 
 // Member is one of the routers that Combine drives.
@@ -86,7 +87,13 @@ func (c combined) plan(planOf func(Router) (diff.Plan, error)) (diff.Plan, error
 	return all, nil
 }
 
-func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Result, error) {
+func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (result Result, _ error) {
+	defer c.hedge(ctx, &result, opts, func(ctx context.Context, member Router, opts []Option) (Result, error) {
+		if seen, err := member.Observe(ctx); err != nil || seen.Asked == nil || !want.Aborts(*seen.Asked) {
+			return Result{}, err
+		}
+		return member.Apply(ctx, want, append(opts, divertOnly)...)
+	})()
 	asked := map[string]*Traffic{}
 	aborts := false
 	for _, m := range c {
@@ -111,10 +118,27 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (Resu
 		case last.Equal(want): // It has begun, perhaps an abort, and may finish.
 			return m.Router.Apply(ctx, want, opts...)
 		default:
-			return m.Router.Apply(ctx, *last, append(opts, func(o *Options) { o.DivertOnly = true })...)
+			return m.Router.Apply(ctx, *last, append(opts, divertOnly)...)
 		}
 	})
 	return Result{Changes: diverted.Changes, Drift: diverted.Drift, Warnings: diverted.Warnings}, errors.Join(refusal, err)
+}
+
+func divertOnly(o *Options) { o.DivertOnly = true }
+
+// hedge has each member take the way out by itself, beside a call that is slow, so that one which hangs delays no other.
+// stop adds their writes to the call's result. Their errors are left for the call itself to meet.
+func (c combined) hedge(ctx context.Context, total *Result, opts []Option, wayOut func(context.Context, Router, []Option) (Result, error)) (stop func()) {
+	results := make([]Result, len(c))
+	stopAll := hedge.Start(ctx, len(c), func(ctx context.Context, i int) {
+		results[i], _ = wayOut(ctx, c[i].Router, append(slices.Clip(opts), c.peersOf(c[i])))
+	})
+	return func() {
+		stopAll()
+		for _, result := range results {
+			total.Changes, total.Drift = append(total.Changes, result.Changes...), append(total.Drift, result.Drift...)
+		}
+	}
 }
 
 // refusal asks the members that have not accepted want yet. Some refusals depend on the live
@@ -132,7 +156,10 @@ func (c combined) refusal(ctx context.Context, want Traffic, asked map[string]*T
 	})
 }
 
-func (c combined) Finalize(ctx context.Context, opts ...Option) (Result, error) {
+func (c combined) Finalize(ctx context.Context, opts ...Option) (result Result, _ error) {
+	defer c.hedge(ctx, &result, opts, func(ctx context.Context, member Router, opts []Option) (Result, error) {
+		return member.Finalize(ctx, opts...)
+	})()
 	return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Finalize(ctx, opts...) })
 }
 

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"github.com/trafficshift/trafficshift/ctrlkit"
 	"github.com/trafficshift/trafficshift/examples/operator/controller"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -29,7 +30,7 @@ func main() {
 
 func run() error {
 	options := controller.Options{Remotes: map[string]*rest.Config{}}
-	managerOptions := manager.Options{Scheme: controller.NewScheme(),
+	managerOptions := manager.Options{Scheme: controller.NewScheme(), NewCache: ctrlkit.NewCache,
 		LeaderElection: true, LeaderElectionID: controller.Name, LeaderElectionReleaseOnCancel: true}
 	flag.StringVar(&managerOptions.LeaderElectionNamespace, "namespace", "rollout-system", "namespace of the leader election Lease")
 	flag.StringVar(&managerOptions.Metrics.BindAddress, "metrics", ":8080", "address to serve metrics on, or 0 for none")

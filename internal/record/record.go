@@ -85,6 +85,26 @@ type Record struct {
 	// ServerChanges is a digest of what the server changes whenever we write the object, as a mutating
 	// webhook does. Those differences are not worth another write.
 	ServerChanges Digest `json:"serverChanges,omitempty"`
+	// Stamped has the paths of the fields that the server gives a new value in every write, such as a time.
+	Stamped []string `json:"stamped,omitempty"`
+}
+
+// Retimed returns a record in which the waits that begin at one time begin at another.
+func (r Record) Retimed(from, to int64) *Record {
+	r.Draining, r.Parts = slices.Clone(r.Draining), slices.Clone(r.Parts)
+	times := []*int64{&r.ClearedAt, &r.Changed, &r.IdleSince}
+	for i := range r.Draining {
+		times = append(times, &r.Draining[i].Since)
+	}
+	for i := range r.Parts {
+		times = append(times, &r.Parts[i].Since)
+	}
+	for _, since := range times {
+		if *since == from {
+			*since = to
+		}
+	}
+	return &r
 }
 
 // Route says how to undo our edit of one route. Its maps and lists hold the keys of targets.

@@ -33,12 +33,13 @@ func (g Guard) Destinations(targets []pool.Target) (indexes []int) {
 	return indexes
 }
 
-// ReliedOn returns the backends whose readiness decides a rewrite: those that it gives their first
-// traffic, and those with traffic that do not serve.
+// ReliedOn returns the backends whose readiness decides a rewrite: those that it gives their first traffic, those
+// with traffic that do not serve, and all that are left when another loses its last.
 func (g Guard) ReliedOn(rewrite Rewrite) (backends []router.Backend) {
+	oneLosesAll := slices.ContainsFunc(rewrite.Before, func(i int) bool { return !slices.Contains(rewrite.After, i) })
 	for i, s := range g.States {
 		had := slices.Contains(rewrite.Before, i)
-		if had && !s.Serves() || !had && slices.Contains(rewrite.After, i) {
+		if had && !s.Serves() || slices.Contains(rewrite.After, i) && (!had || oneLosesAll) {
 			backends = append(backends, s.Backend)
 		}
 	}

@@ -169,6 +169,9 @@ func (g Guard) divert(move Move) (shares, receivers []int64, holdups Holdups) {
 			break
 		}
 	}
+	if stable := move.States[0]; pool.Sum(receivers) == 0 && move.Live[0] > 0 && stable.Serves() && !stable.AwaitsRetarget {
+		receivers[0] = pool.Whole // It was to lose its last requests, and so nobody has been told to scale it down yet.
+	}
 	var moved int64
 	for i, s := range move.States {
 		switch {

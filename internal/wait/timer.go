@@ -8,12 +8,23 @@ type Timer struct {
 	Now int64
 	// Settle is how long proxies are given to learn of a change. At 0, nothing is waited for.
 	Settle time.Duration
+	// Landings is optional. Without it, a period begins at the time that its record gives.
+	Landings Landings
+}
+
+// Landings knows when writes landed. The time in a record is from before its write, which may have been slow.
+type Landings interface {
+	// LandedBy returns a time by which the write that was built at since had landed.
+	LandedBy(since, now int64) int64
 }
 
 // Remaining returns what is left of a period that began at since. A since of 0 means that there is none.
 func (t Timer) Remaining(since int64) time.Duration {
 	if since == 0 {
 		return 0
+	}
+	if t.Landings != nil && since < t.Now && t.Settle > 0 {
+		since = t.Landings.LandedBy(since, t.Now)
 	}
 	elapsed := time.Duration(t.Now-since) * time.Millisecond
 	// The cap keeps a clock that ran ahead on another replica from asking for a long sleep.

@@ -17,7 +17,8 @@ import (
 
 const (
 	rolloutKind = "Rollout"
-	workers     = 4
+	// workers is so many that an abort does not queue behind the steps of other Rollouts.
+	workers     = 256
 	callTimeout = 30 * time.Second
 	// resyncInterval bounds how long a change goes unnoticed if a watch is down. With the watches up, a resync makes no request.
 	resyncInterval = 30 * time.Second

@@ -47,7 +47,11 @@ func newWatches(lifetime context.Context, config *rest.Config, namespace string,
 	if w.client, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
-	w.cluster, err = kube.Connect(config, kube.WithCache(kube.Listers(w.lister)))
+	withCache := kube.WithClusterCache
+	if namespace != "" {
+		withCache = kube.WithCache
+	}
+	w.cluster, err = kube.Connect(config, withCache(kube.Listers(w.lister)))
 	return w, err
 }
 

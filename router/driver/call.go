@@ -13,6 +13,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/wait"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -29,6 +30,8 @@ type call[B any] struct {
 	engine  *engine[B]
 	goal    goal
 	lookups *lookups[B]
+	// refused is set if the Traffic may only take requests from canaries. isHedge is set for a call that runs beside the caller's.
+	refused, isHedge bool
 	// skipped is how far a plan has moved the clock ahead.
 	skipped time.Duration
 	// writeFailed is set if a write has failed since the View was made. It may have landed all the same.
@@ -59,7 +62,7 @@ func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
 	}
 	result, err := c.attemptUntilFresh(ctx, c.goal, newView(c.engine, c.goal, mode))
 	if err != nil && c.goal.mode != modeKeep && !c.goal.dryRun && !errors.Is(err, diff.ErrLiveMutated) {
-		err = withRetry(err, c.convergeAlone(ctx, false))
+		err = withRetry(err, c.convergeAlone(ctx))
 	}
 	return result, err
 }
@@ -119,19 +122,36 @@ func (c *call[B]) attempt(ctx context.Context, g goal, view *View[B]) (router.Re
 
 // step writes the batch that is due, if the gate lets it through.
 func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapshot[B], next evaluation[B], err error) {
-	snap, next, err = c.prepare(ctx, view, g)
-	// The waits that a batch begins are timed from its evaluation, so slow reads would use them up.
-	// The View has those reads by now, so a second evaluation is quick.
-	if err == nil && len(next.batch) > 0 && snap.timer.IsStaleAt(c.engine.timer(g, c.skipped).Now) {
-		snap, next, err = c.prepare(ctx, view, g)
-	}
-	if err != nil || len(next.batch) == 0 {
+	if snap, next, err = c.prepare(ctx, view, g); err != nil || len(next.batch) == 0 {
 		return snap, next, err
 	}
 	if snap.routesPending() && !g.dryRun && !snap.config.Limits.Unversioned {
 		c.wroteUnannounced = true
 	}
-	return snap, next, c.write(ctx, view, next.batch)
+	err = c.write(ctx, snap, next.needed, next.batch)
+	next.lastBatch = next.lastBatch && !slices.ContainsFunc(next.batch, func(w write[B]) bool { return view.loaded(w.step.Object).Altered })
+	return snap, next, cmp.Or(err, c.retime(ctx, snap, next.batch))
+}
+
+// retime has the waits that a slow batch has begun start now. Their records say when it was built, and it has only just landed.
+func (c *call[B]) retime(ctx context.Context, snap *snapshot[B], batch []write[B]) error {
+	now := c.engine.timer(snap.goal, c.skipped)
+	if snap.goal.dryRun || !snap.timer.IsStaleAt(now.Now) {
+		return nil
+	}
+	var objects []desired[B]
+	for _, w := range batch {
+		ref := w.step.Object
+		isListed := slices.ContainsFunc(objects, func(d desired[B]) bool { return d.ref == ref })
+		if mine := snap.view.claims(ref).Original(); mine != nil && snap.view.wrote(ref) && !isListed {
+			objects = append(objects, desired[B]{ref: ref, body: snap.view.loaded(ref).Body, record: mine.Retimed(snap.timer.Start(), now.Start())})
+		}
+	}
+	writes, err := compare(snap, objects)
+	if err = cmp.Or(err, c.write(ctx, snap, nil, writes)); err != nil {
+		c.engine.noteUnanswered(snap.timer.Start())
+	}
+	return err
 }
 
 // prepare evaluates once, and checks the batch that is due.
@@ -154,6 +174,11 @@ func (c *call[B]) prepare(ctx context.Context, view *View[B], g goal) (snap *sna
 	}
 	if !view.mode.full && !onlyWeights(next.batch) {
 		return nil, next, errNeedsFullRead
+	}
+	if !onlyWeights(next.batch) || slices.ContainsFunc(next.waits, func(w wait.Wait) bool { return w.Reason == router.ReasonServiceMissing }) {
+		if err := view.confirmMissing(ctx, next.all); err != nil {
+			return nil, next, err
+		}
 	}
 	if err := checkAdditions(ctx, snap, c.lookups, next); err != nil || len(next.batch) == 0 {
 		return snap, next, err
@@ -202,35 +227,36 @@ func (c *call[B]) skipWaits(waits []wait.Wait, as wait.Call) bool {
 	return true
 }
 
-// write is the only function that writes to the Store. It puts each result in the View, so that the
-// next evaluation needs no new read.
-func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) error {
+// write puts each result in the View, so that the next evaluation needs no new read.
+func (c *call[B]) write(ctx context.Context, snap *snapshot[B], needed []neededObject[B], batch []write[B]) error {
+	view, look := snap.view, *c.lookups // The purpose of a write is by what was known before the batch.
+	for _, w := range batch {
+		if err := c.engine.wouldBeUndone(view.loaded(w.step.Object), func() jsontree.Hash { return purposeOf(snap, &look, w) }); err != nil {
+			return err
+		}
+	}
 	if err := c.takeLocks(ctx, batch); err != nil {
 		return err
 	}
 	for _, w := range batch {
-		ref, written := w.step.Object, w.after
-		if !c.goal.dryRun {
-			var err error
-			// The View has the object's newest version, even if this batch has written it once already.
-			written, err = c.engine.config.Store.Write(ctx, view.loaded(ref), w.after)
-			if written != nil && written.Overwrote {
-				c.drift = append(c.drift, router.Drift{Object: ref, Message: "someone wrote between our read and our write, and their change was overwritten"})
-			}
-			if err != nil {
-				c.writeFailed = true
-				return err
-			}
-			if log := logr.FromContextOrDiscard(ctx); log.Enabled() {
-				log.Info("Wrote an object", "router", c.engine.identity.Router, "action", w.step.Action, "object", ref.String(), "changes", len(w.step.Changes))
-			}
+		// The View has the object's newest version, even if this batch has written it once already.
+		ref, before := w.step.Object, view.loaded(w.step.Object)
+		stored, err := c.store(ctx, snap.timer, before, w)
+		if err != nil {
+			return err
 		}
 		c.changes = append(c.changes, w.step)
 		saidOfItsRouteObject := view.IsCompanion(ref) && slices.ContainsFunc(c.drift, func(d router.Drift) bool { return d.Message == w.drift })
 		if w.drift != "" && !saidOfItsRouteObject {
 			c.drift = append(c.drift, router.Drift{Object: ref, Message: w.drift})
 		}
-		if err := view.put(ref, w.after, written); err != nil {
+		if err = view.put(w, stored); err == nil && stored != nil && stored.Altered {
+			if err = checkStored(ctx, snap, needed, w); errors.Is(err, router.ErrRejected) {
+				c.writeFailed = true
+				c.engine.noteUndone(before, stored, purposeOf(snap, &look, w), err)
+			}
+		}
+		if err != nil {
 			return err
 		}
 		if !c.engine.holdsRoutes(ref.Kind) {
@@ -241,10 +267,30 @@ func (c *call[B]) write(ctx context.Context, view *View[B], batch []write[B]) er
 	return nil
 }
 
+// store is the only function that writes to the Store. built is the timer that the write was built with.
+func (c *call[B]) store(ctx context.Context, built wait.Timer, before *Object[B], w write[B]) (*Object[B], error) {
+	if c.goal.dryRun {
+		return w.after, nil
+	}
+	stored, err := c.engine.config.Store.Write(ctx, before, w.after)
+	if errors.Is(err, router.ErrRetry) && !errors.Is(err, ErrConflict) {
+		c.engine.noteUnanswered(built.Start())
+	}
+	if stored != nil && stored.Overwrote {
+		c.drift = append(c.drift, router.Drift{Object: w.step.Object, Message: "someone wrote between our read and our write, and their change was overwritten"})
+	}
+	if err != nil {
+		c.writeFailed = true
+	} else if log := logr.FromContextOrDiscard(ctx); log.Enabled() {
+		log.Info("Wrote an object", "router", c.engine.identity.Router, "action", w.step.Action, "object", w.step.Object.String(), "changes", len(w.step.Changes))
+	}
+	return stored, err
+}
+
 // takeLocks holds on until the call ends, so that a write which lost a race within this process
 // wins the next time. All locks are taken at once and in order, so routers cannot deadlock.
 func (c *call[B]) takeLocks(ctx context.Context, batch []write[B]) (err error) {
-	if c.goal.dryRun || c.engine.config.Lock == nil {
+	if c.goal.dryRun || c.isHedge || c.engine.config.Lock == nil {
 		return nil
 	}
 	held := len(c.locked)

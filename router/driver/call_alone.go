@@ -6,21 +6,46 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/hedge"
 	"github.com/trafficshift/trafficshift/router"
 )
 
 // convergeAlone evaluates each route object by itself, after the call as a whole has failed or been refused. It
 // returns only a failure that is worth another call. Any other has been met already, or will be by the next.
-func (c *call[B]) convergeAlone(ctx context.Context, refused bool) (retry error) {
+func (c *call[B]) convergeAlone(ctx context.Context) (retry error) {
 	if c.lookups.view == nil {
 		c.lookups.readThrough(newView(c.engine, c.goal, readMode{}))
 	}
 	for _, selection := range c.routeObjects(ctx) {
-		if err := c.convergeObject(ctx, selection, refused); errors.Is(err, router.ErrRetry) {
+		if err := c.convergeObject(ctx, selection); errors.Is(err, router.ErrRetry) {
 			retry = err
 		}
 	}
 	return retry
+}
+
+// hedge has each route object take the way out by itself, beside a call that is slow. A request that hangs, or a lock that another
+// call holds, then delays no other object. Only the objects' versions keep the two apart.
+func (c *call[B]) hedge(ctx context.Context) (stop func()) {
+	objects := c.engine.config.Objects
+	if c.goal.mode == modeKeep || c.engine.config.Limits.Unversioned {
+		objects = nil
+	}
+	hedges := make([]*call[B], len(objects))
+	stopAll := hedge.Start(ctx, len(objects), func(ctx context.Context, i int) {
+		h := newCall(c.engine, c.goal)
+		hedges[i], h.refused, h.isHedge = h, c.refused, true
+		h.lookups.readThrough(newView(c.engine, c.goal, readMode{}))
+		_ = h.convergeObject(ctx, objects[i]) // The call itself meets and reports whatever lasts.
+	})
+	return func() {
+		stopAll()
+		for _, h := range hedges {
+			if h != nil {
+				c.changes, c.drift = append(c.changes, h.changes...), append(c.drift, h.drift...)
+			}
+		}
+	}
 }
 
 // routeObjects returns the configured route objects, and any others that bear our label.
@@ -50,13 +75,17 @@ func (c *call[B]) currentView(g goal) *View[B] {
 	return c.lookups.view
 }
 
-func (c *call[B]) convergeObject(ctx context.Context, selection Selection, refused bool) error {
+func (c *call[B]) convergeObject(ctx context.Context, selection Selection) error {
 	live, claims, err := getClaimed(ctx, c.currentView(c.goal), c.goal, selection.Ref)
 	mine := claims.Original()
 	if err != nil || mine != nil && mine.Namespace != c.engine.config.Namespace {
 		return err
 	}
-	for _, alternatives := range c.engine.goalsAlone(c.goal, refused, selection, live, mine, c.engine.timer(c.goal, 0)) {
+	isWayOut := c.goal.mode != modeApply || mine != nil && mine.Asked != nil && c.goal.traffic.Aborts(*mine.Asked)
+	if c.isHedge && !isWayOut && !c.refused {
+		return nil // It could take back what the call itself is writing.
+	}
+	for _, alternatives := range c.engine.goalsAlone(c.goal, c.refused, selection, live, mine, c.engine.timer(c.goal, 0)) {
 		// Once the object has taken the wanted Traffic, there is no going back to an earlier one.
 		now := c.lookups.view.claims(selection.Ref).Original()
 		if now != nil && mine != nil && now.Asked != nil && alternatives[0].traffic == mine.Asked && !now.Asked.Equal(*mine.Asked) {

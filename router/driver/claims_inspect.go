@@ -40,7 +40,7 @@ func inspect[B any](ctx context.Context, config Config[B], stored storedClaim, s
 	inspector := *handle.engine
 	inspector.config = scans.wrap(inspector.config)
 	// The policies were checked when the owner wrote. Whether it diverts is known only once it has.
-	inspector.config.CheckAdditions, inspector.config.Pods = nil, nil
+	inspector.config.CheckAdditions, inspector.config.Pods, inspector.config.Memory = nil, nil, nil
 	inspector.config.Settings.NoDivert = !stored.anyRecord(func(r *record.Record) bool {
 		return slices.ContainsFunc(r.Serving, func(s record.Serving) bool { return s.Diverted })
 	})

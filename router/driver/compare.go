@@ -76,7 +76,7 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 	if live != nil {
 		*after, step.Action = *live, diff.Update
 	}
-	after.Body, after.Overwrote = object.body, false
+	after.Body, after.Overwrote, after.Altered = object.body, false, false
 	if after.Marks, err = admittedMarks(snap, *after, object); err != nil {
 		return nil, err
 	}

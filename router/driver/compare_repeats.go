@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -18,25 +19,29 @@ import (
 // withoutServerChanges returns the desired object and its changes, unless all that they would do is
 // undo the server's own. The object then keeps its live content, and its record says why.
 func withoutServerChanges[B any](view *View[B], object desired[B], changes []diff.Change) (desired[B], []diff.Change) {
-	mine := view.claims(object.ref).Original()
-	if mine == nil || object.record == nil {
+	mine, entry := view.claims(object.ref).Original(), view.entries[object.ref]
+	if mine == nil || object.record == nil || mine.ServerChanges == 0 && mine.Stamped == nil && entry.sent == nil {
 		return object, changes
 	}
-	known := mine.ServerChanges
-	if len(changes) > 0 && (known != 0 || view.wrote(object.ref)) {
-		if digest := changesDigest(changes); digest == known || undoesServerChanges(view.entries[object.ref], changes) {
-			known, object.body, changes = digest, view.loaded(object.ref).Body, nil
+	known, stamped := mine.ServerChanges, mine.Stamped
+	for _, change := range changes {
+		if slices.Contains(entry.restamped, change.Path) {
+			stamped = pool.AppendNew(slices.Clip(stamped), change.Path)
 		}
 	}
-	if known == 0 {
-		return object, changes
+	rest := slices.DeleteFunc(slices.Clone(changes), func(change diff.Change) bool { return slices.Contains(stamped, change.Path) })
+	if len(rest) > 0 && undoesServerChanges(entry, rest) {
+		known = changesDigest(rest)
+	}
+	if len(changes) > 0 && (len(rest) == 0 || changesDigest(rest) == known) {
+		object.body, changes = entry.object.Body, nil
 	}
 	withKnown := func(r *record.Record) *record.Record {
 		if r == nil {
 			return nil
 		}
 		r = new(*r)
-		r.ServerChanges = known
+		r.ServerChanges, r.Stamped = known, stamped
 		return r
 	}
 	object.record, object.trimmed = withKnown(object.record), withKnown(object.trimmed)
@@ -61,8 +66,8 @@ func undoesServerChanges[B any](entry *viewEntry[B], changes []diff.Change) bool
 	if entry.sent == nil {
 		return false
 	}
-	toSent, err := entry.baseline.Compare(entry.sent.Body, diff.AllPresent())
-	return err == nil && !slices.ContainsFunc(changes, func(change diff.Change) bool {
+	toSent := entry.alterations()
+	return !slices.ContainsFunc(changes, func(change diff.Change) bool {
 		return !slices.ContainsFunc(toSent, func(other diff.Change) bool { return reflect.DeepEqual(change, other) })
 	})
 }

@@ -45,8 +45,8 @@
 // Apply starts on a fast path, which passes live as false and follows the records. It searches only if
 // a configured object has no record that names the others, and Config.Origin cannot stand in for one.
 // If it has more to do than change weights among backends that have traffic, it goes on with a full
-// read. Config.Freshness says how much of that is live. After a conflict, and before a refusal is
-// believed, all of it is. Finalize and Plan always read live, and search unless there is a Config.Origin.
+// read. What is missing, and the readiness that a write relies on, are then read live. After a conflict, and before a refusal is
+// believed, all is. Finalize and Plan always read live, and search unless there is a Config.Origin.
 // Plan calls neither Config.Status, Config.Confirm, Config.Lock nor Store.Write. Observe calls only Store.Get,
 // Store.List and Dialect.Routes.
 //

@@ -104,11 +104,12 @@ type Config[B any] struct {
 	// Lock keeps the other routers of this process from writing the objects, which are sorted. The
 	// engine calls unlock when the call ends, and before it calls Lock for a longer list.
 	Lock func(ctx context.Context, refs []diff.Ref) (unlock func(), err error)
-	// Freshness says how far the Store's reads can be trusted when live is not set.
-	Freshness Freshness
+	// AlwaysLive is for a Store without a cache, whose answers need no second read.
+	AlwaysLive bool
+	// Memory is optional. Give all the routers of a process that use one store the same.
+	Memory *Memory
 	// Scan reads all objects of a kind for View.Find, where that can be done at less cost than by Store.List.
-	// If complete is set, the result must not lack an object that Store.List would find with live set,
-	// unless it was written after this process's last write of the kind. It may return ErrPartialList.
+	// If complete is set, it may use only a cache that is declared to hold them all. It may return ErrPartialList.
 	Scan func(ctx context.Context, kind string, complete bool) (Listing[B], error)
 	// MayLeadTo spares Dialect.Routes the objects of strangers. It may be false only of a route
 	// object that has no target and no mirror whose Backend has this Service.
@@ -137,19 +138,6 @@ type Naming interface {
 // EngineFeatures are those for Limits.Offers that need nothing of a provider. router.CookieAttributes has an
 // effect only with router.Stickiness.
 const EngineFeatures = router.CookieAttributes | router.StableOnlyDiversion | router.KeepingSweep | router.FinalizePlans
-
-// Freshness says what the engine has to read again before it does more than change weights.
-type Freshness int
-
-const (
-	// MayBeStale has everything read again, with live set.
-	MayBeStale Freshness = iota
-	// NoticesLag is for a cache that is bypassed while it lacks one of our own writes. Only the readiness
-	// of a backend that gains its first traffic, or that seems to have emptied, is read again.
-	NoticesLag
-	// AlwaysLive is for a Store without a cache. Nothing is read again.
-	AlwaysLive
-)
 
 // Listing is the objects of one kind. It returns those for whose content keep is true, oldest first.
 type Listing[B any] func(keep func(body B) bool) []*Object[B]
@@ -253,6 +241,8 @@ type Object[B any] struct {
 	// Overwrote is set by an unversioned Store on the result of a write that replaced
 	// someone else's. It counts even beside an error, since one write may take several calls.
 	Overwrote bool
+	// Altered is set on the result of a write whose content or marks the server has changed, as a webhook may.
+	Altered bool
 }
 
 // Query selects objects of one kind.

@@ -91,11 +91,11 @@ func (e *engine[B]) Apply(ctx context.Context, want router.Traffic, opts ...rout
 		refusal = &router.Error{Kind: router.ErrInvalid, Message: "the option Keep is for Finalize"}
 	}
 	c := newCall(e, applyGoal(renamed(&want, e.config.spell), options))
-	if refusal == nil && !options.DivertOnly {
+	if c.refused = refusal != nil || options.DivertOnly; !c.refused {
 		return e.run(ctx, c, &want, c.converge)
 	}
 	return e.run(ctx, c, &want, func(ctx context.Context) (router.Result, error) {
-		return router.Result{}, withRetry(refusal, c.convergeAlone(ctx, true))
+		return router.Result{}, withRetry(refusal, c.convergeAlone(ctx))
 	})
 }
 
@@ -126,11 +126,15 @@ func (e *engine[B]) PlanFinalize(ctx context.Context, opts ...router.Option) (di
 func (e *engine[B]) run(ctx context.Context, c *call[B], want *router.Traffic, work func(context.Context) (router.Result, error)) (router.Result, error) {
 	start := time.Now()
 	result, err := func() (router.Result, error) {
+		defer c.hedge(ctx)()
 		defer c.releaseLocks()
 		return work(ctx)
 	}()
-	if err == nil && result.Done && want == nil && e.config.Forget != nil {
-		e.config.Forget()
+	if err == nil && result.Done && want == nil {
+		e.config.Memory.forget(e.identity.ID)
+		if e.config.Forget != nil {
+			e.config.Forget()
+		}
 	}
 	result.Changes, result.Drift, result.Backend = c.changes, c.drift, e.config.parsed(result.Backend)
 	result.Warnings = slices.Concat(c.lookups.view.warnings, result.Warnings)
@@ -174,6 +178,9 @@ func (e *engine[B]) timer(g goal, skipped time.Duration) wait.Timer {
 	timer := wait.Timer{Now: now.Add(skipped).UnixMilli(), Settle: cmp.Or(settings.Settle, router.DefaultSettle)}
 	if g.force || settings.Settle < 0 {
 		timer.Settle = 0
+	}
+	if e.config.Memory != nil && !g.dryRun {
+		timer.Landings = e
 	}
 	return timer
 }

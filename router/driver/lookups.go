@@ -108,7 +108,7 @@ func (l *lookups[B]) beyondPods(ctx context.Context, backend router.Backend) (ro
 
 // confirmHealth reads live what a cache has said of some backends. If that differs, the error is errStaleCache.
 func (l *lookups[B]) confirmHealth(ctx context.Context, backends []router.Backend) error {
-	cameFromCache := l.config.Freshness == NoticesLag && !l.view.mode.live && l.config.Check != nil && l.config.Settings.Readiness == nil
+	cameFromCache := !l.config.AlwaysLive && !l.view.mode.live && l.config.Check != nil && l.config.Settings.Readiness == nil
 	if !cameFromCache || l.goal.force {
 		return nil
 	}

@@ -115,7 +115,11 @@ func findAlone[B any](ctx context.Context, view *View[B], g goal) (routeObjects 
 	if mine := claims.Original(); mine != nil {
 		refs = pool.AppendNew(refs, mine.Related...)
 	}
-	for _, ref := range slices.DeleteFunc(refs, func(ref diff.Ref) bool { return !view.engine.writesKind(ref.Kind) }) {
+	isAnothers := func(ref diff.Ref) bool {
+		isConfigured := slices.ContainsFunc(view.engine.config.Objects, func(s Selection) bool { return s.Ref == ref })
+		return isConfigured || view.IsCompanion(ref) && !view.accompanies(ref, found.ref)
+	}
+	for _, ref := range slices.DeleteFunc(refs, func(ref diff.Ref) bool { return !view.engine.writesKind(ref.Kind) || isAnothers(ref) }) {
 		object, claims, err := getClaimed(ctx, view, g, ref)
 		switch {
 		case err != nil && view.accompanies(ref, found.ref):

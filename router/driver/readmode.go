@@ -35,18 +35,15 @@ func (e *engine[B]) carefulRead() readMode {
 
 // nextMode returns how to read after an attempt has failed. If no other way could help, ok is false.
 func (e *engine[B]) nextMode(mode readMode, err error) (next readMode, ok bool) {
-	needsMore := errors.Is(err, errNeedsSearch) || errors.Is(err, errNeedsFullRead)
-	mayBeStale := errors.Is(err, errStaleCache) || couldBeStale(err)
 	next = mode
 	switch {
-	case e.config.Freshness == MayBeStale && (needsMore || mayBeStale):
-		next = readMode{search: true, full: true, live: true}
 	case errors.Is(err, errNeedsSearch):
 		next.search = true
 	case errors.Is(err, errNeedsFullRead):
 		// Another process may have rewritten the record between our naming a companion and creating it.
 		next.full, next.search = true, mode.search || e.config.Limits.NamesCompanions
-	case mayBeStale && e.config.Freshness == NoticesLag:
+		next.live = mode.live || e.config.Limits.Unversioned && !e.config.AlwaysLive // No conflict would show that a read was stale.
+	case !e.config.AlwaysLive && (errors.Is(err, errStaleCache) || couldBeStale(err)):
 		next.full, next.live = true, true
 	}
 	return next, next != mode
@@ -54,7 +51,7 @@ func (e *engine[B]) nextMode(mode readMode, err error) (next readMode, ok bool) 
 
 // couldBeStale reports whether a refusal may be about an object that has since been mended.
 func couldBeStale(err error) bool {
-	return slices.ContainsFunc([]error{router.ErrNoRoute, router.ErrOwned, router.ErrRecord, router.ErrInvalid, router.ErrUnsupported},
+	return !errors.Is(err, diff.ErrLiveMutated) && slices.ContainsFunc([]error{router.ErrNoRoute, router.ErrOwned, router.ErrRecord, router.ErrInvalid, router.ErrUnsupported},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 

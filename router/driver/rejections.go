@@ -36,7 +36,7 @@ func backoff(mine *record.Record, want *router.Traffic, timer wait.Timer) time.D
 	if mine == nil || mine.Rejected == nil || mine.Rejected.Traffic != trafficDigest(want) || timer.IsAhead(mine.Rejected.Since) {
 		return 0
 	}
-	timer.Settle = min(firstBackoff<<min(max(mine.Rejected.Count-1, 0), 8), longestBackoff)
+	timer.Landings, timer.Settle = nil, min(firstBackoff<<min(max(mine.Rejected.Count-1, 0), 8), longestBackoff)
 	return timer.Remaining(mine.Rejected.Since)
 }
 

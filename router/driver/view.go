@@ -50,6 +50,10 @@ type viewEntry[B any] struct {
 	created bool
 	// sent is what this call last wrote, if it has written the object.
 	sent *Object[B]
+	// restamped has the paths that the server changed when this call wrote just a record.
+	restamped []string
+	// mayExist is set if it is missing, as far as a cache knows.
+	mayExist bool
 
 	// The claims are decoded on first use.
 	decoded   bool
@@ -66,7 +70,7 @@ func (v *View[B]) aimAt(g goal) { v.want, v.alone, v.checkedInEffect = g.traffic
 
 // widen changes the mode. It keeps the objects that have been read, and drops the lists that a cache may have answered.
 func (v *View[B]) widen(mode readMode) {
-	if mode.full != v.mode.full && v.engine.config.Freshness != AlwaysLive {
+	if mode.full != v.mode.full && !v.engine.config.AlwaysLive {
 		v.scans, v.found = nil, nil
 		maps.DeleteFunc(v.lists, func(query Query, _ []diff.Ref) bool { return query.Label == "" })
 	}
@@ -76,15 +80,33 @@ func (v *View[B]) widen(mode readMode) {
 // Get returns nil if there is no such object.
 func (v *View[B]) Get(ctx context.Context, ref diff.Ref) (*Object[B], error) {
 	if v.entries[ref] == nil {
-		object, err := v.engine.config.Store.Get(ctx, ref, v.mode.live || v.mode.full && !v.engine.writesKind(ref.Kind))
+		live := v.mode.live || v.mode.full && !v.engine.writesKind(ref.Kind)
+		object, err := v.engine.config.Store.Get(ctx, ref, live)
 		if err == nil {
 			err = v.remember(ref, object, false)
 		}
 		if err != nil {
 			return nil, err
 		}
+		v.entries[ref].mayExist = object == nil && !live && !v.engine.config.AlwaysLive
 	}
 	return v.loaded(ref), v.inherit(ctx, ref)
+}
+
+// confirmMissing reads live the objects that only a cache has said are missing. If one exists, the error is errStaleCache.
+// One that is about to be created needs no read, since that write would conflict.
+func (v *View[B]) confirmMissing(ctx context.Context, writes []write[B]) error {
+	for _, ref := range slices.SortedFunc(maps.Keys(v.entries), compareRefs) {
+		if !v.entries[ref].mayExist || slices.ContainsFunc(writes, func(w write[B]) bool { return w.step.Object == ref }) {
+			continue
+		}
+		// A failure is met again, and reported, by the live read that follows.
+		if object, err := v.engine.config.Store.Get(ctx, ref, true); object != nil || err != nil {
+			return errStaleCache
+		}
+		v.entries[ref].mayExist = false
+	}
+	return nil
 }
 
 // loaded returns an object that has been read, or nil.
@@ -108,13 +130,25 @@ func (v *View[B]) remember(ref diff.Ref, object *Object[B], created bool) error 
 }
 
 // put shows a write of the call's. The object is nil after a deletion.
-func (v *View[B]) put(ref diff.Ref, sent, object *Object[B]) error {
+func (v *View[B]) put(w write[B], object *Object[B]) error {
+	ref := w.step.Object
 	before := v.entries[ref]
 	if err := v.remember(ref, object, before == nil || before.object == nil || before.created); err != nil {
 		return err
 	}
-	v.entries[ref].sent = sent
+	entry := v.entries[ref]
+	if entry.sent = w.after; object != nil && object.Altered && len(w.step.Changes) == 0 {
+		for _, change := range entry.alterations() {
+			entry.restamped = append(entry.restamped, change.Path)
+		}
+	}
 	return nil
+}
+
+// alterations returns the changes that would turn the stored object back into what this call has sent.
+func (e *viewEntry[B]) alterations() []diff.Change {
+	changes, _ := e.baseline.Compare(e.sent.Body, diff.AllPresent()) // What was sent has been compared before.
+	return changes
 }
 
 // wrote reports whether the call has created or updated an object through this View.

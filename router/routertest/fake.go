@@ -56,7 +56,7 @@ func (f *Fake) configure(config Config) driver.Config[content] {
 			{Name: kindTable}, {Name: kindSubset, Layer: -1}, {Name: kindClone, Layer: -2}, {Name: kindSelector, Layer: -2},
 		},
 		Store: store{f, config.BeforeWrite}, Dialect: dialect{}, Destinations: []driver.Destinations[content]{destinations{}},
-		Derive: derive, Check: f.check, Freshness: driver.AlwaysLive, Naming: naming{},
+		Derive: derive, Check: f.check, AlwaysLive: true, Naming: naming{},
 		Limits: driver.Limits{Offers: driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations},
 	}
 }

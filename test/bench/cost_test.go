@@ -55,7 +55,7 @@ func useInformers(w *scenario.World) {
 	}
 	factory.Start(w.Context().Done())
 	factory.WaitForCacheSync(w.Context().Done())
-	w.Restart(kube.WithCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
+	w.Restart(kube.WithClusterCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
 		if namespace != w.Namespace && namespace != "" {
 			return nil
 		}

@@ -72,7 +72,7 @@ func (c *crowd) kind(matches func(kube.Kind) bool) schema.GroupVersionResource {
 }
 
 func (c *crowd) cache() kube.Option {
-	return kube.WithCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
+	return kube.WithClusterCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
 		i := slices.IndexFunc(c.kinds, func(k kube.Kind) bool { return k.GroupVersionKind == kind })
 		if i < 0 {
 			return nil

@@ -20,7 +20,7 @@ import (
 func inMemory(b *testing.B) *scenario.World {
 	w := scenario.NewWorld(b, scenario.InMemory(), "scale")
 	w.Unwatch()
-	w.Restart(kube.WithCache(w.Server.Cache()))
+	w.Restart(kube.WithClusterCache(w.Server.Cache()))
 	return w
 }
 

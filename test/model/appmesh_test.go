@@ -66,7 +66,10 @@ func (e *emulator) asUser() (done func()) {
 func (*emulator) abilities() abilities { return abilities{} }
 
 // restart has nothing to do, since App Mesh's routers keep nothing in memory.
-func (*emulator) restart(int, bool) {}
+func (*emulator) restart(int, cacheKind) {}
+
+// stall has nothing to do, since App Mesh has no cache.
+func (*emulator) stall(bool) {}
 
 func (e *emulator) router(_ int, c config) router.Router {
 	config := appmesh.Config{Owner: ownership.Owner{Kind: "Rollout", Name: c.owner, UID: c.owner}, Mesh: namespace, Settings: c.settings}

@@ -95,7 +95,7 @@ func (m *machine) changeConfig(t *rapid.T) {
 	}
 }
 
-func (m *machine) restart(t *rapid.T) { m.mesh.restart(0, rapid.Bool().Draw(t, "cached")) }
+func (m *machine) restart(t *rapid.T) { m.mesh.restart(0, drawCache(t)) }
 
 func (m *machine) otherTraffic(percent float64) router.Traffic {
 	if m.can.subsets && m.origin.service == "web" {

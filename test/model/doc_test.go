@@ -44,13 +44,16 @@ func run(t *testing.T, newMesh func(*rapid.T) mesh) {
 	t.Parallel()
 	var total tally
 	rapid.Check(t, func(t *rapid.T) {
-		m := newMachine(t, newMesh(t), &total)
-		for m.steps < leastSteps {
-			t.Repeat(m.actions())
-		}
-		if !*gateOnly {
-			m.finish(t)
-		}
+		// On a busy machine, real time would start the work that runs beside a slow call, and no seed could repeat that.
+		rapid.SyncTest(t, func(t *rapid.T) {
+			m := newMachine(t, newMesh(t), &total)
+			for m.steps < leastSteps {
+				t.Repeat(m.actions())
+			}
+			if !*gateOnly {
+				m.finish(t)
+			}
+		})
 	})
 	t.Logf("%+v", total)
 	if *gateOnly && total.stoppedByGate == 0 {

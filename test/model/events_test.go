@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -41,6 +42,43 @@ func (m *machine) blip(t *rapid.T) {
 			t.Fatalf("after a blip, %v%% of %+v reaches no pods, up from %v%%\n%s", lost, p, before[p], m.mesh.dump())
 		}
 	}
+}
+
+// stallTheWatches goes on while the controller's cache hears of no change, not even of the controller's own.
+func (m *machine) stallTheWatches(t *rapid.T) {
+	if !m.settleOn(t, m.want) {
+		return
+	}
+	m.mesh.stall(true)
+	defer m.mesh.stall(false)
+	if len(m.want.Canaries) != 1 || rapid.Bool().Draw(t, "any Traffic") {
+		m.askAndSeeItThrough(t)
+		return
+	}
+	// A step that leaves every backend in use may rest on the cache. One that takes stable's last requests may not.
+	before := m.want.Canaries[0]
+	for _, p := range selected(map[string]string{"version": versionOf(before.Backend())}) {
+		m.setPod(p, false)
+	}
+	if before.Percent < 100 && before.MatchPercent == nil && m.want.Sticky == nil {
+		m.want.Canaries = []router.Canary{before}
+		m.want.Canaries[0].Percent = 100
+		m.reconcile(t)
+		m.reconcile(t)
+	}
+}
+
+// writeSlowly has each write take longer than a wait.
+func (m *machine) writeSlowly(t *rapid.T) {
+	m.interfere = func(write bool) fault {
+		if write {
+			m.now = m.now.Add(router.DefaultSettle + time.Second)
+		}
+		return noFault
+	}
+	m.isSlow = true
+	m.askAndSeeItThrough(t)
+	m.interfere, m.isSlow = nil, false
 }
 
 // askForOverlap asks for a share for v2 beside the whole Service, which reaches v2's pods too.

@@ -44,9 +44,13 @@ type cluster struct {
 	ports int
 	// hasWebhook gives every route that is written a default, as a mutating webhook does.
 	hasWebhook bool
-	overQuota  bool
-	hookCalls  int32
-	processes  [2]*kube.Cluster
+	// stamps counts the writes, if a webhook stamps every object with the time.
+	stamps *int
+	// stalled has all that the caches hold, while they hear of no changes.
+	stalled   map[schema.GroupVersionKind][]tree
+	overQuota bool
+	hookCalls int32
+	processes [2]*kube.Cluster
 	// rule is the user's DestinationRule, which is created once a route names one of its subsets.
 	rule tree
 }
@@ -66,14 +70,17 @@ func newGatewayAPI(t *rapid.T) mesh { return newCluster(t, gatewayapi.Kinds()[:1
 
 func newCluster(t *rapid.T, kinds []kube.Kind, section string, ports int) *cluster {
 	c := &cluster{t: t, server: kubetest.New(), kinds: kinds, kind: kinds[0], section: section, ports: ports, hasWebhook: chance(t, "webhook", 4)}
+	if chance(t, "a webhook that stamps", 5) {
+		c.stamps = new(0)
+	}
 	for _, p := range allPods() {
 		c.setPod(p, true)
 	}
 	for _, name := range append(versions(), "web", "legacy") {
 		c.setService(name, true)
 	}
-	c.restart(0, rapid.Bool().Draw(t, "cached"))
-	c.restart(1, false)
+	c.restart(0, drawCache(t))
+	c.restart(1, noCache)
 	return c
 }
 
@@ -89,12 +96,16 @@ func (c *cluster) abilities() abilities {
 	return abilities{kubernetes: true, subsets: c.isIstio(), prefixBySegment: !c.isIstio()}
 }
 
-func (c *cluster) restart(process int, cached bool) {
+func (c *cluster) restart(process int, cache cacheKind) {
 	config := c.server.Config()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return webhook{c, next} })
 	var options []kube.Option
-	if cached {
-		options = append(options, kube.WithCache(c.server.Cache()))
+	switch cache {
+	case noCache:
+	case wholeCache:
+		options = append(options, kube.WithClusterCache(hostCache{c, cache}))
+	default:
+		options = append(options, kube.WithCache(hostCache{c, cache}))
 	}
 	var err error
 	c.processes[process], err = kube.Connect(config, options...)
@@ -113,11 +124,14 @@ func (w webhook) RoundTrip(request *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusForbidden, Header: header, Body: io.NopCloser(bytes.NewReader(w.cluster.encode(status)))}, nil
 	}
 	stores := request.Method == http.MethodPut || request.Method == http.MethodPost
-	if w.cluster.hasWebhook && stores && strings.Contains(request.URL.Path, w.cluster.kind.Resource) {
+	if stores && (w.cluster.hasWebhook || w.cluster.stamps != nil) {
 		var object tree
 		w.cluster.must(json.NewDecoder(request.Body).Decode(&object))
+		if strings.Contains(request.URL.Path, w.cluster.kind.Resource) {
+			object = w.cluster.withDefaults(object)
+		}
 		request = request.Clone(request.Context())
-		request.Body = io.NopCloser(bytes.NewReader(w.cluster.encode(w.cluster.withDefaults(object))))
+		request.Body = io.NopCloser(bytes.NewReader(w.cluster.encode(w.cluster.stamped(object))))
 	}
 	return w.next.RoundTrip(request)
 }
@@ -137,6 +151,16 @@ func (c *cluster) withDefaults(object tree) tree {
 		}
 	}
 	return jsontree.With(object, routes, "spec", c.section)
+}
+
+const stampKey = "example.com/written-at"
+
+func (c *cluster) stamped(object tree) tree {
+	if c.stamps == nil {
+		return object
+	}
+	*c.stamps++
+	return jsontree.With(object, fmt.Sprintf("%06d", *c.stamps), "metadata", "annotations", stampKey)
 }
 
 func (c *cluster) encode(value any) []byte {
@@ -258,7 +282,7 @@ func (c *cluster) dump() string {
 	var out strings.Builder
 	for _, kind := range slices.Concat(c.kinds, kube.WorkloadKinds()[:1]) {
 		for _, object := range c.list(kind.GroupVersionKind) {
-			metadata, spec := jsontree.Map(object, "metadata"), jsontree.Map(object, "spec")
+			metadata, spec := jsontree.With(jsontree.Map(object, "metadata"), nil, "annotations", stampKey), jsontree.Map(object, "spec")
 			if kind.GroupVersionKind == serviceKind() {
 				spec = jsontree.Map(spec, "selector")
 			}
@@ -277,7 +301,7 @@ func manifest(kind schema.GroupVersionKind, name string, spec tree) tree {
 	return tree{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind, "metadata": tree{"namespace": namespace, "name": name}, "spec": spec}
 }
 
-func (c *cluster) write(object tree) { c.must(c.server.Apply(string(c.encode(object)))) }
+func (c *cluster) write(object tree) { c.must(c.server.Apply(string(c.encode(c.stamped(object))))) }
 
 func (c *cluster) object(name string, routes []route) tree {
 	items := make([]any, len(routes))

@@ -105,6 +105,7 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 		"obstruct": m.obstruct, "pods die": m.podsDie, "pods return": m.podsReturn, "time passes": m.passTime,
 		"a blip": m.blip, "ask for an overlap": m.askForOverlap, "ask for nonsense": m.askForNonsense,
 		"edit our entries": m.editOurEntries, "take over": m.takeOver, "combine with a stuck member": m.combineWithAStuckMember,
+		"the watches stall": m.stallTheWatches, "writes are slow": m.writeSlowly,
 	}
 	for name, action := range all {
 		all[name] = func(t *rapid.T) {

@@ -144,7 +144,9 @@ type mesh interface {
 	abilities() abilities
 	// router runs in one of two processes, which share nothing in memory.
 	router(process int, c config) router.Router
-	restart(process int, cached bool)
+	restart(process int, cache cacheKind)
+	// stall has the caches hear of no more changes, or catch up.
+	stall(stalled bool)
 	// onRequest is called before each of the library's requests, and may make it fail. afterWrite is
 	// called once a write has landed.
 	watch(onRequest func(write bool) fault, afterWrite func())

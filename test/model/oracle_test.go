@@ -22,6 +22,8 @@ type watchdog struct {
 	broken                   []string
 	writes, writesBeforeCall int
 	interfere                func(write bool) fault
+	// isSlow is set while a write may be followed by another, which says when it landed.
+	isSlow bool
 	// otherPercent is what the second owner last asked for, or 0.
 	otherPercent float64
 }
@@ -121,6 +123,10 @@ func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
 	if len(m.broken) > 0 || isGateRefusal(err) {
 		t.Logf("  wanting %s on %v", describe(m.want), m.configured)
 	}
+	most := mostWrites + companionsWritten(result)
+	if m.isSlow {
+		most *= 2
+	}
 	switch {
 	case len(m.broken) > 0:
 		t.Fatalf("requests moved from pods that serve to none: %s\n%s\n%s", slices.Min(m.broken), result.Changes, m.mesh.dump())
@@ -128,7 +134,7 @@ func (m *machine) checkCall(t *rapid.T, result router.Result, err error) {
 		m.total.stoppedByGate++
 	case isGateRefusal(err):
 		t.Fatalf("the gate had to step in: %v\n%s\n%s", err, result.Changes, m.mesh.dump())
-	case m.can.kubernetes && m.writes-m.writesBeforeCall > mostWrites+companionsWritten(result):
+	case m.can.kubernetes && m.writes-m.writesBeforeCall > most:
 		t.Fatalf("one call keeps writing: %v\n%s", err, result.Changes)
 	case errors.Is(err, router.ErrForbidden):
 		t.Fatalf("every right is granted, and yet: %v", err)

@@ -46,7 +46,7 @@ spec: {rules: [{backendRefs: [{name: web, port: 80}]}]}`
 
 // app is a Service, a route and pods in one namespace of a cluster, and their Rollout at home.
 type app struct {
-	t         *testing.T
+	t         testing.TB
 	cluster   *testbed.ControlPlane
 	namespace string
 	provider  v1alpha1.Provider
@@ -55,7 +55,7 @@ type app struct {
 }
 
 // newApp starts from the example's sample, whose steps are a header, 10% and 50%.
-func newApp(t *testing.T, namespace string, cluster *testbed.ControlPlane, provider v1alpha1.Provider) *app {
+func newApp(t testing.TB, namespace string, cluster *testbed.ControlPlane, provider v1alpha1.Provider) *app {
 	a := &app{t: t, cluster: cluster, provider: provider, namespace: namespace}
 	var err error
 	a.rollouts, err = client.New(home.Config, client.Options{Scheme: controller.NewScheme(), FieldValidation: "Strict"})

@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trafficshift/trafficshift/examples/operator/api/v1alpha1"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
@@ -187,4 +189,25 @@ func TestMistakesAreReported(t *testing.T) {
 	a.await("  step 0: Invalid")
 	a.delete()
 	a.awaitGone()
+}
+
+func TestAKindThatIsInstalledLaterIsWatched(t *testing.T) {
+	crd := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}}
+	crd.SetName("httproutes.gateway.networking.k8s.io")
+	must(t, remote.Client.Delete(t.Context(), crd))
+	eventually(t, "the CRD is gone", true, func() bool {
+		return apierrors.IsNotFound(remote.Client.Get(t.Context(), client.ObjectKeyFromObject(crd), crd))
+	})
+	startOperator(t)
+	must(t, remote.UpgradeCRDs(t.Context()))
+
+	a := newApp(t, "late", remote, v1alpha1.GatewayAPI)
+	a.await("Stable v1 step 0: Done")
+	a.scale("v2", 1)
+	a.set(`{"revision": "v2", "steps": [{"percent": 20}]}`)
+	a.expect("Paused v1 step 1: Done", "v1=80 v2=20")
+	a.scale("v2", 0)
+	a.expect("Progressing v1 step 1: Diverted", "v1=100")
+	a.delete()
+	a.expectHandedBack()
 }

@@ -19,8 +19,9 @@ func main() {
 	scheme, err := newScheme()
 	check(err)
 	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
-		Scheme:  scheme,
-		Metrics: metricsserver.Options{BindAddress: "0"}, // ":8080" would serve them
+		Scheme:   scheme,
+		NewCache: ctrlkit.NewCache,
+		Metrics:  metricsserver.Options{BindAddress: "0"}, // ":8080" would serve them
 	})
 	check(err)
 
@@ -30,6 +31,7 @@ func main() {
 	check(err)
 	check(ctrl.NewControllerManagedBy(mgr).
 		For(&Split{}).
+		WithOptions(ctrlkit.ControllerOptions()). // enough workers, and a deadline
 		WatchesRawSource(connection.Source(ctrlkit.Owners{Kind: splitKind.GroupKind()})).
 		Complete(&reconciler{client: mgr.GetClient(), cluster: connection.Cluster, reporter: reporter}))
 	check(mgr.Start(ctx))

@@ -59,7 +59,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		if name == "" {
 			return errors.New("a remote cluster needs a name")
 		}
-		remote, err := cluster.New(config, func(o *cluster.Options) { o.Scheme = mgr.GetScheme() })
+		remote, err := cluster.New(config, func(o *cluster.Options) { o.Scheme, o.NewCache = mgr.GetScheme(), ctrlkit.NewCache })
 		if err == nil {
 			err = mgr.Add(remote)
 		}
@@ -70,7 +70,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	}
 
 	r := &reconciler{client: mgr.GetClient(), events: events, reporter: reporter, options: options, clusters: map[string]*kube.Cluster{}}
-	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.Rollout{})
+	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.Rollout{}).WithOptions(ctrlkit.ControllerOptions())
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	httpRoute := gatewayapi.Kinds()[0]

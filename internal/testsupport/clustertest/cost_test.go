@@ -52,7 +52,7 @@ func wholeLists(w *scenario.World) map[string]int {
 func TestWithACacheARolloutListsNoStranger(t *testing.T) {
 	for _, rollout := range append(scenario.Rollouts(), scenario.IngressRollouts()...) {
 		w := amongStrangers(t, rollout, 3)
-		w.Restart(kube.WithCache(w.Server.Cache()))
+		w.Restart(kube.WithClusterCache(w.Server.Cache()))
 		lists := wholeLists(w)
 		rollout.Run(w, func() {})
 		if requests := w.Requests(); len(lists) > 0 || len(requests) > rollout.Requests {
@@ -103,7 +103,7 @@ func TestASubsetStaysForARouteThatIsHardToSee(t *testing.T) {
 		"on the second page": {500, func(*scenario.World) {}},
 		"outside the cache":  {1, func(w *scenario.World) { w.Restart(kube.WithCache(oneNamespace{w.Server.Cache()})) }},
 		"after the cache stopped": {1, func(w *scenario.World) {
-			w.Restart(kube.WithCache(w.Server.Cache()))
+			w.Restart(kube.WithClusterCache(w.Server.Cache()))
 			scenario.Rollouts()[0].Run(w, func() {}) // It has been seen to cover the cluster.
 			w.Shift(w.Istio(), scenario.Subsets("v1", "v2", 10))
 			w.Server.Cache().Freeze()
@@ -123,7 +123,7 @@ func TestASubsetStaysForARouteThatIsHardToSee(t *testing.T) {
 
 func TestAStaleCacheNeitherFeedsAnEmptyBackendNorDivertsFromAFullOne(t *testing.T) {
 	w := newWorld(t, "web")
-	w.Restart(kube.WithCache(w.Server.Cache()))
+	w.Restart(kube.WithClusterCache(w.Server.Cache()))
 	w.Shift(w.Istio(), scenario.Hosts(0))
 	w.Server.Cache().Freeze()
 	w.Scale("v2", 0)
@@ -154,7 +154,7 @@ func (c listCounter) List(ctx context.Context, kind schema.GroupVersionKind, nam
 func TestACallThatOnlyWaitsMakesNoRequestAndLooksAtNoRoute(t *testing.T) {
 	w := newWorld(t, "shared")
 	cache := listCounter{w.Server.Cache(), map[string]int{}}
-	w.Restart(kube.WithCache(cache))
+	w.Restart(kube.WithClusterCache(cache))
 	w.Try(w.Istio(), scenario.Clones("v3", "", 0), router.ReasonNotReady)
 	w.Requests()
 	clear(cache.lists)
@@ -164,7 +164,7 @@ func TestACallThatOnlyWaitsMakesNoRequestAndLooksAtNoRoute(t *testing.T) {
 
 	w = scenario.NewWorld(t, scenario.InMemory(), "shop")
 	w.CreateOwner()
-	w.Restart(kube.WithCache(w.Server.Cache()))
+	w.Restart(kube.WithClusterCache(w.Server.Cache()))
 	for range 2 {
 		w.Requests()
 		result, err := w.Istio(w.Template("spec: {hosts: [shared]}")).Apply(t.Context(), scenario.Subsets("v1", "v2", 10))
@@ -188,7 +188,7 @@ func TestCopiesThatCouldNotBeStoredAreRefusedBeforeAnyWrite(t *testing.T) {
 func TestWatchFollowsWritesAndEventsWithoutListingAgain(t *testing.T) {
 	w := newWorld(t, "web")
 	cache := listCounter{w.Server.Cache(), map[string]int{}}
-	w.Restart(kube.WithCache(cache))
+	w.Restart(kube.WithClusterCache(cache))
 	watch := kube.Watch{Cluster: w.Cluster, Kinds: istio.Kinds()}
 	woken := func(kind, name string, labels map[string]string) int {
 		owners, err := watch.Owners(t.Context(), kind, &metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: labels})

@@ -22,7 +22,7 @@ func connectWithInformers(config *rest.Config, factory dynamicinformer.DynamicSh
 		lister := factory.ForResource(kind.GroupVersionResource()).Lister()
 		listers[kind.GroupVersionKind] = func(namespace string) kube.Lister { return lister.ByNamespace(namespace) }
 	}
-	return kube.Connect(config, kube.WithCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
+	return kube.Connect(config, kube.WithClusterCache(kube.Listers(func(kind schema.GroupVersionKind, namespace string) kube.Lister {
 		if in, cached := listers[kind]; cached {
 			return in(namespace)
 		}

@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -51,25 +49,15 @@ func anotherOwnersHookStands(w *World) {
 	w.Restores(hooked, before)
 }
 
-// defaultTimeouts does to each VirtualService that is written what a mutating webhook might.
-func (w *World) defaultTimeouts(request *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-	if !isWriteTo(request, "VirtualService") || request.Method == http.MethodDelete {
-		return send()
-	}
-	var object kube.Tree
-	w.Must(json.NewDecoder(request.Body).Decode(&object))
+func defaultTimeouts(object kube.Tree) {
 	for _, route := range jsontree.List(object, "spec", "http") {
 		jsontree.Map(route)["timeout"] = "15s"
 	}
-	data, err := json.Marshal(object)
-	w.Must(err)
-	request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(data)), int64(len(data))
-	return send()
 }
 
 func aWebhooksDefaultsAreLeftAlone(w *World) {
 	before := w.Snapshot()
-	w.Fault = w.defaultTimeouts
+	w.Webhook(defaultTimeouts)
 	for _, want := range []router.Traffic{Hosts(10), Hosts(50, toCanary())} {
 		w.Shift(w.Istio(w.Template(bareTemplate)), want)
 		w.Restart()
@@ -85,7 +73,7 @@ func aWriteLeavesRoomToRememberAWebhook(w *World) {
 	w.Shift(r, Hosts(10))
 	w.Shift(r, Hosts(20))
 	fill(w, Meshes()[0])
-	w.Fault = w.defaultTimeouts
+	w.Webhook(defaultTimeouts)
 	w.Refuses(r, Hosts(30), router.ErrUnsupported, "annotations")
 }
 

@@ -91,7 +91,7 @@ func matchesThatAreKeptKeepTheirOrder(w *World, m Mesh) {
 	w.Scale("old", 0)
 	next := only("web-canary")
 	next.Canaries = []router.Canary{{Service: "legacy", Percent: 100}}
-	w.Try(w.Router(m), next, router.ReasonNotReady)
+	w.Try(w.Router(m), next, router.ReasonDiverted)
 	w.Expect("v2=100", marked("/"))
 }
 

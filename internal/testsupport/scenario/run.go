@@ -36,10 +36,11 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 			test(w)
 		})
 	}
-	onEveryProvider := slices.Concat(podScenarios(), refusalScenarios(), usersScenarios(), endingScenarios())
+	onEveryProvider := slices.Concat(podScenarios(), refusalScenarios(), usersScenarios(), endingScenarios(), cacheScenarios(), webhookScenarios())
+	onEveryProvider = append(onEveryProvider, aProxys404IsNoAbsence)
 	onMeshes := slices.Concat(
 		weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
-		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(), inPlaceScenarios(), clonePolicyScenarios(),
+		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(), inPlaceScenarios(), clonePolicyScenarios(), hangScenarios(),
 	)
 	for _, provider := range []struct {
 		mesh   Mesh
@@ -50,13 +51,14 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
 			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(), istioPodScenarios(), istioEndingScenarios(), istioNeighbourScenarios(),
+			istioWebhookScenarios(), istioSlowServerScenarios(),
 		)},
 		{Meshes()[1], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios(),
 			gatewayBackendScenarios(), rejectionScenarios(), gatewayNeighbourScenarios(), arrivalScenarios(),
 		)},
 		{Nginx(), clonePolicyScenarios(), canaryIngressScenarios()},
-		{Traefik(), slices.Concat(weightedEntryScenarios(), inPlaceScenarios(), clonePolicyScenarios()), traefikScenarios()},
+		{Traefik(), slices.Concat(weightedEntryScenarios(), inPlaceScenarios(), clonePolicyScenarios(), hangScenarios()), traefikScenarios()},
 	} {
 		m := provider.mesh
 		t.Run(m.Name, func(t *testing.T) {

@@ -49,6 +49,9 @@ type Platform struct {
 	AwaitEndpoints func(ctx context.Context, namespace string) error
 	// SetStatus replaces an object's status with the one that it has here.
 	SetStatus func(ctx context.Context, object *unstructured.Unstructured) error
+	// Admit has a mutating webhook change each Service, route and rule that is written in a namespace, until ctx ends.
+	// Without it, the World does that to the library's requests.
+	Admit func(ctx context.Context, namespace string, mutate func(object map[string]any)) error
 	// Versions has the version at which a kind is served, if that is not v1, or "" if it is not installed.
 	Versions map[string]string
 	// Server is set for the in-memory cluster.
@@ -85,6 +88,9 @@ type World struct {
 	mu       sync.Mutex
 	pods     map[string]int
 	requests []string
+	// writing has the watchdog see one write at a time.
+	writing sync.Mutex
+	webhook atomic.Pointer[func(object kube.Tree)]
 	watchdog
 }
 
@@ -131,9 +137,14 @@ func (t tap) RoundTrip(request *http.Request) (*http.Response, error) {
 		w.mu.Lock()
 		w.requests = append(w.requests, request.Method+" "+request.URL.Path)
 		w.mu.Unlock()
+		if mutate := w.webhook.Load(); mutate != nil && w.Platform.Admit == nil && (request.Method == http.MethodPut || request.Method == http.MethodPost) {
+			w.Must(rewriteBody(request, *mutate))
+		}
 		if request.Method == http.MethodGet || w.unwatched {
 			return t.next.RoundTrip(request)
 		}
+		w.writing.Lock()
+		defer w.writing.Unlock()
 		w.inspect("")
 		response, err := t.next.RoundTrip(request)
 		if strings.Contains(request.URL.Path, "/services") {

@@ -18,7 +18,7 @@ func (cp *ControlPlane) Platform() scenario.Platform {
 	}
 	return scenario.Platform{
 		Versions: versions,
-		Config:   cp.Config, Apply: cp.Apply, SetPods: cp.SetPods, AwaitEndpoints: cp.AwaitEndpoints,
+		Config:   cp.Config, Apply: cp.Apply, SetPods: cp.SetPods, AwaitEndpoints: cp.AwaitEndpoints, Admit: cp.Admit,
 		SetStatus: func(ctx context.Context, object *unstructured.Unstructured) error {
 			return cp.Client.Status().Update(ctx, object)
 		},

@@ -1,0 +1,83 @@
+package model
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"pgregory.net/rapid"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
+)
+
+// cacheKind is what a controller's cache holds.
+type cacheKind string
+
+const (
+	noCache         cacheKind = "none"
+	wholeCache      cacheKind = "the whole cluster"
+	undeclaredCache cacheKind = "everything, without saying so"
+	withoutRoutes   cacheKind = "no route object"
+	withoutServices cacheKind = "no Service"
+	onlyRules       cacheKind = "nothing but DestinationRules"
+)
+
+func drawCache(t *rapid.T) cacheKind {
+	return pick(t, "cache", noCache, noCache, wholeCache, wholeCache, undeclaredCache, withoutRoutes, withoutServices, onlyRules)
+}
+
+// hostCache is a kube.Cache that may be partial, or stalled.
+type hostCache struct {
+	cluster *cluster
+	holds   cacheKind
+}
+
+func (c *cluster) stall(stalled bool) {
+	if c.stalled = nil; stalled {
+		c.stalled = map[schema.GroupVersionKind][]tree{}
+		for _, kind := range slices.Concat(c.kinds, kube.WorkloadKinds()) {
+			c.stalled[kind.GroupVersionKind] = c.list(kind.GroupVersionKind)
+		}
+	}
+}
+
+// isBehind reports whether a kind cannot be read from the server's own copies, and returns what the cache has of it.
+func (h hostCache) isBehind(kind schema.GroupVersionKind) ([]tree, bool) {
+	// A no-op may rest on a cache, so it would not notice a second owner's rule that the cache lacks.
+	if h.holds == onlyRules && kind.Kind != "DestinationRule" || h.holds == withoutRoutes && kind == h.cluster.kind.GroupVersionKind || h.holds == withoutServices && kind == serviceKind() {
+		return nil, true
+	}
+	objects, isStalled := h.cluster.stalled[kind]
+	return objects, isStalled
+}
+
+func (h hostCache) Get(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (runtime.Object, error) {
+	objects, isBehind := h.isBehind(kind)
+	if !isBehind {
+		return h.cluster.server.Cache().Get(ctx, kind, namespace, name)
+	}
+	for _, object := range objects {
+		if jsontree.String(object, "metadata", "name") == name {
+			return &unstructured.Unstructured{Object: object}, nil
+		}
+	}
+	return nil, apierrors.NewNotFound(schema.GroupResource{Resource: kind.Kind}, name)
+}
+
+func (h hostCache) List(ctx context.Context, kind schema.GroupVersionKind, namespace string, selector labels.Selector) (found []runtime.Object, _ error) {
+	objects, isBehind := h.isBehind(kind)
+	if !isBehind {
+		return h.cluster.server.Cache().List(ctx, kind, namespace, selector)
+	}
+	for _, object := range objects {
+		if selector.Matches(labels.Set(jsontree.Strings(object, "metadata", "labels"))) {
+			found = append(found, &unstructured.Unstructured{Object: object})
+		}
+	}
+	return found, nil
+}
