@@ -57,10 +57,10 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 }
 
 // searchAgain finds a claim's objects without a list, if this process has listed them live before. They are
-// among those that the router has seen since, and those to which the cache gives its label.
+// among those that the router has seen since, and those to which a cache of the whole cluster gives its label.
 func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
 	candidates, hasSearched := cluster.seen.readBy(s.claim, a.kind)
-	if !hasSearched {
+	if !hasSearched || !cluster.cacheCoversCluster {
 		return nil, false, nil
 	}
 	cached, ok := cluster.cachedList(ctx, a, selector)

@@ -129,7 +129,7 @@ func (c *call[B]) step(ctx context.Context, view *View[B], g goal) (snap *snapsh
 		c.wroteUnannounced = true
 	}
 	err = c.write(ctx, snap, next.needed, next.batch)
-	next.lastBatch = next.lastBatch && !slices.ContainsFunc(next.batch, func(w write[B]) bool { return view.loaded(w.step.Object).Altered })
+	next.lastBatch = next.lastBatch && !slices.ContainsFunc(next.batch, func(w write[B]) bool { return view.wasAltered(w.step.Object) })
 	return snap, next, cmp.Or(err, c.retime(ctx, snap, next.batch))
 }
 

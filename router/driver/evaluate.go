@@ -91,6 +91,10 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 // isWorthAWrite reports whether an evaluation of one object alone is to write, although the call has failed.
 // It has to change more than records, and be urgent or get requests off a backend that has emptied.
 func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) (bool, error) {
+	// What the server has altered is noted in a record, or the next call would try to undo that again.
+	if slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) == 0 && snap.view.wasAltered(w.step.Object) }) {
+		return true, nil
+	}
 	changesContent := func(w write[B]) bool { return len(w.step.Changes) > 0 || w.after == nil }
 	isUrgent := snap.goal.alone.urgent || snap.goal.alone.repeats && len(decided.gainers) == 0
 	if changes := slices.ContainsFunc(writes, changesContent); !changes || isUrgent {

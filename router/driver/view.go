@@ -151,6 +151,9 @@ func (e *viewEntry[B]) alterations() []diff.Change {
 	return changes
 }
 
+// wasAltered reports whether the server has stored something else than this call last wrote.
+func (v *View[B]) wasAltered(ref diff.Ref) bool { return v.loaded(ref) != nil && v.loaded(ref).Altered }
+
 // wrote reports whether the call has created or updated an object through this View.
 func (v *View[B]) wrote(ref diff.Ref) bool {
 	return v.entries[ref] != nil && v.entries[ref].sent != nil

@@ -24,11 +24,11 @@ const (
 	undeclaredCache cacheKind = "everything, without saying so"
 	withoutRoutes   cacheKind = "no route object"
 	withoutServices cacheKind = "no Service"
-	onlyRules       cacheKind = "nothing but DestinationRules"
+	withoutEither   cacheKind = "no route object, Service or pod"
 )
 
 func drawCache(t *rapid.T) cacheKind {
-	return pick(t, "cache", noCache, noCache, wholeCache, wholeCache, undeclaredCache, withoutRoutes, withoutServices, onlyRules)
+	return pick(t, "cache", noCache, noCache, wholeCache, wholeCache, undeclaredCache, withoutRoutes, withoutServices, withoutEither)
 }
 
 // hostCache is a kube.Cache that may be partial, or stalled.
@@ -48,8 +48,9 @@ func (c *cluster) stall(stalled bool) {
 
 // isBehind reports whether a kind cannot be read from the server's own copies, and returns what the cache has of it.
 func (h hostCache) isBehind(kind schema.GroupVersionKind) ([]tree, bool) {
-	// A no-op may rest on a cache, so it would not notice a second owner's rule that the cache lacks.
-	if h.holds == onlyRules && kind.Kind != "DestinationRule" || h.holds == withoutRoutes && kind == h.cluster.kind.GroupVersionKind || h.holds == withoutServices && kind == serviceKind() {
+	// Other kinds stay in it. A no-op may rest on the cache, and so would not notice what another process makes of those.
+	isRoute, isWorkload := kind == h.cluster.kind.GroupVersionKind, !slices.ContainsFunc(h.cluster.kinds, func(k kube.Kind) bool { return k.GroupVersionKind == kind })
+	if h.holds == withoutEither && (isRoute || isWorkload) || h.holds == withoutRoutes && isRoute || h.holds == withoutServices && kind == serviceKind() {
 		return nil, true
 	}
 	objects, isStalled := h.cluster.stalled[kind]
