@@ -215,7 +215,7 @@ func mergedMatches(root, leaf any) (matches []kube.Tree) {
 // narrowAmongNeighbours returns the matches of a copy: its source's, narrowed, without what others have a claim to.
 func (m *mesh) narrowAmongNeighbours(ctx context.Context, at placement, source kube.Tree, when conditions) (narrowed []any, _ error) {
 	matches := jsontree.List(source, "match")
-	claims, err := m.claimsOn(ctx, at, source, when)
+	claims, err := m.claimsOn(ctx, at, source)
 	if err != nil || len(claims) == 0 {
 		narrowed, narrowErr := narrowUnder(at.roots, matches, when)
 		return narrowed, cmp.Or(err, narrowErr)
@@ -234,7 +234,7 @@ func (m *mesh) narrowAmongNeighbours(ctx context.Context, at placement, source k
 }
 
 // claimsOn returns the claims against a route, which has none unless it is a catch-all that is to get a condition.
-func (m *mesh) claimsOn(ctx context.Context, at placement, source kube.Tree, when conditions) (claims []claim, _ error) {
+func (m *mesh) claimsOn(ctx context.Context, at placement, source kube.Tree) (claims []claim, _ error) {
 	if !slices.ContainsFunc(matchesOf(source), func(match any) bool { return isCatchAll(jsontree.Map(match)) }) {
 		return nil, nil
 	}

@@ -137,7 +137,7 @@ func (t tap) RoundTrip(request *http.Request) (*http.Response, error) {
 		w.mu.Lock()
 		w.requests = append(w.requests, request.Method+" "+request.URL.Path)
 		w.mu.Unlock()
-		if mutate := w.webhook.Load(); mutate != nil && w.Platform.Admit == nil && (request.Method == http.MethodPut || request.Method == http.MethodPost) {
+		if mutate := w.webhook.Load(); mutate != nil && w.Admit == nil && (request.Method == http.MethodPut || request.Method == http.MethodPost) {
 			w.Must(rewriteBody(request, *mutate))
 		}
 		if request.Method == http.MethodGet || w.unwatched {
