@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/delta"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/engine"
 )
 
 type (
@@ -40,7 +40,7 @@ func New(client Client, config Config) (router.Router, error) {
 		return nil, err
 	}
 	config.Settings = settings
-	return driver.New(engineConfig(client, config))
+	return engine.New(setupOf(client, config))
 }
 
 // Sweep finalizes what one installation left in a mesh for owners that are gone. It reads the
@@ -49,8 +49,8 @@ func Sweep(ctx context.Context, client Client, scope Scope, sweep router.Sweep) 
 	if err := checkAccess(client, scope); err != nil {
 		return nil, err
 	}
-	config := engineConfig(client, Config{Mesh: scope.Mesh, MeshOwner: scope.MeshOwner, Account: scope.Account})
-	return driver.Sweep(ctx, sweep, config, func(ownership.Owner, string) driver.Config[body] { return config })
+	setup := setupOf(client, Config{Mesh: scope.Mesh, MeshOwner: scope.MeshOwner, Account: scope.Account})
+	return engine.Sweep(ctx, sweep, func(ownership.Owner, string) engine.Setup[body] { return setup })
 }
 
 func checkAccess(client Client, scope Scope) error {
@@ -60,32 +60,60 @@ func checkAccess(client Client, scope Scope) error {
 	return scope.check()
 }
 
-func engineConfig(client Client, config Config) driver.Config[body] {
+func setupOf(client Client, config Config) engine.Setup[body] {
 	p := &provider{Config: config, store: store{api{client, config.scope()}}}
 	selections := make([]driver.Selection, len(config.VirtualRouters))
 	for i, vr := range config.VirtualRouters {
 		selections[i] = driver.Selection{Ref: p.store.ref(kindRouter, vr.Name), Routes: vr.Routes, Generate: vr.Template != nil}
 	}
-	return driver.Config[body]{
-		Provider: "appmesh", Owner: config.Owner, Namespace: config.Mesh, Settings: config.Settings,
-		Objects: selections,
-		Kinds:   []driver.Kind{{Name: kindMesh, Layer: -2}, {Name: kindNode, Layer: -1}, {Name: kindRouter}, {Name: kindService, Layer: 1}},
-		Limits: driver.Limits{
-			Lacks: router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets |
-				router.ServiceEditing | router.SourceLabelMatch | router.QueryPattern,
-			Offers:      driver.EngineFeatures,
-			PercentStep: 1, MaxWeight: maxWeight, MaxTotal: maxWeight, DistinctTargets: true, Unversioned: true,
-		},
-		Store: p.store, Dialect: p, Destinations: []driver.Destinations[body]{p},
-		Validate: checkTraffic, Template: p.template, Derive: p.derive, InUse: p.inUse, Check: p.checkNode,
-		AlwaysLive: true, RefusesInUse: []string{kindNode},
-		Origin:      func(stable router.Backend) diff.Ref { return p.store.ref(kindNode, stable.Service) },
-		MissingHint: "Create the virtual node, or list it in Config.VirtualNodes.",
+	return engine.Setup[body]{
+		Config:   driver.Config{ProviderName: "appmesh", Owner: config.Owner, Namespace: config.Mesh, Settings: config.Settings, Objects: selections},
+		Platform: platform{p.store, p}, Provider: p,
 	}
 }
 
+var _ interface {
+	driver.Validator
+	driver.Templater[body]
+	driver.Destinations[body]
+	driver.Deriver[body]
+	driver.UseChecker[body]
+} = (*provider)(nil)
+
+func (*provider) Proxy(*object) driver.Proxy {
+	return driver.Proxy{
+		Features: router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch |
+			router.PathMatch | router.PathRegex | router.MethodMatch,
+		Weights: driver.Weights{PercentStep: 1, Max: maxWeight, MaxTotal: maxWeight, DistinctTargets: true},
+	}
+}
+
+// platform is the driver.Platform of one router.
+type platform struct {
+	store
+	nodes *provider
+}
+
+var _ interface {
+	driver.ReadinessChecker
+	driver.OriginFinder
+} = platform{}
+
+func (platform) Traits() driver.Traits {
+	return driver.Traits{
+		Kinds:       []driver.Kind{{Name: kindMesh, Layer: -2}, {Name: kindNode, Layer: -1, RefusesInUse: true}, {Name: kindRouter}, {Name: kindService, Layer: 1}},
+		Unversioned: true, MissingHint: "Create the virtual node, or list it in Config.VirtualNodes.",
+	}
+}
+
+func (p platform) Check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
+	return p.nodes.checkNode(ctx, probe, live)
+}
+
+func (p platform) Origin(stable router.Backend) diff.Ref { return p.ref(kindNode, stable.Service) }
+
 func clone[T any](value T) (T, error) {
-	out, err := delta.Clone(value)
+	out, _, err := diff.Build(value, func(*T) error { return nil })
 	if err != nil {
 		return out, &router.Error{Kind: router.ErrInvalid, Cause: err}
 	}
@@ -94,7 +122,7 @@ func clone[T any](value T) (T, error) {
 
 // same compares specs as the engine does. Those that cannot be compared differ.
 func same[T any](a, b T) bool {
-	changes, err := delta.Comparer{}.Compare(a, b)
+	_, changes, err := diff.Build(a, func(next *T) error { *next = b; return nil }, diff.AllPresent())
 	return err == nil && len(changes) == 0
 }
 

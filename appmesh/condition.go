@@ -10,7 +10,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // condition is a route's match, whatever its protocol. It is for comparing routes, and is never
@@ -123,7 +123,7 @@ func (c condition) overlaps(other condition) bool {
 }
 
 func disjoint(a, b router.StringMatch) bool {
-	_, ok, err := driver.Intersect(a, b)
+	_, ok, err := matching.Intersect(a, b)
 	return !ok && err == nil
 }
 
@@ -142,6 +142,6 @@ func (t test) excludes(other test) bool {
 		return disjoint(t.match, other.match)
 	}
 	// Only other is inverted. It excludes t if its match covers every value that t accepts.
-	both, ok, _ := driver.Intersect(t.match, other.match)
+	both, ok, _ := matching.Intersect(t.match, other.match)
 	return ok && both == t.match && (other.bounds == "" || other.bounds == t.bounds)
 }

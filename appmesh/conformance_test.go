@@ -22,16 +22,14 @@ import (
 	"github.com/trafficshift/trafficshift/appmesh"
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
 func TestConformance(t *testing.T) {
 	routertest.Run(t, routertest.Harness{
 		New: newEmulated,
-		Lacks: router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets |
-			router.ServiceEditing | router.SourceLabelMatch | router.QueryPattern,
-		Offers:      driver.EngineFeatures,
+		Features: router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch |
+			router.PathMatch | router.PathRegex | router.MethodMatch,
 		Unversioned: true,
 		Generated:   "made",
 	})

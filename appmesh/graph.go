@@ -15,8 +15,8 @@ import (
 
 type support = driver.Support[body]
 
-// template builds a generated virtual router before any traffic is shifted.
-func (p *provider) template(ref diff.Ref, _ *object, want router.Traffic) (body, error) {
+// Template builds a generated virtual router before any traffic is shifted.
+func (p *provider) Template(ref diff.Ref, _ *object, want router.Traffic) (body, error) {
 	t := p.VirtualRouters[slices.IndexFunc(p.VirtualRouters, func(vr VirtualRouter) bool { return vr.Name == ref.Name })].Template
 	b := body{Router: &types.VirtualRouterSpec{Listeners: t.Listeners}, Routes: maps.Clone(t.Routes)}
 	for name, spec := range t.Routes {
@@ -28,7 +28,7 @@ func (p *provider) template(ref diff.Ref, _ *object, want router.Traffic) (body,
 }
 
 // Add returns what is generated around the virtual routers: the mesh, nodes and virtual services.
-func (p *provider) Add(ctx context.Context, v *view, need driver.Need) (supports []support, err error) {
+func (p *provider) Add(ctx context.Context, v view, need driver.Need) (supports []support, err error) {
 	if need.Want == nil {
 		return nil, nil
 	}
@@ -58,7 +58,7 @@ func (p *provider) Add(ctx context.Context, v *view, need driver.Need) (supports
 }
 
 // Remove has nothing to do, because generated resources are deleted whole and never in part.
-func (p *provider) Remove(_ *view, o *object, _ []driver.Part) (body, error) { return o.Body, nil }
+func (p *provider) Remove(_ view, o *object, _ []driver.Part) (body, error) { return o.Body, nil }
 
 // needs reports whether a node is one of the backends, or a target in a template's route.
 func (p *provider) needs(need driver.Need, node string) bool {
@@ -74,7 +74,7 @@ func (p *provider) needs(need driver.Need, node string) bool {
 
 // mesh claims a mesh only to create it or to help delete it, since the tags of one mesh could
 // not hold a claim for every rollout in it.
-func (p *provider) mesh(ctx context.Context, v *view) ([]support, error) {
+func (p *provider) mesh(ctx context.Context, v view) ([]support, error) {
 	ref := p.store.ref(kindMesh, p.Mesh)
 	if p.MeshTemplate == nil {
 		// The first virtual router has been read, and proves that the mesh is there.
@@ -126,7 +126,7 @@ func withDefaults(spec types.VirtualNodeSpec) *types.VirtualNodeSpec {
 	return &spec
 }
 
-func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]support, error) {
+func (p *provider) node(ctx context.Context, v view, node VirtualNode) ([]support, error) {
 	ref := p.store.ref(kindNode, node.Name)
 	spec, err := p.nodeSpec(node)
 	if err != nil {
@@ -146,7 +146,7 @@ func (p *provider) node(ctx context.Context, v *view, node VirtualNode) ([]suppo
 	return p.generate(v, s, live), nil
 }
 
-func (p *provider) service(ctx context.Context, v *view, name, virtualRouter string) ([]support, error) {
+func (p *provider) service(ctx context.Context, v view, name, virtualRouter string) ([]support, error) {
 	ref := p.store.ref(kindService, name)
 	live, err := v.Get(ctx, ref)
 	if err != nil {
@@ -166,7 +166,7 @@ func (p *provider) service(ctx context.Context, v *view, name, virtualRouter str
 
 // generate offers an object to the engine, which refuses one that is the user's. An adopted
 // one is used as it is: with no edit to undo, it needs no claim.
-func (p *provider) generate(v *view, s support, live *object) []support {
+func (p *provider) generate(v view, s support, live *object) []support {
 	if p.Settings.Adopt && !v.Created(s.Ref) {
 		return nil
 	}

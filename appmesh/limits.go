@@ -11,6 +11,7 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // App Mesh's fixed limits. Its quotas can be raised, so only the service can check those.
@@ -35,8 +36,8 @@ func tooManyTargets(n int) error {
 	return unsupported("a route would have %d targets, and App Mesh allows %d", n, maxTargets)
 }
 
-// checkTraffic refuses what no route could hold.
-func checkTraffic(want router.Traffic) error {
+// Validate refuses what no route could hold.
+func (*provider) Validate(want router.Traffic) error {
 	if err := checkName("Stable.Service", want.Stable.Service); err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func checkTraffic(want router.Traffic) error {
 }
 
 func checkMatch(m router.Match) error {
-	folded, err := driver.When(m)
+	folded, err := matching.When(m)
 	if len(folded) == 0 {
 		return err
 	}

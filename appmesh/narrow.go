@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // narrow returns a copy of a route with m ANDed into its match. If no request can meet both, ok is
@@ -30,7 +30,7 @@ func narrow(source types.RouteSpec, m router.Match) (_ types.RouteSpec, ok bool,
 	if want.path.Prefix == "/" {
 		want.path = router.StringMatch{}
 	}
-	path, _, err := driver.Intersect(have.path, want.path)
+	path, _, err := matching.Intersect(have.path, want.path)
 	if err != nil {
 		return source, false, err
 	}
@@ -46,7 +46,7 @@ func narrow(source types.RouteSpec, m router.Match) (_ types.RouteSpec, ok bool,
 	return spec, true, nil
 }
 
-// conditionFor converts a match that driver.When has normalized, as those of a driver.Copy are.
+// conditionFor converts a match that matching.When has normalized, as those of a driver.Copy are.
 func conditionFor(m router.Match) condition {
 	return condition{method: m.Method, path: value(m.Path), headers: testsOf(m.Headers), query: testsOf(m.Query)}
 }
@@ -66,7 +66,7 @@ func mergeTests[T any](list []T, have, want []test, render func(name string, m r
 	for _, t := range want {
 		at := slices.IndexFunc(have, func(old test) bool { return old.name == t.name && !old.invert && old.bounds == "" })
 		if at >= 0 {
-			if both, ok, _ := driver.Intersect(have[at].match, t.match); ok {
+			if both, ok, _ := matching.Intersect(have[at].match, t.match); ok {
 				if both != have[at].match {
 					list[at] = render(t.name, both)
 				}

@@ -24,7 +24,7 @@ func portsOf(node *types.VirtualNodeSpec) (ports []int32) {
 }
 
 // listenersOf returns the ports that a node has or, if we generate it, is to have.
-func (p *provider) listenersOf(ctx context.Context, v *view, name string) ([]int32, error) {
+func (p *provider) listenersOf(ctx context.Context, v view, name string) ([]int32, error) {
 	live, err := v.Get(ctx, p.store.ref(kindNode, name))
 	if at := slices.IndexFunc(p.VirtualNodes, func(n VirtualNode) bool { return n.Name == name }); at >= 0 && err == nil && v.Generates(p.store.ref(kindNode, name)) {
 		spec, err := p.nodeSpec(p.VirtualNodes[at])
@@ -33,8 +33,8 @@ func (p *provider) listenersOf(ctx context.Context, v *view, name string) ([]int
 	return portsOf(value(live).Body.Node), err
 }
 
-// derive is driver.Config.Derive. A target gets its source's port if its own node listens there, and else that node's only one.
-func (p *provider) derive(ctx context.Context, v *view, in diff.Ref, source, target driver.Target) (driver.Target, error) {
+// Derive is driver.Config.Derive. A target gets its source's port if its own node listens there, and else that node's only one.
+func (p *provider) Derive(ctx context.Context, v view, in diff.Ref, source, target driver.Target) (driver.Target, error) {
 	port := source.Backend.Port
 	if vr, _ := v.Get(ctx, in); port == 0 && slices.Contains(portsNamed(vr, target.Backend.Service), 0) {
 		return target, nil // App Mesh has accepted it like that, so the node need not be read.
@@ -72,7 +72,7 @@ func portsNamed(vr *object, node string) (ports []int32) {
 
 // nextNode returns what a generated node may be now, on its way to a spec, given the live routes that we generate.
 // It keeps the listeners that they name. It stays as it is while it would have several and one of them names none.
-func (p *provider) nextNode(ctx context.Context, v *view, name string, live, spec *types.VirtualNodeSpec) (_ *types.VirtualNodeSpec, waitsForPorts bool, _ error) {
+func (p *provider) nextNode(ctx context.Context, v view, name string, live, spec *types.VirtualNodeSpec) (_ *types.VirtualNodeSpec, waitsForPorts bool, _ error) {
 	var named []int32
 	for _, config := range p.VirtualRouters {
 		ref := p.store.ref(kindRouter, config.Name)
@@ -98,7 +98,7 @@ func (p *provider) nextNode(ctx context.Context, v *view, name string, live, spe
 
 // nextRoutes returns what a generated virtual router may be now, on its way to some content. While a node waits
 // for its ports to be named, that is all that changes. A port stays named until its node has lost its other listeners.
-func (p *provider) nextRoutes(ctx context.Context, v *view, ref diff.Ref, content body) (body, error) {
+func (p *provider) nextRoutes(ctx context.Context, v view, ref diff.Ref, content body) (body, error) {
 	live, err := v.Get(ctx, ref)
 	waiting, shrinking := map[string]int32{}, map[string]int32{}
 	for _, node := range p.VirtualNodes {

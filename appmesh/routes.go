@@ -13,7 +13,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (p *provider) Routes(_ context.Context, _ *view, o *object) ([]driver.Route, error) {
+func (p *provider) Routes(_ context.Context, _ view, o *object) ([]driver.Route, error) {
 	routes := make([]driver.Route, 0, len(o.Body.Routes))
 	for i, name := range byPrecedence(o.Body.Routes) {
 		spec := o.Body.Routes[name]
@@ -28,7 +28,7 @@ func (p *provider) Routes(_ context.Context, _ *view, o *object) ([]driver.Route
 	return routes, nil
 }
 
-func (p *provider) Render(ctx context.Context, v *view, o *object, edits []driver.Edit) (body, error) {
+func (p *provider) Render(ctx context.Context, v view, o *object, edits []driver.Edit) (body, error) {
 	b := o.Body
 	b.Routes = maps.Clone(b.Routes)
 	var generated []matchRoute

@@ -14,7 +14,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// store is the engine's Store. It has no cache, so every read is live.
+// store reads and writes for the engine. It has no cache, so every read is live.
 type store struct{ api }
 
 // readState is what a write needs to know about the read that it is based on. The engine carries it
@@ -72,7 +72,12 @@ func (s store) Get(ctx context.Context, ref diff.Ref, _ bool) (*object, error) {
 
 // List fails with a conflict on a resource that is listed and cannot be read yet. Passing over
 // it would let Finalize finish without it.
-func (s store) List(ctx context.Context, query driver.Query, _ bool) (objects []*object, err error) {
+func (s store) List(ctx context.Context, query driver.Query) (driver.Listing[body], error) {
+	objects, err := s.selected(ctx, query)
+	return driver.ListingOf(objects), err
+}
+
+func (s store) selected(ctx context.Context, query driver.Query) (objects []*object, err error) {
 	if query.Kind == kindMesh {
 		mesh, err := s.Get(ctx, s.ref(kindMesh, s.Mesh), true)
 		if mesh == nil || !selects(query, mesh.Marks) {

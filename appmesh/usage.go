@@ -17,8 +17,8 @@ func (p *provider) checkNode(ctx context.Context, probe router.Probe, _ bool) (r
 	return router.Unknown, err
 }
 
-// inUse keeps a node that provides a virtual service, and a mesh that is not empty.
-func (p *provider) inUse(ctx context.Context, v *view, o *object) (bool, error) {
+// InUse keeps a node that provides a virtual service, and a mesh that is not empty.
+func (p *provider) InUse(ctx context.Context, v view, o *object) (bool, error) {
 	switch o.Ref.Kind {
 	case kindNode:
 		service, err := p.store.serviceProvidedBy(ctx, keyOf(o.Ref))
@@ -29,7 +29,7 @@ func (p *provider) inUse(ctx context.Context, v *view, o *object) (bool, error) 
 	return false, nil
 }
 
-func (p *provider) meshHasResources(ctx context.Context, v *view) (bool, error) {
+func (p *provider) meshHasResources(ctx context.Context, v view) (bool, error) {
 	for _, kind := range []string{kindNode, kindService, kindRouter} {
 		entries, err := p.store.list(ctx, kind, p.store.meshKey())
 		if err != nil {

@@ -31,7 +31,6 @@ func TestEveryOutcomeHasARequeueAndAValidCondition(t *testing.T) {
 		want   string
 	}{
 		{router.Result{Done: true, Reason: router.ReasonDone}, nil, "True Done 0s"},
-		{router.Result{Done: true, Reason: router.ReasonStillNeeded}, nil, "True StillNeeded 0s"},
 		{router.Result{Done: true, Reason: router.ReasonUnserved}, nil, "False Unserved 0s"},
 		{router.Result{Settled: true, Reason: router.ReasonDiverted, RequeueAfter: time.Second}, nil, "False Diverted 1s"},
 		{router.Result{}, nil, "False Pending 0s"},

@@ -6,15 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/attachment"
-	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/istiomesh"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// checkEnvoyFilters looks for those, unless the routes are known to be served by others than Istio.
-func (d *dialect) checkEnvoyFilters(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree], list kube.ListPolicies) error {
+// CheckPolicies looks for those, unless the routes are known to be served by others than Istio.
+func (d *dialect) CheckPolicies(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree], list kube.ListPolicies) error {
 	if len(additions.Routes)+len(additions.Clones) == 0 {
 		return nil
 	}
@@ -29,12 +28,12 @@ func (d *dialect) checkEnvoyFilters(ctx context.Context, view *kube.View, additi
 	if len(controllers) > 0 && !onIstio {
 		return nil
 	}
-	changes := attachment.EnvoyChanges{Clusters: attachment.ClonedClusters(d.Namespace, additions.Clones)}
+	changes := istiomesh.EnvoyChanges{Clusters: istiomesh.ClonedClusters(d.Namespace, additions.Clones)}
 	for _, copied := range additions.Routes {
 		// Istio names a rule without a name after its place, and a copy changes the places of the rules after it.
 		byPlace := copied.Object.Ref.Namespace + "." + copied.Object.Ref.Name + "."
 		if onIstio || copied.Source.Name != "" {
-			changes.Routes = append(changes.Routes, attachment.EnvoyRoute{HasName: func(name string) bool { return name == copied.Source.Name || strings.HasPrefix(name, byPlace) }})
+			changes.Routes = append(changes.Routes, istiomesh.EnvoyRoute{HasName: func(name string) bool { return name == copied.Source.Name || strings.HasPrefix(name, byPlace) }})
 		}
 	}
 	return istiomesh.CheckEnvoyFilters(ctx, list, proxies, changes, d.Settings.IgnorePolicies)

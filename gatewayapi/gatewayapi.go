@@ -14,8 +14,8 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/istiomesh"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
@@ -98,7 +98,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 		}
 		d.objects[i] = driver.Selection{Ref: ref, Routes: route.Rules, Generate: route.Template != nil}
 	}
-	return kube.NewRouter(cluster, d.provider())
+	return kube.NewRouter(cluster, d.setup())
 }
 
 // Scope is the part of a Config that Sweep and Claims need.
@@ -109,17 +109,17 @@ type Scope struct {
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+	return kube.Sweep(ctx, cluster, scope.setup, sweep)
 }
 
 // Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
 func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
-	return kube.Claims(ctx, cluster, scope.provider, query)
+	return kube.Claims(ctx, cluster, scope.setup, query)
 }
 
-func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
+func (s Scope) setup(owner ownership.Owner, namespace string) kube.Setup {
 	d := &dialect{Config: Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads, Status: s.Status}}
-	return d.provider()
+	return d.setup()
 }
 
 // Kinds returns the kinds of route, HTTPRoute first. Watch and cache those that you configure.
@@ -132,27 +132,41 @@ func kind(name, resource string) kube.Kind {
 	return kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: name}, Resource: resource}
 }
 
-// dialect is the driver.Dialect of one router.
+// dialect is the driver.Provider of one router.
 type dialect struct {
 	Config
 	objects   []driver.Selection
 	templates map[diff.Ref]kube.Tree
 }
 
-func (d *dialect) provider() kube.Provider {
-	return kube.Provider{
-		RouteKinds: Kinds(), Workloads: d.Workloads,
-		ReadKinds: append(istiomesh.Kinds(), kind(kindGrant, "referencegrants")), CheckPolicies: d.checkEnvoyFilters,
-		Config: driver.Config[kube.Tree]{
-			Provider: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects,
-			Limits: driver.Limits{
-				Lacks:     d.Gateway.Lacks | router.Subsets | router.SourceLabelMatch | router.PathRegex,
-				Offers:    (driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations) &^ d.Gateway.Lacks,
-				MaxWeight: int64(limit(d.Gateway.MaxWeight, 1_000_000)), PrefixBySegment: true, FirstMatchWins: d.Gateway.FirstRuleWins,
-			},
-			Dialect: d, Naming: d, MayLeadTo: d.mayLeadTo, Validate: d.checkTraffic, Template: d.template, Status: d.status, LimitsOf: d.limitsOf,
-			Beyond: d.beyond,
-		},
+func (d *dialect) setup() kube.Setup {
+	return kube.Setup{
+		Config:   driver.Config{ProviderName: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects},
+		Provider: d, RouteKinds: Kinds(), ReadKinds: append(istiomesh.Kinds(), kind(kindGrant, "referencegrants")), Workloads: d.Workloads,
+	}
+}
+
+var _ interface {
+	driver.Validator
+	driver.Templater[kube.Tree]
+	driver.StatusReporter[kube.Tree]
+	driver.Prefilter[kube.Tree]
+	driver.Naming
+	driver.Mesh[kube.Tree]
+	kube.PolicyChecker
+} = (*dialect)(nil)
+
+// features are those of the API. A gateway may lack some.
+const features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch | router.QueryPattern |
+	router.PathMatch | router.MethodMatch | router.Mirroring | router.HeaderEditing | router.HostRewrite |
+	router.Stickiness | router.ServiceEditing | router.OtherKinds | router.OtherNamespaces
+
+func (d *dialect) Proxy(route *kube.Object) driver.Proxy {
+	g := d.gatewayOf(route)
+	return driver.Proxy{
+		Features: features &^ g.Lacks,
+		Weights:  driver.Weights{Max: int64(limit(g.MaxWeight, 1_000_000))},
+		Matching: driver.Matching{FirstWins: g.FirstRuleWins, PrefixBySegment: true},
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -17,7 +16,7 @@ import (
 
 // checkGrants refuses to add a backend in another namespace than the route's that no ReferenceGrant
 // allows, since the gateway would answer 500. It is left to the gateway if grants cannot be read.
-func checkGrants(ctx context.Context, view *kube.View, before, after *kube.Object) error {
+func checkGrants(ctx context.Context, view kube.View, before, after *kube.Object) error {
 	known := backendsElsewhere(before)
 	var refused []diff.Ref
 	for _, backend := range backendsElsewhere(after) {
@@ -79,7 +78,10 @@ func missingGrants(route diff.Ref, backends []diff.Ref) string {
 func backendsElsewhere(object *kube.Object) (backends []diff.Ref) {
 	add := func(ref any) {
 		if namespace := jsontree.String(ref, "namespace"); namespace != "" && namespace != object.Ref.Namespace {
-			backends = pool.AppendNew(backends, diff.Ref{Kind: cmp.Or(jsontree.String(ref, "kind"), kindService), Namespace: namespace, Name: jsontree.String(ref, "name")})
+			backend := diff.Ref{Kind: cmp.Or(jsontree.String(ref, "kind"), kindService), Namespace: namespace, Name: jsontree.String(ref, "name")}
+			if !slices.Contains(backends, backend) {
+				backends = append(backends, backend)
+			}
 		}
 	}
 	for _, rule := range jsontree.List(object.Body, "spec", section) {

@@ -10,7 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // match is one entry of a rule's matches, for HTTP or gRPC.
@@ -169,7 +169,7 @@ func (m match) and(other match) (_ match, ok bool, err error) {
 	}
 	m.tests = maps.Clone(m.tests)
 	for _, key := range slices.Sorted(maps.Keys(other.tests)) {
-		m.tests[key], ok, err = driver.Intersect(m.tests[key], other.tests[key])
+		m.tests[key], ok, err = matching.Intersect(m.tests[key], other.tests[key])
 		if !ok {
 			return m, false, err
 		}
@@ -184,7 +184,7 @@ func (m match) overlaps(other match) bool {
 		return false
 	}
 	for key, test := range m.tests {
-		if _, ok, err := driver.Intersect(unanchored(test), unanchored(other.tests[key])); !ok && err == nil {
+		if _, ok, err := matching.Intersect(unanchored(test), unanchored(other.tests[key])); !ok && err == nil {
 			return false
 		}
 	}
@@ -203,7 +203,7 @@ func unanchored(test router.StringMatch) router.StringMatch {
 func (m match) covers(a, b match) bool {
 	for key, test := range m.tests {
 		implies := func(given router.StringMatch) bool {
-			both, ok, _ := driver.Intersect(given, test)
+			both, ok, _ := matching.Intersect(given, test)
 			return ok && both == given
 		}
 		if !implies(a.tests[key]) && !implies(b.tests[key]) {

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 const kindService = "Service"
@@ -24,14 +24,14 @@ func (d *dialect) Spell(b router.Backend) string {
 	case b.Kind == "" || b.Kind == kindService:
 		return name
 	case !isElsewhere && strings.Contains(name, "."):
-		return b.Kind + pool.OwnNamespace + name
+		return b.Kind + driver.OwnNamespace + name
 	}
 	return b.Kind + "/" + name
 }
 
 // Parse implements driver.Naming.
 func (d *dialect) Parse(service string) (b router.Backend) {
-	if kind, name, found := strings.Cut(service, pool.OwnNamespace); found {
+	if kind, name, found := strings.Cut(service, driver.OwnNamespace); found {
 		return router.Backend{Kind: kind, Service: name}
 	}
 	if b.Service = service; strings.Contains(service, "/") {

@@ -13,7 +13,7 @@ import (
 // A gateway merges the rules of all the routes for a hostname, so a rule that we add competes with other teams' too.
 
 // neighboursOf returns the rules of the other routes that may see the same requests as one of ours.
-func (d *dialect) neighboursOf(ctx context.Context, view *kube.View, ours *kube.Object) (groups []*ruleGroup, _ error) {
+func (d *dialect) neighboursOf(ctx context.Context, view kube.View, ours *kube.Object) (groups []*ruleGroup, _ error) {
 	topic := "beside " + jsontree.Seed.Text(ours.Ref.Namespace).Value(jsontree.Get(ours.Body, "spec", "parentRefs")).Value(jsontree.Get(ours.Body, "spec", "hostnames")).Short(12)
 	hostnames := hostnamesOf(ours.Body)
 	routes, err := view.Find(ctx, ours.Ref.Kind, topic, func(theirs kube.Tree) bool {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/istiomesh"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -56,8 +56,8 @@ func (d *dialect) controllersOf(route *kube.Object) (controllers []string) {
 	return controllers
 }
 
-// beyond is driver.Config.Beyond. Of the gateways that we know, only Istio is seen to reach more than pods.
-func (d *dialect) beyond(ctx context.Context, view *kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
+// Beyond asks Istio. Of the gateways that we know, only Istio is seen to reach more than pods.
+func (d *dialect) Beyond(ctx context.Context, view kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
 	for _, object := range d.objects {
 		if route, _ := view.Get(ctx, object.Ref); d.Gateway == Istio() || slices.Contains(d.controllersOf(route), istioController) {
 			return istiomesh.Beyond(ctx, view, query, istiomesh.DefaultRootNamespace)
@@ -95,11 +95,6 @@ func weakerOf(a, b Gateway) Gateway {
 		MethodIsHeader: a.MethodIsHeader && b.MethodIsHeader, HostIsAHeader: a.HostIsAHeader && b.HostIsAHeader,
 		SumsPrecedence: a.SumsPrecedence || b.SumsPrecedence,
 	}
-}
-
-func (d *dialect) limitsOf(route *kube.Object) driver.Limits {
-	g := d.gatewayOf(route)
-	return driver.Limits{Lacks: g.Lacks, MaxWeight: int64(g.MaxWeight), FirstMatchWins: g.FirstRuleWins}
 }
 
 // on returns the dialect for a route's gateways, and refuses a Traffic that they cannot carry.

@@ -16,7 +16,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (d *dialect) Render(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	body, err := d.withEdits(ctx, view, object, edits)
 	if failure, ok := errors.AsType[*router.Error](err); ok && failure.Object == (diff.Ref{}) {
 		failure.Object = object.Ref
@@ -33,7 +33,7 @@ func (d *dialect) Render(ctx context.Context, view *kube.View, object *kube.Obje
 	return body, nil
 }
 
-func (d *dialect) withEdits(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (d *dialect) withEdits(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	live, err := view.Get(ctx, object.Ref)
 	adds := view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends)
 	if err == nil && adds {
@@ -81,7 +81,7 @@ func (d *dialect) ownRule(ref diff.Ref, notes *manifest.Edits, plain kube.Tree, 
 }
 
 // withCopies applies edits that add rules, and puts those where each takes just the requests that it is for.
-func (d *dialect) withCopies(ctx context.Context, view *kube.View, object *kube.Object, notes *manifest.Edits, edits []driver.Edit) ([]any, error) {
+func (d *dialect) withCopies(ctx context.Context, view kube.View, object *kube.Object, notes *manifest.Edits, edits []driver.Edit) ([]any, error) {
 	ref, added := object.Ref, 0
 	if err := checkRulePriorities(object.Body); err != nil {
 		return nil, err

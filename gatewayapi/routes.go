@@ -16,7 +16,7 @@ import (
 // section is the field of a route's spec that holds its rules.
 const section = "rules"
 
-func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) ([]driver.Route, error) {
+func (d *dialect) Routes(_ context.Context, _ kube.View, object *kube.Object) ([]driver.Route, error) {
 	rules := jsontree.List(object.Body, "spec", section)
 	routes := make([]driver.Route, len(rules))
 	notes := manifest.ReadEdits(object.Body)
@@ -48,8 +48,8 @@ func (d *dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) (
 	return routes, nil
 }
 
-// mayLeadTo is driver.Config.MayLeadTo.
-func (d *dialect) mayLeadTo(body kube.Tree, service string) bool {
+// MayLeadTo is driver.Config.MayLeadTo.
+func (d *dialect) MayLeadTo(body kube.Tree, service string) bool {
 	namesIt := func(ref any) bool {
 		name := jsontree.String(ref, "name")
 		return strings.Contains(service, name) && d.target(jsontree.Map(ref), jsontree.String(body, "metadata", "namespace")).Backend.Service == service

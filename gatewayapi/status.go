@@ -23,10 +23,10 @@ const (
 	StatusIgnored
 )
 
-// status reports whether every parent has accepted a route. A rejection is an error.
-func (d *dialect) status(object *kube.Object) (router.Result, error) {
+// Status reports whether every parent has accepted a route. A rejection is an error.
+func (d *dialect) Status(object *kube.Object) (router.Result, error) {
 	result := router.Result{Done: true}
-	if d.Status == StatusIgnored {
+	if d.Config.Status == StatusIgnored {
 		return result, nil
 	}
 	for _, ref := range jsontree.List(object.Body, "spec", "parentRefs") {
@@ -35,7 +35,7 @@ func (d *dialect) status(object *kube.Object) (router.Result, error) {
 			switch {
 			case reason == router.ReasonPending:
 				result = router.Result{Reason: reason, Message: fmt.Sprintf("Waiting for %s to accept %s.", parent, object.Ref)}
-			case reason == router.ReasonNoStatus && result.Done && d.Status == StatusRequired:
+			case reason == router.ReasonNoStatus && result.Done && d.Config.Status == StatusRequired:
 				result = router.Result{Reason: reason, Message: fmt.Sprintf(
 					"%s has not reported on this generation of %s. If it never does, set Config.Status.", parent, object.Ref)}
 			}

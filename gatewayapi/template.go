@@ -69,7 +69,7 @@ func needsDefaultBackend(rule any) bool {
 		!slices.ContainsFunc(jsontree.List(rule, "filters"), func(filter any) bool { return jsontree.Get(filter, "requestRedirect") != nil })
 }
 
-func (d *dialect) checkTraffic(want router.Traffic) error {
+func (d *dialect) Validate(want router.Traffic) error {
 	if err := cmp.Or(d.checkBackendFilters(want), d.checkCookies(want)); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (d *dialect) checkTraffic(want router.Traffic) error {
 	return nil
 }
 
-func (d *dialect) template(ref diff.Ref, live *kube.Object, want router.Traffic) (kube.Tree, error) {
+func (d *dialect) Template(ref diff.Ref, live *kube.Object, want router.Traffic) (kube.Tree, error) {
 	var stable kube.Tree
 	if slices.ContainsFunc(jsontree.List(d.templates[ref], "spec", section), needsDefaultBackend) {
 		var err error
@@ -102,7 +102,7 @@ func (d *dialect) template(ref diff.Ref, live *kube.Object, want router.Traffic)
 	return manifest.Generate(apiVersion, ref, current, withDefaults(ref.Kind, template)), nil
 }
 
-func (d *dialect) hook(ctx context.Context, view *kube.View, ref diff.Ref, body kube.Tree) (hooked kube.Tree, err error) {
+func (d *dialect) hook(ctx context.Context, view kube.View, ref diff.Ref, body kube.Tree) (hooked kube.Tree, err error) {
 	switch {
 	case ref.Kind == kindHTTP && d.Hook.HTTPRoute != nil:
 		hooked, err = manifest.Hook(ref, body, d.Hook.HTTPRoute)

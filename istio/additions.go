@@ -9,16 +9,14 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/attachment"
-	"github.com/trafficshift/trafficshift/internal/istiomesh"
-	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/istiomesh"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (m *mesh) checkAdditions(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+func (m *mesh) CheckAdditions(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
 	if additions.InEffect {
 		return nil
 	}
@@ -33,7 +31,7 @@ func (m *mesh) checkAdditions(ctx context.Context, view *kube.View, additions dr
 
 // checkRulesAreSeen refuses a new subset or a clone if some proxy may have a DestinationRule that we may not read.
 // It would lack that subset, or the clone would lack its policy.
-func (m *mesh) checkRulesAreSeen(ctx context.Context, view *kube.View) error {
+func (m *mesh) checkRulesAreSeen(ctx context.Context, view kube.View) error {
 	if !view.FoundOnlySome(kindDestinationRule) {
 		return nil
 	}
@@ -51,7 +49,7 @@ func (m *mesh) checkRulesAreSeen(ctx context.Context, view *kube.View) error {
 }
 
 // proxyNamespaces returns the root namespace, and those whose proxies see the configured VirtualServices.
-func (m *mesh) proxyNamespaces(ctx context.Context, view *kube.View) ([]string, error) {
+func (m *mesh) proxyNamespaces(ctx context.Context, view kube.View) ([]string, error) {
 	routes, err := m.newRuleIndex(view).routeObjects(ctx)
 	namespaces := []string{m.RootNamespace}
 	for _, route := range routes {
@@ -60,16 +58,16 @@ func (m *mesh) proxyNamespaces(ctx context.Context, view *kube.View) ([]string, 
 			exportTo = []any{istiomesh.AnyNamespace} // A delegate's root may be exported anywhere.
 		}
 		for _, to := range exportTo {
-			namespaces = pool.AppendNew(namespaces, strings.Replace(jsontree.String(to), ".", route.Ref.Namespace, 1))
+			namespaces = appendNew(namespaces, strings.Replace(jsontree.String(to), ".", route.Ref.Namespace, 1))
 		}
 	}
 	return namespaces, err
 }
 
 // newSubsets returns the subsets that are to take over requests from another of their Service's, or from all of it.
-func (m *mesh) newSubsets(shifts []driver.Shift[kube.Tree]) (changes []attachment.ClusterChange) {
-	cluster := func(t driver.Target) attachment.EnvoyCluster {
-		return attachment.EnvoyCluster{Host: m.fullHost(t.Backend.Service), Subset: t.Subset, Name: cmp.Or(t.Subset, t.Backend.Service)}
+func (m *mesh) newSubsets(shifts []driver.Shift[kube.Tree]) (changes []istiomesh.ClusterChange) {
+	cluster := func(t driver.Target) istiomesh.EnvoyCluster {
+		return istiomesh.EnvoyCluster{Host: m.fullHost(t.Backend.Service), Subset: t.Subset, Name: cmp.Or(t.Subset, t.Backend.Service)}
 	}
 	for _, shift := range shifts {
 		for _, edit := range shift.Edits {
@@ -82,7 +80,7 @@ func (m *mesh) newSubsets(shifts []driver.Shift[kube.Tree]) (changes []attachmen
 					isListedIdle := !to.New && i != to.From && edit.Route.Targets[to.From].Weight <= 0
 					takesFromIt := to.New && i == to.From || isListedIdle && from.Weight > 0
 					if takesFromIt && to.Weight > 0 && to.Subset != "" && to.Backend.Service == from.Backend.Service {
-						changes = pool.AppendNew(changes, attachment.ClusterChange{From: cluster(from), To: cluster(to)})
+						changes = appendNew(changes, istiomesh.ClusterChange{From: cluster(from), To: cluster(to)})
 					}
 				}
 			}
@@ -91,8 +89,8 @@ func (m *mesh) newSubsets(shifts []driver.Shift[kube.Tree]) (changes []attachmen
 	return changes
 }
 
-func (m *mesh) checkEnvoyFilters(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree], list kube.ListPolicies) error {
-	changes := attachment.EnvoyChanges{Clusters: attachment.ClonedClusters(m.Namespace, additions.Clones)}
+func (m *mesh) CheckPolicies(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree], list kube.ListPolicies) error {
+	changes := istiomesh.EnvoyChanges{Clusters: istiomesh.ClonedClusters(m.Namespace, additions.Clones)}
 	if !additions.InEffect {
 		changes.Clusters = append(changes.Clusters, m.newSubsets(additions.Shifts)...)
 	}
@@ -118,7 +116,7 @@ func (m *mesh) checkEnvoyFilters(ctx context.Context, view *kube.View, additions
 
 // envoyRoute says how Envoy knows a route: by its name, then a dot and the name of the match, if that has one.
 // In a delegate, the root's names come before each, with a hyphen.
-func (m *mesh) envoyRoute(copied driver.CopiedRoute[kube.Tree], roots []rootRoute) (route attachment.EnvoyRoute, named bool) {
+func (m *mesh) envoyRoute(copied driver.CopiedRoute[kube.Tree], roots []rootRoute) (route istiomesh.EnvoyRoute, named bool) {
 	spec, own := jsontree.Map(copied.Object.Body, "spec"), copied.Source.Name
 	route.Hosts = m.hostsOf(copied.Object)
 	isDelegate := len(route.Hosts) == 0
@@ -140,7 +138,7 @@ func (m *mesh) envoyRoute(copied driver.CopiedRoute[kube.Tree], roots []rootRout
 const useWaypointLabel = "istio.io/use-waypoint"
 
 // checkWaypoint refuses source labels behind a waypoint, which drops every match that has them.
-func (m *mesh) checkWaypoint(ctx context.Context, view *kube.View, routes []driver.CopiedRoute[kube.Tree]) error {
+func (m *mesh) checkWaypoint(ctx context.Context, view kube.View, routes []driver.CopiedRoute[kube.Tree]) error {
 	testsSource := func(c driver.Copy) bool {
 		return slices.ContainsFunc(c.When, func(match router.Match) bool { return len(match.SourceLabels) > 0 })
 	}
@@ -167,7 +165,7 @@ func (m *mesh) checkWaypoint(ctx context.Context, view *kube.View, routes []driv
 }
 
 // waypointOf returns the Service's label or, failing that, its namespace's.
-func (m *mesh) waypointOf(ctx context.Context, view *kube.View, service string) (string, error) {
+func (m *mesh) waypointOf(ctx context.Context, view kube.View, service string) (string, error) {
 	for _, ref := range []diff.Ref{{Kind: "Service", Namespace: m.Namespace, Name: service}, {Kind: kindNamespace, Name: m.Namespace}} {
 		object, err := view.Get(ctx, ref)
 		if errors.Is(err, router.ErrForbidden) {

@@ -23,7 +23,7 @@ type rootRoute struct {
 }
 
 // rootsOf returns the routes that delegate to an object. One with hosts has none.
-func rootsOf(ctx context.Context, view *kube.View, delegate *kube.Object) (roots []rootRoute, _ error) {
+func rootsOf(ctx context.Context, view kube.View, delegate *kube.Object) (roots []rootRoute, _ error) {
 	if len(jsontree.List(delegate.Body, "spec", "hosts")) > 0 {
 		return nil, nil
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // Istio can negate only a test of a header. The path, the host and the method are headers to Envoy.
@@ -111,7 +111,7 @@ func headerPatterns(m kube.Tree) (patterns map[string]string, ok bool) {
 	}
 	path, ok := patternOf(uri)
 	if uri["regex"] != nil {
-		path, ok = match.WithinPath(jsontree.String(uri, "regex"))
+		path, ok = matching.WithinPath(jsontree.String(uri, "regex"))
 	} else if m["ignoreUriCase"] == true {
 		path = "(?i:" + path + ")"
 	}

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/istiomesh"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/istiomesh"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
@@ -84,7 +84,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	if err := m.readTemplates(); err != nil {
 		return nil, err
 	}
-	return kube.NewRouter(cluster, m.provider())
+	return kube.NewRouter(cluster, m.setup())
 }
 
 // Scope is the part of a Config that Sweep and Claims need.
@@ -95,18 +95,18 @@ type Scope struct {
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+	return kube.Sweep(ctx, cluster, scope.setup, sweep)
 }
 
 // Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
 func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
-	return kube.Claims(ctx, cluster, scope.provider, query)
+	return kube.Claims(ctx, cluster, scope.setup, query)
 }
 
-func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
+func (s Scope) setup(owner ownership.Owner, namespace string) kube.Setup {
 	return newMesh(Config{
 		Owner: owner, Namespace: namespace, Workloads: s.Workloads, ClusterDomain: s.ClusterDomain, RootNamespace: s.RootNamespace,
-	}).provider()
+	}).setup()
 }
 
 // Kinds returns the kinds to watch and cache in the mesh's cluster. For older CRDs, pass them to Cluster.Served.
@@ -117,7 +117,7 @@ func Kinds() []kube.Kind {
 	}
 }
 
-// mesh is the driver.Dialect and the driver.Destinations of one router.
+// mesh is the driver.Provider of one router.
 type mesh struct {
 	Config
 	objects []driver.Selection
@@ -149,27 +149,37 @@ func newMesh(config Config) *mesh {
 	return m
 }
 
-func (m *mesh) provider() kube.Provider {
+func (m *mesh) setup() kube.Setup {
 	kinds := Kinds()
-	return kube.Provider{
-		RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
-		ReadKinds:     append(istiomesh.Kinds(), kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindGateway}, Resource: "gateways"}),
-		CheckPolicies: m.checkEnvoyFilters,
-		Config: driver.Config[kube.Tree]{
-			Provider: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects,
-
-			Limits: driver.Limits{
-				Offers:       driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations,
-				LoneTakesAll: true, FirstMatchWins: true, MaxWeight: 1<<31 - 1,
-			},
-			Dialect: m, Naming: m, Destinations: []driver.Destinations[kube.Tree]{m},
-			Validate: m.checkTraffic, Template: m.template, Derive: m.derive, InUse: m.inUse, MayLeadTo: m.mayLeadTo, CheckAdditions: m.checkAdditions,
-			Beyond: m.beyond,
-		},
+	return kube.Setup{
+		Config:   driver.Config{ProviderName: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects},
+		Provider: m, RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
+		ReadKinds: append(istiomesh.Kinds(), kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindGateway}, Resource: "gateways"}),
 	}
 }
 
-func (m *mesh) beyond(ctx context.Context, view *kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
+var _ interface {
+	driver.Validator
+	driver.Templater[kube.Tree]
+	driver.Prefilter[kube.Tree]
+	driver.Naming
+	driver.Mesh[kube.Tree]
+	driver.Destinations[kube.Tree]
+	driver.Deriver[kube.Tree]
+	driver.UseChecker[kube.Tree]
+	driver.AdditionChecker[kube.Tree]
+	kube.PolicyChecker
+} = (*mesh)(nil)
+
+const features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch | router.QueryPattern |
+	router.PathMatch | router.PathRegex | router.MethodMatch | router.SourceLabelMatch | router.Mirroring | router.HeaderEditing | router.HostRewrite |
+	router.Stickiness | router.Subsets | router.ServiceEditing | router.OtherKinds | router.OtherNamespaces
+
+func (*mesh) Proxy(*kube.Object) driver.Proxy {
+	return driver.Proxy{Features: features, Weights: driver.Weights{Max: 1<<31 - 1, LoneTakesAll: true}, Matching: driver.Matching{FirstWins: true}}
+}
+
+func (m *mesh) Beyond(ctx context.Context, view kube.View, query driver.BeyondQuery) (driver.Beyond, error) {
 	return istiomesh.Beyond(ctx, view, query, m.RootNamespace)
 }
 

@@ -7,7 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trafficshift/trafficshift/internal/pool"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -91,7 +92,7 @@ func choose(found []mergedRules, labels map[string]string) (general mergedRules)
 	for _, m := range found {
 		if !m[0].hasSelector() {
 			general = m
-		} else if pool.Contains(labels, m[0].selector()) {
+		} else if k8slabels.SelectorFromValidatedSet(m[0].selector()).Matches(k8slabels.Set(labels)) {
 			return m
 		}
 	}

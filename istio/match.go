@@ -8,7 +8,7 @@ import (
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/matching"
 )
 
 // maxRegex is the longest regex, in bytes, that Istio accepts.
@@ -90,7 +90,7 @@ func (n *narrowing) and(test router.StringMatch, path ...string) {
 		}
 		return
 	}
-	both, ok, err := driver.Intersect(theirs, test)
+	both, ok, err := matching.Intersect(theirs, test)
 	switch {
 	case err != nil:
 		n.err = err

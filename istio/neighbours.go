@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/manifest"
@@ -70,7 +69,7 @@ func mergeRank(object *kube.Object, gateway string) int {
 }
 
 // claimsAgainst returns what other VirtualServices take from the catch-alls of one that has hosts.
-func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Object) (claims []claim, _ error) {
+func (m *mesh) claimsAgainst(ctx context.Context, view kube.View, ours *kube.Object) (claims []claim, _ error) {
 	gateways, hosts := gatewaysOf(ours), m.hostsOf(ours)
 	if !slices.ContainsFunc(gateways, func(gateway string) bool { return gateway != "mesh" }) {
 		return nil, nil
@@ -126,7 +125,7 @@ func (m *mesh) claimsAgainst(ctx context.Context, view *kube.View, ours *kube.Ob
 
 // mergedHosts returns those for which a gateway merges two VirtualServices. It first narrows the hosts of each to those of
 // a server, so *.example and shop.example are merged on a server for shop.example, and not on one for *.example.
-func mergedHosts(ctx context.Context, view *kube.View, gateway string, ours, theirs []string) ([]string, error) {
+func mergedHosts(ctx context.Context, view kube.View, gateway string, ours, theirs []string) ([]string, error) {
 	among := func(some, all []string) []string {
 		return slices.DeleteFunc(slices.Clone(some), func(host string) bool { return !slices.Contains(all, host) })
 	}
@@ -145,7 +144,7 @@ func mergedHosts(ctx context.Context, view *kube.View, gateway string, ours, the
 			withNamespace := jsontree.String(host)
 			served = append(served, withNamespace[strings.Index(withNamespace, "/")+1:])
 		}
-		merged = pool.AppendNew(merged, among(narrowest(ours, served), narrowest(theirs, served))...)
+		merged = appendNew(merged, among(narrowest(ours, served), narrowest(theirs, served))...)
 	}
 	return merged, nil
 }
@@ -155,9 +154,9 @@ func narrowest(some, others []string) (hosts []string) {
 	for _, a := range some {
 		for _, b := range others {
 			if manifest.CoversHost(b, a) {
-				hosts = pool.AppendNew(hosts, a)
+				hosts = appendNew(hosts, a)
 			} else if manifest.CoversHost(a, b) {
-				hosts = pool.AppendNew(hosts, b)
+				hosts = appendNew(hosts, b)
 			}
 		}
 	}
@@ -165,7 +164,7 @@ func narrowest(some, others []string) (hosts []string) {
 }
 
 // delegatesOf returns the VirtualServices that one delegates to, and perhaps others of the same names.
-func delegatesOf(ctx context.Context, view *kube.View, root *kube.Object) ([]*kube.Object, error) {
+func delegatesOf(ctx context.Context, view kube.View, root *kube.Object) ([]*kube.Object, error) {
 	var names []string
 	for _, route := range jsontree.List(root.Body, "spec", "http") {
 		if name := jsontree.String(route, "delegate", "name"); name != "" {
@@ -255,4 +254,14 @@ func (m *mesh) claimsOn(ctx context.Context, at placement, source kube.Tree) (cl
 		claims = append(claims, more...)
 	}
 	return claims, nil
+}
+
+// appendNew appends the items that a list lacks.
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }

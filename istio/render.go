@@ -13,7 +13,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (m *mesh) Render(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	spec := jsontree.Map(object.Body, "spec")
 	if m.delegates[object.Ref] && view.Want() != nil {
 		if err := checkDelegate(object.Ref, spec); err != nil {
@@ -56,7 +56,7 @@ func (m *mesh) Render(ctx context.Context, view *kube.View, object *kube.Object,
 
 // placement is where a route stands: in which object, and under which roots if that is a delegate.
 type placement struct {
-	view   *kube.View
+	view   kube.View
 	object *kube.Object
 	roots  []rootRoute
 }

@@ -16,7 +16,7 @@ import (
 // sections returns the fields of a VirtualService's spec that hold routes.
 func sections() [3]string { return [...]string{"http", "tcp", "tls"} }
 
-func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object) ([]driver.Route, error) {
+func (m *mesh) Routes(ctx context.Context, view kube.View, object *kube.Object) ([]driver.Route, error) {
 	spec, count := jsontree.Map(object.Body, "spec"), 0
 	for _, section := range sections() {
 		count += len(jsontree.List(spec, section))
@@ -56,8 +56,8 @@ func (m *mesh) Routes(ctx context.Context, view *kube.View, object *kube.Object)
 	return routes, r.err
 }
 
-// mayLeadTo is driver.Config.MayLeadTo.
-func (m *mesh) mayLeadTo(body kube.Tree, service string) bool {
+// MayLeadTo is driver.Config.MayLeadTo.
+func (m *mesh) MayLeadTo(body kube.Tree, service string) bool {
 	name, _, _ := strings.Cut(service, ".")
 	leadsThere := func(entry any) bool {
 		host := jsontree.String(entry, "destination", "host")
@@ -77,7 +77,7 @@ func (m *mesh) mayLeadTo(body kube.Tree, service string) bool {
 // resolver reads destinations as the proxies of one namespace do. It keeps its first error.
 type resolver struct {
 	*mesh
-	view            *kube.View
+	view            kube.View
 	clientNamespace string
 	backends        []router.Backend
 	rules           *ruleIndex

@@ -61,14 +61,14 @@ func (g mergedRules) isWildcard() bool { return len(g) > 0 && strings.HasPrefix(
 // ruleIndex finds the DestinationRules that could apply to a Service, with the templates already applied.
 type ruleIndex struct {
 	*mesh
-	view *kube.View
+	view kube.View
 	// rules are those read so far, oldest first, and then those that are yet to be created.
 	rules []*rule
 	// read has the Services, and the namespaces that had to be listed one by one, whose rules are among them.
 	read []string
 }
 
-func (m *mesh) newRuleIndex(view *kube.View) *ruleIndex { return &ruleIndex{mesh: m, view: view} }
+func (m *mesh) newRuleIndex(view kube.View) *ruleIndex { return &ruleIndex{mesh: m, view: view} }
 
 // about returns the rules that have been read, after reading those of all namespaces whose host includes a Service.
 func (b *ruleIndex) about(ctx context.Context, service string) ([]*rule, error) {

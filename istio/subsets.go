@@ -1,13 +1,14 @@
 package istio
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+
 	"github.com/trafficshift/trafficshift/diff"
-	"github.com/trafficshift/trafficshift/internal/pool"
-	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -23,7 +24,7 @@ type ruleEditor struct {
 	parts   map[*rule][]driver.Part
 }
 
-func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]driver.Support[kube.Tree], error) {
+func (m *mesh) Add(ctx context.Context, view kube.View, need driver.Need) ([]driver.Support[kube.Tree], error) {
 	if need.Want == nil || len(m.ruleTemplates) == 0 &&
 		!slices.ContainsFunc(need.Backends, func(b router.Backend) bool { return isSubset(b) || b.CloneOf != "" }) {
 		return nil, nil
@@ -43,8 +44,8 @@ func (m *mesh) Add(ctx context.Context, view *kube.View, need driver.Need) ([]dr
 		}
 	}
 	// Clones come from the Traffic, so that one keeps its rule while it waits to be retargeted.
-	for _, b := range record.Backends(need.Want) {
-		if b.CloneOf != "" {
+	for _, b := range cmp.Or(need.Want, new(router.Traffic)).Backends() {
+		if b.Kind, b.Namespace = "", ""; b.CloneOf != "" {
 			if err := e.addClonePolicy(ctx, b); err != nil {
 				return nil, err
 			}
@@ -119,10 +120,10 @@ func stableBeside(subset router.Backend, want router.Traffic) router.Backend {
 		return stable
 	}
 	kept := maps.Clone(subset.Revision)
-	for _, b := range record.Backends(&want) {
+	for _, b := range want.Backends() {
 		maps.DeleteFunc(kept, func(key, _ string) bool { _, ofRevision := b.Revision[key]; return ofRevision })
 	}
-	stable.Revision = pool.Merged(kept, stable.Revision)
+	stable.Revision = k8slabels.Merge(kept, stable.Revision)
 	return stable
 }
 
@@ -203,7 +204,7 @@ func (m *mesh) subsetsRoutedTo(object *kube.Object, routeNames []string, service
 			for _, entry := range jsontree.List(route, "route") {
 				name := jsontree.String(entry, "destination", "subset")
 				if name != "" && m.service(jsontree.String(entry, "destination", "host"), object.Ref.Namespace) == service {
-					names = pool.AppendNew(names, name)
+					names = appendNew(names, name)
 				}
 			}
 		}
@@ -274,7 +275,7 @@ func (e *ruleEditor) supports() ([]driver.Support[kube.Tree], error) {
 	return supports, nil
 }
 
-func (m *mesh) Remove(_ *kube.View, object *kube.Object, parts []driver.Part) (kube.Tree, error) {
+func (m *mesh) Remove(_ kube.View, object *kube.Object, parts []driver.Part) (kube.Tree, error) {
 	if object.Ref.Kind != kindDestinationRule {
 		return object.Body, nil
 	}
@@ -286,7 +287,7 @@ func (m *mesh) Remove(_ *kube.View, object *kube.Object, parts []driver.Part) (k
 	return jsontree.With(object.Body, jsontree.OrNil(subsets), "spec", "subsets"), nil
 }
 
-func (m *mesh) derive(ctx context.Context, view *kube.View, in diff.Ref, _, target driver.Target) (_ driver.Target, err error) {
+func (m *mesh) Derive(ctx context.Context, view kube.View, in diff.Ref, _, target driver.Target) (_ driver.Target, err error) {
 	if len(target.Backend.Revision) == 0 {
 		return target, nil
 	}
@@ -300,8 +301,8 @@ func (m *mesh) derive(ctx context.Context, view *kube.View, in diff.Ref, _, targ
 	return target, err
 }
 
-// inUse keeps a generated rule while any route names a subset that only it provides.
-func (m *mesh) inUse(ctx context.Context, view *kube.View, object *kube.Object) (bool, error) {
+// InUse keeps a generated rule while any route names a subset that only it provides.
+func (m *mesh) InUse(ctx context.Context, view kube.View, object *kube.Object) (bool, error) {
 	if object.Ref.Kind != kindDestinationRule || len(jsontree.List(object.Body, "spec", "subsets")) == 0 {
 		return false, nil
 	}

@@ -61,7 +61,7 @@ func (m *mesh) readTemplates() error {
 	return nil
 }
 
-func (m *mesh) template(ref diff.Ref, live *kube.Object, want router.Traffic) (kube.Tree, error) {
+func (m *mesh) Template(ref diff.Ref, live *kube.Object, want router.Traffic) (kube.Tree, error) {
 	var current kube.Tree
 	if live != nil {
 		current = live.Body
@@ -93,7 +93,7 @@ func (m *mesh) withDefaultDestination(ref diff.Ref, template kube.Tree, stable r
 
 // ruleFromTemplate generates a DestinationRule from its template. It keeps the subsets that routers
 // have added to the live one, because routes may still name them.
-func (m *mesh) ruleFromTemplate(view *kube.View, ref diff.Ref, live kube.Tree) kube.Tree {
+func (m *mesh) ruleFromTemplate(view kube.View, ref diff.Ref, live kube.Tree) kube.Tree {
 	body := manifest.Generate(apiVersion, ref, live, m.templates[ref])
 	mine, others := view.Claims(ref)
 	others = append(others, driver.Claimant{Parts: mine})
@@ -126,7 +126,7 @@ func (m *mesh) hookDestinationRule(ref diff.Ref, body kube.Tree) (kube.Tree, err
 	return hooked, checkDestinationRule(ref, hooked)
 }
 
-func (m *mesh) hookVirtualService(ctx context.Context, view *kube.View, ref diff.Ref, body kube.Tree) (kube.Tree, error) {
+func (m *mesh) hookVirtualService(ctx context.Context, view kube.View, ref diff.Ref, body kube.Tree) (kube.Tree, error) {
 	if m.Hook.VirtualService == nil {
 		return body, nil
 	}

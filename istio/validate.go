@@ -19,7 +19,7 @@ import (
 
 // The CRD schemas admit much that istiod refuses or ignores. These checks cover what we generate.
 
-func (m *mesh) checkTraffic(want router.Traffic) error {
+func (m *mesh) Validate(want router.Traffic) error {
 	if err := m.checkKinds(want); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 
 // clone returns a Service like b.CloneOf that selects b.Revision, or nil if neither Service exists.
 // Addresses and load balancers stay with the source.
-func (s selectors) clone(ctx context.Context, view *View, b router.Backend, live *Object) (Tree, error) {
+func (s selectors) clone(ctx context.Context, view View, b router.Backend, live *Object) (Tree, error) {
 	source, err := view.Get(ctx, serviceRef(s.namespace, b.CloneOf))
 	if err != nil || source == nil && live == nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/engine"
 )
 
 const defaultTimeout = 30 * time.Second
@@ -28,7 +28,7 @@ type Cluster struct {
 	cacheCoversCluster bool
 
 	seen     lastSeen
-	memory   driver.Memory
+	memory   engine.Memory
 	locks    locks
 	index    ownerIndex
 	served   servedVersions

@@ -18,7 +18,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Object, error) {
+func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tree], error) {
 	collection := diff.Ref{Kind: query.Kind, Namespace: query.Namespace}
 	if err := s.checkKind(collection); err != nil {
 		return nil, err
@@ -35,9 +35,10 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 		}
 		selector = selector.Add(*exists)
 	}
+	live := query.From == driver.Live || query.From == driver.CompleteCache && !cluster.mayRuleOutStrangers(ctx, a.kind, s.claim)
 	if byClaimLabel && !live {
 		if bodies, ok, err := s.searchAgain(ctx, cluster, a, selector); ok {
-			return cluster.oldestFirst(a.kind, bodies), err
+			return cluster.listingOf(a.kind, bodies), err
 		}
 	}
 	live = live || byClaimLabel
@@ -53,7 +54,7 @@ func (s *store) List(ctx context.Context, query driver.Query, live bool) ([]*Obj
 	if byClaimLabel && cluster.cache != nil {
 		cluster.seen.recordRead(searchAddress(a.kind, s.claim), nil, writesBefore, s.claim)
 	}
-	return cluster.oldestFirst(a.kind, bodies), err
+	return cluster.listingOf(a.kind, bodies), err
 }
 
 // searchAgain finds a claim's objects without a list, if this process has listed them live before. They are
@@ -92,29 +93,17 @@ func (s *store) recordList(cluster *Cluster, kind Kind, bodies []Tree, writesBef
 	}
 }
 
-// scan is driver.Config.Scan.
-func (s *store) scan(ctx context.Context, kind string, complete bool) (driver.Listing[Tree], error) {
-	if err := s.checkKind(diff.Ref{Kind: kind}); err != nil {
-		return nil, err
-	}
-	cluster, a := s.locate(diff.Ref{Kind: kind})
-	writesBefore, live := cluster.seen.writeCount(), complete && !cluster.mayRuleOutStrangers(ctx, a.kind, s.claim)
-	bodies, err := s.listAsFarAsAllowed(ctx, cluster, a, labels.Everything(), live)
-	if err != nil && !errors.Is(err, driver.ErrPartialList) {
-		return nil, err
-	}
-	if live {
-		s.recordList(cluster, a.kind, bodies, writesBefore, false)
-	}
+// listingOf makes Objects only of the bodies that are kept.
+func (c *Cluster) listingOf(kind Kind, bodies []Tree) driver.Listing[Tree] {
 	return func(keep func(Tree) bool) []*Object {
 		var kept []Tree
 		for _, body := range bodies {
-			if keep(body) {
+			if keep == nil || keep(body) {
 				kept = append(kept, body)
 			}
 		}
-		return cluster.oldestFirst(a.kind, kept)
-	}, err
+		return c.oldestFirst(kind, kept)
+	}
 }
 
 // mayRuleOutStrangers reports whether the cache may say that nobody's object of a kind is in the way. It has to be declared

@@ -19,7 +19,7 @@ func checkName(field, name string, rule func(string) []string) *router.Error {
 	return nil
 }
 
-func checkConfig(c *driver.Config[Tree]) error {
+func checkConfig(c *driver.Config) error {
 	if err := checkName("Namespace", c.Namespace, validation.IsDNS1123Label); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // serviceOf reads the Service that the engine knows by a name. isService is false for a backend of another kind.
-func (s *store) serviceOf(ctx context.Context, view *View, name string) (service *Object, isService bool, err error) {
+func (s *store) serviceOf(ctx context.Context, view View, name string) (service *Object, isService bool, err error) {
 	ref := serviceRef(s.namespace, name)
 	if s.naming != nil {
 		b := s.naming.Parse(name)

@@ -33,7 +33,7 @@ func routeKinds() map[string][]string {
 
 // isNamedByOtherKinds reports whether a route of a kind that is not the provider's leads to a Service. It warns
 // of the kinds that may not be listed.
-func (s *store) isNamedByOtherKinds(ctx context.Context, view *View, service diff.Ref) (bool, error) {
+func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff.Ref) (bool, error) {
 	known := routeKinds()
 	kinds, err := s.workloads.listableKinds(ctx, func(group string) bool { return known[group] != nil })
 	if apierrors.IsForbidden(err) {

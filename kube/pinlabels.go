@@ -36,7 +36,7 @@ func withPinLabels(service Tree, revision, displaced map[string]string) Tree {
 	return jsontree.With(service, jsontree.OrNil(labels), "metadata", "labels")
 }
 
-// pinsInLabels is driver.Config.LostParts.
+// pinsInLabels is for driver.ServiceResolver.
 func pinsInLabels(service *Object) []driver.Part {
 	if service.Ref.Kind != serviceKind().Kind {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -40,14 +41,6 @@ func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *polic
 		now = settings.Clock.Now()
 	}
 	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: freshness{now, checkInterval, since}}
-}
-
-// worseOf prefers a policy or a neighbour that has been seen to be in the way, since only that has anything withdrawn.
-func worseOf(a, b error) error {
-	if a == nil || errors.Is(b, router.ErrUnsupported) && !errors.Is(a, router.ErrUnsupported) {
-		return b
-	}
-	return a
 }
 
 // target is what is about to be copied or cloned in a namespace.
@@ -81,11 +74,11 @@ func (p *policyCheck) check(ctx context.Context, additions driver.Additions[Tree
 		for i, c := range route.Copies {
 			names[i] = c.Name
 		}
-		err = worseOf(err, attachment.CheckRule(policies, route.Object.Ref, route.Source.Name, names, p.ignored))
-		err = worseOf(err, attachment.CheckEnvoyPatches(policies, route.Object.Ref, route.Object.Body, p.ignored))
+		err = binding.WorseOf(err, attachment.CheckRule(policies, route.Object.Ref, route.Source.Name, names, p.ignored))
+		err = binding.WorseOf(err, attachment.CheckEnvoyPatches(policies, route.Object.Ref, route.Object.Body, p.ignored))
 	}
 	for _, clone := range additions.Clones {
-		err = worseOf(err, attachment.CheckClone(policies, p.namespace, clone, p.ignored))
+		err = binding.WorseOf(err, attachment.CheckClone(policies, p.namespace, clone, p.ignored))
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // portsOf returns a Service's ports, or none if it is missing or is not a Service.
-func (s *store) portsOf(ctx context.Context, view *View, name string) ([]any, error) {
+func (s *store) portsOf(ctx context.Context, view View, name string) ([]any, error) {
 	service, _, err := s.serviceOf(ctx, view, name)
 	if service == nil {
 		return nil, err
@@ -29,7 +29,7 @@ func indexOfPortName(ports []any, name string) int {
 }
 
 // checkPort refuses a port that the caller chose and the Service lacks.
-func (s *store) checkPort(ctx context.Context, view *View, b router.Backend) error {
+func (s *store) checkPort(ctx context.Context, view View, b router.Backend) error {
 	if b.Port == 0 {
 		return nil
 	}
@@ -42,7 +42,7 @@ func (s *store) checkPort(ctx context.Context, view *View, b router.Backend) err
 }
 
 // onlyPort returns 0 unless a Service has just one port.
-func (s *store) onlyPort(ctx context.Context, view *View, name string) (int32, error) {
+func (s *store) onlyPort(ctx context.Context, view View, name string) (int32, error) {
 	ports, err := s.portsOf(ctx, view, name)
 	if len(ports) != 1 {
 		return 0, err
@@ -54,7 +54,7 @@ func (s *store) onlyPort(ctx context.Context, view *View, name string) (int32, e
 // the target inherited a port number that its own Service lacks, it gets the port of the same name,
 // or the only port if neither Service has several. A source that names no port means its Service's only
 // one. That is written out for a target that has several, where Istio would take the listener's.
-func (s *store) derivePort(ctx context.Context, view *View, source, target driver.Target) (int32, error) {
+func (s *store) derivePort(ctx context.Context, view View, source, target driver.Target) (int32, error) {
 	number := target.Backend.Port
 	if number != source.Backend.Port || target.Backend.Service == source.Backend.Service {
 		return number, nil

@@ -17,9 +17,9 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// prove reports whether an owner exists in the cluster that holds objects of a kind. That cluster's
+// Prove reports whether an owner exists in the cluster that holds objects of a kind. That cluster's
 // garbage collector would delete an object whose owner reference it cannot resolve.
-func (s *store) prove(ctx context.Context, kind string, owner ownership.Owner) (ownership.Proof, error) {
+func (s *store) Prove(ctx context.Context, kind string, owner ownership.Owner) (ownership.Proof, error) {
 	cluster, _ := s.locate(diff.Ref{Kind: kind})
 	metadata, err := cluster.ownerMetadata(ctx, owner)
 	switch {

@@ -143,7 +143,7 @@ func anySliceHasPort(endpoints []Tree, service Tree, number int32) bool {
 	})
 }
 
-// pods is driver.Config.Pods. That there are none is never taken from the cache.
+// pods is for driver.ServiceResolver. That there are none is never taken from the cache.
 func (c *Cluster) pods(ctx context.Context, probe router.Probe, selector map[string]string, live bool) ([]string, error) {
 	names, err := c.podNames(ctx, probe, selector, live)
 	if len(names) == 0 && err == nil && !live && c.cache != nil {

@@ -30,7 +30,7 @@ func serviceRef(namespace, name string) diff.Ref {
 }
 
 // Add returns the Services that the backends need pinned or cloned.
-func (s selectors) Add(ctx context.Context, view *View, need driver.Need) (supports []support, _ error) {
+func (s selectors) Add(ctx context.Context, view View, need driver.Need) (supports []support, _ error) {
 	for _, b := range need.Backends {
 		if err := s.checkPort(ctx, view, b); err != nil {
 			return nil, err
@@ -74,7 +74,7 @@ func (s selectors) Add(ctx context.Context, view *View, need driver.Need) (suppo
 	return supports, nil
 }
 
-func (selectors) Remove(_ *View, object *Object, parts []driver.Part) (Tree, error) {
+func (selectors) Remove(_ View, object *Object, parts []driver.Part) (Tree, error) {
 	if object.Ref.Kind != serviceKind().Kind {
 		return object.Body, nil
 	}
@@ -110,8 +110,8 @@ func undoPins(selector map[string]string, parts []driver.Part) map[string]string
 	return original
 }
 
-// resolve is driver.Config.Resolve. A caller with a Readiness of their own may have no right to read Services.
-func (s *store) resolve(ctx context.Context, view *View, name string) (driver.Service, error) {
+// Resolve is for driver.ServiceResolver. A caller with a Readiness of their own may have no right to read Services.
+func (s *store) Resolve(ctx context.Context, view View, name string) (driver.Service, error) {
 	service, isService, err := s.serviceOf(ctx, view, name)
 	switch {
 	case !isService:
@@ -156,7 +156,7 @@ func checkHasSelector(service *Object, field string) error {
 
 // checkConflictingPins refuses to point a Service at one revision while another owner has it
 // pointed at a different one.
-func checkConflictingPins(view *View, ref diff.Ref, b router.Backend) error {
+func checkConflictingPins(view View, ref diff.Ref, b router.Backend) error {
 	_, others := view.Claims(ref)
 	for _, other := range others {
 		for _, part := range other.Parts {
@@ -173,7 +173,7 @@ func checkConflictingPins(view *View, ref diff.Ref, b router.Backend) error {
 
 // pin returns a Service with a backend's revision in its selector, and the user's values that the
 // revision displaces, so that they can be restored. An empty revision undoes our pin.
-func pin(view *View, b router.Backend, live *Object) (_ Tree, displaced map[string]string, _ error) {
+func pin(view View, b router.Backend, live *Object) (_ Tree, displaced map[string]string, _ error) {
 	selector, pinned := unpinnedSelector(live), b.Revision
 	if len(b.Revision) == 0 {
 		mine, others := view.Claims(live.Ref)

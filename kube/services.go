@@ -25,30 +25,38 @@ type ServicesConfig struct {
 // For blue/green, pin stable to one revision and then to the next. With RoutedElsewhere, route
 // to a canary once Apply is Done, and unroute it before you drop it from the Traffic.
 func NewServices(cluster *Cluster, config ServicesConfig) (router.Router, error) {
-	return NewRouter(cluster, config.provider())
+	return NewRouter(cluster, config.setup())
 }
 
 // SweepServices finalizes what the routers of NewServices left for owners that are gone.
 func SweepServices(ctx context.Context, cluster *Cluster, sweep router.Sweep) ([]router.Swept, error) {
-	return Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) Provider {
-		return ServicesConfig{Owner: owner, Namespace: namespace}.provider()
+	return Sweep(ctx, cluster, func(owner ownership.Owner, namespace string) Setup {
+		return ServicesConfig{Owner: owner, Namespace: namespace}.setup()
 	}, sweep)
 }
 
 // ServiceClaims reports on the claims of the routers of NewServices, whoever owns them.
 func ServiceClaims(ctx context.Context, cluster *Cluster, query router.ClaimQuery) ([]router.Claim, error) {
-	return Claims(ctx, cluster, func(owner ownership.Owner, namespace string) Provider {
-		return ServicesConfig{Owner: owner, Namespace: namespace, RoutedElsewhere: true}.provider()
+	return Claims(ctx, cluster, func(owner ownership.Owner, namespace string) Setup {
+		return ServicesConfig{Owner: owner, Namespace: namespace, RoutedElsewhere: true}.setup()
 	}, query)
 }
 
-func (c ServicesConfig) provider() Provider {
-	lacks, offers := ^router.ServiceEditing, driver.EngineFeatures|router.CloneAnnotations
+func (c ServicesConfig) setup() Setup {
+	provider := withoutRoutes{router.ServiceEditing}
 	if c.RoutedElsewhere {
-		lacks, offers = router.Subsets, offers|router.HostRewrite
+		provider.features = ^(router.Subsets | router.OtherKinds | router.OtherNamespaces)
 	}
-	return Provider{Config: driver.Config[Tree]{
-		Provider: "services", Owner: c.Owner, Namespace: c.Namespace, Settings: c.Settings,
-		Limits: driver.Limits{Lacks: lacks, Offers: offers},
-	}}
+	return Setup{Config: driver.Config{ProviderName: "services", Owner: c.Owner, Namespace: c.Namespace, Settings: c.Settings}, Provider: provider}
+}
+
+// withoutRoutes is the driver.Provider of a router that has no route object.
+type withoutRoutes struct{ features router.Feature }
+
+func (w withoutRoutes) Proxy(*Object) driver.Proxy { return driver.Proxy{Features: w.features} }
+
+func (withoutRoutes) Routes(context.Context, View, *Object) ([]driver.Route, error) { return nil, nil }
+
+func (withoutRoutes) Render(_ context.Context, _ View, object *Object, _ []driver.Edit) (Tree, error) {
+	return object.Body, nil
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
-// store is a driver.Store over the mesh's cluster and the workloads', which may be one.
+// store reads and writes the objects of one router, in the mesh's cluster and the workloads', which may be one.
 type store struct {
 	mesh, workloads *Cluster
 	kinds           []Kind
@@ -39,7 +39,7 @@ func (s *store) checkKind(ref diff.Ref) error {
 	if ref.Kind == serviceKind().Kind || slices.ContainsFunc(s.kinds, func(kind Kind) bool { return kind.Kind == ref.Kind }) {
 		return nil
 	}
-	return &router.Error{Kind: router.ErrInvalid, Object: ref, Message: "the provider has not declared that kind; add it to Provider.ReadKinds"}
+	return &router.Error{Kind: router.ErrInvalid, Object: ref, Message: "the provider has not declared that kind; add it to Setup.ReadKinds"}
 }
 
 // locate returns where an object lives. Its kind is one of the provider's, or else Service.
@@ -192,7 +192,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 	return stored, nil
 }
 
-func (s *store) lock(ctx context.Context, refs []diff.Ref) (func(), error) {
+func (s *store) Lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 	refs = slices.Clone(refs)
 	unlock := func() {
 		for _, ref := range refs {
@@ -211,7 +211,7 @@ func (s *store) lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 	return unlock, nil
 }
 
-func (s *store) forget() {
+func (s *store) Forget() {
 	s.mesh.seen.forget(s.claim)
 	s.workloads.seen.forget(s.claim)
 }

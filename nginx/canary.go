@@ -36,9 +36,9 @@ func weightIn(annotations map[string]string) int64 {
 	return min(max(weight, 0)*whole/max(total, 100), whole)
 }
 
-// canaryIngresses returns one Ingress for each split, since annotations apply to all of its paths. There
+// Companions returns one Ingress for each split, since annotations apply to all of its paths. There
 // are several only while some paths are held back.
-func (d dialect) canaryIngresses(ctx context.Context, view *kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
+func (d dialect) Companions(ctx context.Context, view kube.View, source *kube.Object, edits []driver.Edit) (companions []driver.Companion[kube.Tree], _ error) {
 	plans, err := plan(view, source, edits)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func (d dialect) canaryIngresses(ctx context.Context, view *kube.View, source *k
 
 // canaryRef names the nth canary Ingress of a source. Of several on one path only the oldest counts, so a
 // predecessor's is used where there is one.
-func canaryRef(view *kube.View, source diff.Ref, nth int) diff.Ref {
+func canaryRef(view kube.View, source diff.Ref, nth int) diff.Ref {
 	first := view.CompanionRef(source, kindIngress, "")
 	adopted := slices.DeleteFunc(view.Companions(source), func(c *kube.Object) bool { return !view.Adopted(c.Ref) })
 	switch {
@@ -101,8 +101,8 @@ func canaryRef(view *kube.View, source diff.Ref, nth int) diff.Ref {
 	return view.CompanionRef(source, kindIngress, strconv.Itoa(nth-len(adopted)+1))
 }
 
-// idle returns a canary Ingress that takes no request.
-func idle(canary kube.Tree) kube.Tree {
+// IdleCompanion returns a canary Ingress that takes no request.
+func (dialect) IdleCompanion(canary kube.Tree) kube.Tree {
 	annotations := withoutKeys(canary, saysWhoGetsRequests)
 	return jsontree.With(canary, canaryPath{}.among(annotations), "metadata", "annotations")
 }

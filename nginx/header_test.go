@@ -45,7 +45,7 @@ func TestWhatOneCanaryIngressCannotSayIsRefused(t *testing.T) {
 		"an odd name":           {{Match: []router.Match{header("x-a!", yes)}}},
 		"a letter beyond ASCII": {{Match: []router.Match{header("x-a", router.StringMatch{Exact: "é"})}}},
 	} {
-		if err := checkTraffic(router.Traffic{Canaries: canaries}); !errors.Is(err, router.ErrUnsupported) {
+		if err := (dialect{}).Validate(router.Traffic{Canaries: canaries}); !errors.Is(err, router.ErrUnsupported) {
 			t.Errorf("%s gives %v", name, err)
 		}
 	}

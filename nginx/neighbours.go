@@ -17,7 +17,7 @@ import (
 // A controller attaches a canary to the Service and port of its path, and not to the path. So whether a canary
 // Ingress does what it says depends on the other Ingresses of its namespace.
 
-func (d dialect) checkAdditions(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+func (d dialect) CheckAdditions(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
 	for _, shift := range additions.Shifts {
 		hasCanary := slices.ContainsFunc(additions.Companions, func(c driver.Companion[kube.Tree]) bool { return c.Ref == canaryRef(view, shift.Object.Ref, 0) })
 		if additions.InEffect || len(view.Want().Canaries) == 0 {
@@ -31,7 +31,7 @@ func (d dialect) checkAdditions(ctx context.Context, view *kube.View, additions 
 }
 
 // checkNeighbours refuses a canary Ingress that would be ignored, or would reach requests that it is not meant for.
-func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+func (d dialect) checkNeighbours(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
 	if len(additions.Companions) == 0 {
 		return nil
 	}
@@ -41,7 +41,7 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 	}
 	ingresses, err := view.Find(ctx, kindIngress, "neighbours of "+strings.Join(services, " "), func(ingress kube.Tree) bool {
 		return jsontree.String(ingress, "metadata", "namespace") == d.Namespace &&
-			(isCanary(ingress) || slices.ContainsFunc(services, func(service string) bool { return mayLeadTo(ingress, service) }))
+			(isCanary(ingress) || slices.ContainsFunc(services, func(service string) bool { return d.MayLeadTo(ingress, service) }))
 	})
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (d dialect) checkNeighbours(ctx context.Context, view *kube.View, additions
 }
 
 // upstreamsSplitBy returns the upstreams of stable's to which a canary's path attaches.
-func (d dialect) upstreamsSplitBy(view *kube.View, canary path, neighbours []*kube.Object) (upstreams []string) {
+func (d dialect) upstreamsSplitBy(view kube.View, canary path, neighbours []*kube.Object) (upstreams []string) {
 	for _, source := range neighbours {
 		if !d.isConfigured(source) {
 			continue
@@ -132,9 +132,9 @@ func mayShareController(a, b kube.Tree) bool {
 	return classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b)
 }
 
-// predecessors returns the canary Ingresses that no router has claimed, and that stand beside nothing but paths
+// Predecessors returns the canary Ingresses that no router has claimed, and that stand beside nothing but paths
 // of a source which lead to stable. To take over one with another path would end someone else's split.
-func (d dialect) predecessors(ctx context.Context, view *kube.View, source *kube.Object) (refs []diff.Ref, _ error) {
+func (d dialect) Predecessors(ctx context.Context, view kube.View, source *kube.Object) (refs []diff.Ref, _ error) {
 	var toStable []uint64
 	for _, backends := range backendsOf(source.Body, pathsOf(source.Body)) {
 		if service := backends.Entries[0].Name; service == view.Want().Stable.Service || slices.Contains(d.Settings.Aliases, service) {

@@ -23,8 +23,7 @@ const (
 	// whole is the total weight of a path, so that one unit is 0.01%.
 	whole = 10000
 
-	lacks = router.QueryMatch | router.QueryPattern | router.PathMatch | router.PathRegex | router.MethodMatch |
-		router.SourceLabelMatch | router.Mirroring | router.HeaderEditing | router.Stickiness | router.Subsets
+	features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.ServiceEditing
 )
 
 // Config configures New.
@@ -68,7 +67,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	case config.Controller != IngressNginx && config.Controller != Traefik:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Controller", Message: "it is not a Controller"}
 	}
-	return kube.NewRouter(cluster, dialect{config}.provider())
+	return kube.NewRouter(cluster, dialect{config}.setup())
 }
 
 // Scope is the part of a Config that Sweep and Claims need.
@@ -79,16 +78,16 @@ type Scope struct {
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+	return kube.Sweep(ctx, cluster, scope.setup, sweep)
 }
 
 // Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
 func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
-	return kube.Claims(ctx, cluster, scope.provider, query)
+	return kube.Claims(ctx, cluster, scope.setup, query)
 }
 
-func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
-	return dialect{Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads, Controller: s.Controller}}.provider()
+func (s Scope) setup(owner ownership.Owner, namespace string) kube.Setup {
+	return dialect{Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads, Controller: s.Controller}}.setup()
 }
 
 // Kinds returns the kind to watch and cache, which is Ingress.
@@ -96,25 +95,32 @@ func Kinds() []kube.Kind {
 	return []kube.Kind{{GroupVersionKind: schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: kindIngress}, Resource: "ingresses"}}
 }
 
-// dialect is the driver.Dialect of one router.
+// dialect is the driver.Provider of one router.
 type dialect struct{ Config }
 
-func (d dialect) provider() kube.Provider {
+func (d dialect) setup() kube.Setup {
 	objects := make([]driver.Selection, len(d.Ingresses))
 	for i, ingress := range d.Ingresses {
 		objects[i].Ref = diff.Ref{Kind: kindIngress, Namespace: d.Namespace, Name: ingress.Name}
 	}
-	return kube.Provider{
-		RouteKinds: Kinds(), Workloads: d.Workloads,
-		Config: driver.Config[kube.Tree]{
-			Provider: "nginx", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects,
-			Limits: driver.Limits{
-				Lacks: lacks, Offers: driver.EngineFeatures | router.CloneAnnotations,
-				MaxTotal: whole, MaxTargets: 2, DistinctTargets: true, OmitsIdle: true, SettlesSteps: true,
-			},
-			Dialect: d, MayLeadTo: mayLeadTo, Validate: checkTraffic, Companions: d.canaryIngresses, CheckAdditions: d.checkAdditions,
-			IdleCompanion: idle, Predecessors: d.predecessors, ForgetOmitted: forgetOmitted,
-		},
+	return kube.Setup{
+		Config:   driver.Config{ProviderName: "nginx", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects},
+		Provider: d, RouteKinds: Kinds(), Workloads: d.Workloads,
+	}
+}
+
+var _ interface {
+	driver.Validator
+	driver.StandaloneAccompanier[kube.Tree]
+	driver.OmissionKeeper[kube.Tree]
+	driver.Prefilter[kube.Tree]
+	driver.AdditionChecker[kube.Tree]
+} = dialect{}
+
+func (dialect) Proxy(*kube.Object) driver.Proxy {
+	return driver.Proxy{
+		Features: features, Weights: driver.Weights{MaxTotal: whole, MaxTargets: 2, DistinctTargets: true},
+		Idle: driver.IdleOmitted, Steps: driver.StepsSettle,
 	}
 }
 

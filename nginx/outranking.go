@@ -16,7 +16,7 @@ import (
 // its path's, with the test appended. That can outrank a narrower path, whose requests it would then take past that one's login.
 
 // checkOutranksNothing refuses such a test. shifted has the digests of the paths that have a canary, whose rules grow alike.
-func checkOutranksNothing(ctx context.Context, view *kube.View, canary driver.Companion[kube.Tree], shifted []uint64) error {
+func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Companion[kube.Tree], shifted []uint64) error {
 	test, ours := headerTestIn(jsontree.Strings(canary.Body, "metadata", "annotations")), rulesOf(canary.Body)
 	if test.name == "" {
 		return nil

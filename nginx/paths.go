@@ -66,12 +66,12 @@ func defaultBackendOf(ingress kube.Tree) kube.Tree {
 	return jsontree.Map(ingress, "spec", "defaultBackend")
 }
 
-func mayLeadTo(ingress kube.Tree, service string) bool {
+func (dialect) MayLeadTo(ingress kube.Tree, service string) bool {
 	mayHaveCanary := jsontree.Get(ingress, "metadata", "labels", ownership.ClaimedLabel) != nil
 	return mayHaveCanary || serviceOf(defaultBackendOf(ingress)) == service ||
 		slices.ContainsFunc(pathsOf(ingress), func(p path) bool { return serviceOf(p.backend()) == service })
 }
 
-func forgetOmitted(ingress kube.Tree, paths []uint64) (kube.Tree, error) {
+func (dialect) ForgetOmitted(ingress kube.Tree, paths []uint64) (kube.Tree, error) {
 	return manifest.ForgetOmitted(ingress, backendsOf(ingress, pathsOf(ingress)), paths)
 }

@@ -23,7 +23,7 @@ type pathPlan struct {
 	canary canaryPath
 }
 
-func plan(view *kube.View, ingress *kube.Object, edits []driver.Edit) (plans []pathPlan, _ error) {
+func plan(view kube.View, ingress *kube.Object, edits []driver.Edit) (plans []pathPlan, _ error) {
 	var stable string
 	if want := view.Want(); want != nil {
 		stable = want.Stable.Service
@@ -131,7 +131,7 @@ func spell(users kube.Tree, t driver.Target) kube.Tree {
 }
 
 // Render changes the user's Ingress only where its own backend is to get nothing, or to be the canary.
-func (dialect) Render(_ context.Context, view *kube.View, ingress *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (dialect) Render(_ context.Context, view kube.View, ingress *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	plans, err := plan(view, ingress, edits)
 	if err != nil {
 		return nil, err

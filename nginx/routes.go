@@ -31,7 +31,7 @@ type canaryPath struct {
 }
 
 // canariesOf reads our canary Ingresses of a source, keyed by the digest of each path.
-func canariesOf(view *kube.View, source *kube.Object) map[uint64]canaryPath {
+func canariesOf(view kube.View, source *kube.Object) map[uint64]canaryPath {
 	canaries := map[uint64]canaryPath{}
 	for _, companion := range slices.Backward(view.Companions(source.Ref)) {
 		annotations := jsontree.Strings(companion.Body, "metadata", "annotations")
@@ -52,7 +52,7 @@ func canariesOf(view *kube.View, source *kube.Object) map[uint64]canaryPath {
 }
 
 // Routes has one route for each path, which shows its canary too.
-func (d dialect) Routes(_ context.Context, view *kube.View, ingress *kube.Object) (routes []driver.Route, _ error) {
+func (d dialect) Routes(_ context.Context, view kube.View, ingress *kube.Object) (routes []driver.Route, _ error) {
 	paths, canaries := pathsOf(ingress.Body), canariesOf(view, ingress)
 	for i, backends := range backendsOf(ingress.Body, paths) {
 		canary := canaries[backends.Route]

@@ -9,8 +9,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// checkTraffic refuses what one canary Ingress cannot say.
-func checkTraffic(want router.Traffic) error {
+// Validate refuses what one canary Ingress cannot say.
+func (dialect) Validate(want router.Traffic) error {
 	active := 0
 	for i, canary := range want.Canaries {
 		field := fmt.Sprintf("Canaries[%d]", i)

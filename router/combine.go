@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/hedge"
+	"github.com/trafficshift/trafficshift/internal/member"
 )
 
 // Member is one of the routers that Combine drives.
@@ -88,11 +89,15 @@ func (c combined) plan(planOf func(Router) (diff.Plan, error)) (diff.Plan, error
 }
 
 func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (result Result, _ error) {
-	defer c.hedge(ctx, &result, opts, func(ctx context.Context, member Router, opts []Option) (Result, error) {
-		if seen, err := member.Observe(ctx); err != nil || seen.Asked == nil || !want.Aborts(*seen.Asked) {
+	ctx, outer := member.Take[Observation](ctx)
+	apply := func(ctx context.Context, m Member, want Traffic, divertOnly bool) (Result, error) {
+		return m.Router.Apply(member.With(ctx, c.roleOf(m, outer, divertOnly)), want, opts...)
+	}
+	defer c.hedge(ctx, &result, func(ctx context.Context, m Member) (Result, error) {
+		if seen, err := m.Router.Observe(ctx); err != nil || seen.Asked == nil || !want.Aborts(*seen.Asked) {
 			return Result{}, err
 		}
-		return member.Apply(ctx, want, append(opts, divertOnly)...)
+		return apply(ctx, m, want, true)
 	})()
 	asked := map[string]*Traffic{}
 	aborts := false
@@ -109,29 +114,27 @@ func (c combined) Apply(ctx context.Context, want Traffic, opts ...Option) (resu
 		}
 	}
 	if refusal == nil {
-		return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Apply(ctx, want, opts...) })
+		return c.drive(func(m Member) (Result, error) { return apply(ctx, m, want, false) })
 	}
-	diverted, err := c.drive(opts, func(m Member, opts []Option) (Result, error) {
+	diverted, err := c.drive(func(m Member) (Result, error) {
 		switch last := asked[m.Name]; {
 		case last == nil:
 			return Result{}, nil
 		case last.Equal(want): // It has begun, perhaps an abort, and may finish.
-			return m.Router.Apply(ctx, want, opts...)
+			return apply(ctx, m, want, false)
 		default:
-			return m.Router.Apply(ctx, *last, append(opts, divertOnly)...)
+			return apply(ctx, m, *last, true)
 		}
 	})
 	return Result{Changes: diverted.Changes, Drift: diverted.Drift, Warnings: diverted.Warnings}, errors.Join(refusal, err)
 }
 
-func divertOnly(o *Options) { o.DivertOnly = true }
-
 // hedge has each member take the way out by itself, beside a call that is slow, so that one which hangs delays no other.
 // stop adds their writes to the call's result. Their errors are left for the call itself to meet.
-func (c combined) hedge(ctx context.Context, total *Result, opts []Option, wayOut func(context.Context, Router, []Option) (Result, error)) (stop func()) {
+func (c combined) hedge(ctx context.Context, total *Result, wayOut func(context.Context, Member) (Result, error)) (stop func()) {
 	results := make([]Result, len(c))
 	stopAll := hedge.Start(ctx, len(c), func(ctx context.Context, i int) {
-		results[i], _ = wayOut(ctx, c[i].Router, append(slices.Clip(opts), c.peersOf(c[i])))
+		results[i], _ = wayOut(ctx, c[i])
 	})
 	return func() {
 		stopAll()
@@ -157,17 +160,19 @@ func (c combined) refusal(ctx context.Context, want Traffic, asked map[string]*T
 }
 
 func (c combined) Finalize(ctx context.Context, opts ...Option) (result Result, _ error) {
-	defer c.hedge(ctx, &result, opts, func(ctx context.Context, member Router, opts []Option) (Result, error) {
-		return member.Finalize(ctx, opts...)
-	})()
-	return c.drive(opts, func(m Member, opts []Option) (Result, error) { return m.Router.Finalize(ctx, opts...) })
+	ctx, outer := member.Take[Observation](ctx)
+	finalize := func(ctx context.Context, m Member) (Result, error) {
+		return m.Router.Finalize(member.With(ctx, c.roleOf(m, outer, false)), opts...)
+	}
+	defer c.hedge(ctx, &result, finalize)()
+	return c.drive(func(m Member) (Result, error) { return finalize(ctx, m) })
 }
 
-func (c combined) drive(opts []Option, call func(Member, []Option) (Result, error)) (Result, error) {
+func (c combined) drive(call func(Member) (Result, error)) (Result, error) {
 	total := Result{Done: true, Settled: true, Reason: ReasonDone, Message: "Every member is done."}
 	var worst int
 	err := c.each(func(m Member) error {
-		result, err := call(m, append(slices.Clip(opts), c.peersOf(m)))
+		result, err := call(m)
 		total.Changes = append(total.Changes, result.Changes...)
 		total.Drift = append(total.Drift, result.Drift...)
 		total.Warnings = withWarnings(total.Warnings, result.Warnings)
@@ -202,27 +207,25 @@ func severity(r Result) int {
 	return 0
 }
 
-// peersOf lets a member ask about the others when, and only when, it is about to remove something.
-func (c combined) peersOf(self Member) Option {
-	return func(o *Options) {
-		outer := o.Peers
-		o.Peers = func(ctx context.Context) (peers []Observation, err error) {
-			if outer != nil {
-				if peers, err = outer(ctx); err != nil {
-					return nil, err
-				}
+// roleOf lets a member ask about the others when, and only when, it is about to remove something. outer is
+// the combination's own role, if it is a member of another.
+func (c combined) roleOf(self Member, outer member.Role[Observation], divertOnly bool) member.Role[Observation] {
+	return member.Role[Observation]{DivertOnly: divertOnly || outer.DivertOnly, Peers: func(ctx context.Context) (peers []Observation, err error) {
+		if outer.Peers != nil {
+			if peers, err = outer.Peers(ctx); err != nil {
+				return nil, err
 			}
-			err = c.each(func(m Member) error {
-				if m.Name == self.Name {
-					return nil
-				}
-				seen, err := m.Router.Observe(ctx)
-				peers = append(peers, seen)
-				return err
-			})
-			return peers, err
 		}
-	}
+		err = c.each(func(m Member) error {
+			if m.Name == self.Name {
+				return nil
+			}
+			seen, err := m.Router.Observe(ctx)
+			peers = append(peers, seen)
+			return err
+		})
+		return peers, err
+	}}
 }
 
 // Observe reports Asked only when the members that have a record agree on it.

@@ -38,25 +38,12 @@ const (
 	ServiceEditing
 	// Weights is Canary.Percent.
 	Weights
-
-	// A provider has those below only if it says that it offers them.
-
 	// OtherKinds is Backend.Kind.
 	OtherKinds
 	// OtherNamespaces is Backend.Namespace.
 	OtherNamespaces
 	// HostRewrite is a Host in Canary.RequestHeaders. It needs HeaderEditing too.
 	HostRewrite
-	// CookieAttributes is Secure, SameSite, Domain and Path of Sticky. It needs Stickiness too.
-	CookieAttributes
-	// CloneAnnotations is Settings.CloneAnnotations.
-	CloneAnnotations
-	// StableOnlyDiversion is Settings.DivertOnlyToStable.
-	StableOnlyDiversion
-	// KeepingSweep is Sweep.Keep.
-	KeepingSweep
-	// FinalizePlans is PlanFinalize.
-	FinalizePlans
 )
 
 // String lists the features in words.
@@ -67,8 +54,7 @@ func (f Feature) String() string {
 		"source label matches", "header matches other than exact", "query matches other than exact",
 		"path matches by regex", "mirroring", "header edits", "sticky sessions",
 		"two backends on one Service", "pinning and cloning Services", "weights",
-		"backends of other kinds", "backends in other namespaces", "a Host for a canary", "the sticky cookie's attributes",
-		"annotations on clones", "diverting only toward stable", "a sweep that keeps the routing", "plans of Finalize",
+		"backends of other kinds", "backends in other namespaces", "a Host for a canary",
 	} {
 		if f&(1<<i) != 0 {
 			names = append(names, name)

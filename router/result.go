@@ -32,14 +32,8 @@ type Result struct {
 // Reason is why a Result is what it is.
 type Reason string
 
-// The reasons of a Result that is Done.
-const (
-	// ReasonDone means that there is nothing more to say.
-	ReasonDone Reason = "Done"
-	// ReasonStillNeeded means that a backend gets no requests, but must keep a ready pod: the proxy would
-	// fail the whole route without one. None of this module's providers gives it.
-	ReasonStillNeeded Reason = "StillNeeded"
-)
+// ReasonDone means that there is nothing more to say.
+const ReasonDone Reason = "Done"
 
 // The reasons of a Result that is not Done. Only the first three are Settled.
 const (

@@ -2,7 +2,7 @@
 // says where it wants traffic, as a Traffic, and a Router gets the mesh there without
 // dropping a request, damaging an object or deleting what is not its own.
 //
-// Routers come from packages istio, gatewayapi, appmesh and kube. They keep no state in
+// Routers come from packages istio, gatewayapi, nginx, traefik, appmesh and kube. They keep no state in
 // memory, so a controller can make one in every reconcile. They log to the logr.Logger of
 // the context, if it has one.
 package router
@@ -44,12 +44,6 @@ func Keep() Option { return func(o *Options) { o.Keep = true } }
 // Options is what a call's options add up to. Only implementations of Router need it.
 type Options struct {
 	Force, Keep bool
-	// Peers is set by Combine: it returns what the other members route to. No destination
-	// that one of them uses may be removed.
-	Peers func(ctx context.Context) ([]Observation, error)
-	// DivertOnly is set by Combine when another member has refused a new Traffic. The router is
-	// given the Traffic that it last had, and need only divert from backends that have emptied.
-	DivertOnly bool
 }
 
 // Collect adds up opts.

@@ -166,3 +166,12 @@ type Sticky struct {
 func (s Sticky) IsSecure() bool {
 	return s.Secure || strings.HasPrefix(s.Cookie, "__Secure-") || strings.HasPrefix(s.Cookie, "__Host-")
 }
+
+// Backends returns stable, and then each canary's backend.
+func (t Traffic) Backends() []Backend {
+	all := append(make([]Backend, 0, 1+len(t.Canaries)), t.Stable)
+	for _, canary := range t.Canaries {
+		all = append(all, canary.Backend())
+	}
+	return all
+}

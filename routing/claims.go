@@ -10,13 +10,18 @@ import (
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/nginx"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/traefik"
 )
 
-// Claims reports on the claims of all this module's Kubernetes providers, in order of owner. It writes nothing.
+// Claims reports on the claims of all this module's Kubernetes providers and of the Scope's, in order of owner. It writes nothing.
 // A kind that cannot be listed does not stop the rest: the error comes beside the claims that were found.
 func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
+	if err := checkProviders(scope.Providers); err != nil {
+		return nil, err
+	}
 	var all []router.Claim
 	var errs []error
 	add := func(claims []router.Claim, err error) {
@@ -28,17 +33,35 @@ func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query route
 			}
 		}
 	}
-	add(istio.Claims(ctx, cluster, istio.Scope(scope), query))
+	add(istio.Claims(ctx, cluster, istio.Scope{Workloads: scope.Workloads, ClusterDomain: scope.ClusterDomain, RootNamespace: scope.RootNamespace}, query))
 	add(gatewayapi.Claims(ctx, cluster, gatewayapi.Scope{Workloads: scope.Workloads}, query))
 	add(nginx.Claims(ctx, cluster, nginx.Scope{Workloads: scope.Workloads}, query))
 	add(traefik.Claims(ctx, cluster, traefik.Scope{Workloads: scope.Workloads}, query))
 	add(kube.ServiceClaims(ctx, cmp.Or(scope.Workloads, cluster), query))
+	for _, p := range scope.Providers {
+		add(kube.Claims(ctx, cluster, func(owner ownership.Owner, namespace string) kube.Setup {
+			return p.setup(scope, driver.Config{Owner: owner, Namespace: namespace})
+		}, query))
+	}
 
 	all = withoutRepeats(all)
 	slices.SortStableFunc(all, func(a, b router.Claim) int {
 		return cmp.Or(cmp.Compare(a.Owner.Namespace, b.Owner.Namespace), cmp.Compare(a.Owner.Name, b.Owner.Name), cmp.Compare(a.Owner.Kind, b.Owner.Kind))
 	})
 	return all, errors.Join(errs...)
+}
+
+// OtherClaims reports on the claims that Claims leaves out, since their provider is not among these. Each has what its
+// records say, no Handle, and an Err that says so. It lists every custom kind that it may, which takes a request for each.
+func OtherClaims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
+	if err := checkProviders(scope.Providers); err != nil {
+		return nil, err
+	}
+	known := []string{servicesName}
+	for _, p := range providers(scope.Providers) {
+		known = append(known, p.name)
+	}
+	return kube.OtherClaims(ctx, cluster, known, query)
 }
 
 func split(err error) []error {

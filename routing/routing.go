@@ -3,21 +3,18 @@ package routing
 import (
 	"slices"
 
-	"github.com/trafficshift/trafficshift/gatewayapi"
-	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
-	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/traefik"
 )
 
 // The providers' names, as their records store them.
 const (
-	istioName   = "istio"
-	gatewayName = "gatewayapi"
-	nginxName   = "nginx"
-	traefikName = "traefik"
+	istioName    = "istio"
+	gatewayName  = "gatewayapi"
+	nginxName    = "nginx"
+	traefikName  = "traefik"
+	servicesName = "services"
 )
 
 // Config configures New.
@@ -38,16 +35,19 @@ type Scope struct {
 	Workloads *kube.Cluster
 	// ClusterDomain and RootNamespace are those of istio.Config.
 	ClusterDomain, RootNamespace string
+	// Providers are the host's own. One takes the place of this module's for the kinds of route that it has.
+	Providers []Provider
 }
 
 // New returns one Router for all the routes of a Spec. It does no I/O.
 func New(cluster *kube.Cluster, config Config) (router.Router, error) {
-	if err := config.Spec.Validate(); err != nil {
+	if err := config.Spec.Validate(config.Scope.Providers...); err != nil {
 		return nil, err
 	}
 	var members []router.Member
-	for _, p := range providers() {
-		routes := slices.DeleteFunc(slices.Clone(config.Spec.Routes), func(route Route) bool { return route.Provider() != p.name })
+	all := providers(config.Scope.Providers)
+	for _, p := range all {
+		routes := slices.DeleteFunc(slices.Clone(config.Spec.Routes), func(route Route) bool { return all.of(route) != p.name })
 		if len(routes) == 0 {
 			continue
 		}
@@ -65,101 +65,4 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 		return members[0].Router, nil
 	}
 	return router.Combine(members...)
-}
-
-// Provider returns "istio", "gatewayapi", "nginx" or "traefik", as in router.Claim. For an unknown kind it returns "".
-func (r Route) Provider() string {
-	for _, p := range providers() {
-		if slices.Contains(kindNames(p.routeKinds), r.Kind) {
-			return p.name
-		}
-	}
-	return ""
-}
-
-// RouteKinds returns the kinds that a Route may name.
-func RouteKinds() (kinds []kube.Kind) {
-	for _, p := range providers() {
-		kinds = append(kinds, p.routeKinds...)
-	}
-	return kinds
-}
-
-// Kinds returns the kinds to watch and cache for a Spec, apart from kube.WorkloadKinds.
-func (s Spec) Kinds() (kinds []kube.Kind) {
-	for _, p := range providers() {
-		for _, kind := range p.kinds {
-			isUsed := slices.ContainsFunc(s.Routes, func(route Route) bool {
-				// No route of Gateway API needs an object of another kind.
-				return route.Kind == kind.Kind || route.Provider() == p.name && p.name != gatewayName
-			})
-			if isUsed {
-				kinds = append(kinds, kind)
-			}
-		}
-	}
-	return kinds
-}
-
-func kindNames(kinds []kube.Kind) (names []string) {
-	for _, kind := range kinds {
-		names = append(names, kind.Kind)
-	}
-	return names
-}
-
-type provider struct {
-	name              string
-	kinds, routeKinds []kube.Kind
-	newRouter         func(*kube.Cluster, Config, []Route, router.Settings) (router.Router, error)
-}
-
-func providers() []provider {
-	return []provider{
-		{istioName, istio.Kinds(), istio.Kinds()[:1], onIstio},
-		{gatewayName, gatewayapi.Kinds(), gatewayapi.Kinds(), onGatewayAPI},
-		{nginxName, nginx.Kinds(), nginx.Kinds(), onNginx},
-		{traefikName, traefik.Kinds(), traefik.Kinds()[:2], onTraefik},
-	}
-}
-
-func onIstio(cluster *kube.Cluster, c Config, routes []Route, settings router.Settings) (router.Router, error) {
-	config := istio.Config{
-		Owner: c.Owner, Namespace: c.Namespace, Settings: settings,
-		Workloads: c.Scope.Workloads, ClusterDomain: c.Scope.ClusterDomain, RootNamespace: c.Scope.RootNamespace,
-	}
-	for _, route := range routes {
-		config.VirtualServices = append(config.VirtualServices, istio.VirtualService{Name: route.Name, Namespace: route.Namespace, Routes: route.Rules})
-	}
-	return istio.New(cluster, config)
-}
-
-func onGatewayAPI(cluster *kube.Cluster, c Config, routes []Route, settings router.Settings) (router.Router, error) {
-	config := gatewayapi.Config{
-		Owner: c.Owner, Namespace: c.Namespace, Settings: settings, Workloads: c.Scope.Workloads,
-		Gateway: gateways()[c.Spec.Gateway], Status: statusPolicies()[c.Spec.GatewayStatus], BackendGroups: c.Spec.BackendGroups,
-	}
-	for _, route := range routes {
-		config.Routes = append(config.Routes, gatewayapi.Route{Kind: route.Kind, Name: route.Name, Namespace: route.Namespace, Rules: route.Rules})
-	}
-	return gatewayapi.New(cluster, config)
-}
-
-func onNginx(cluster *kube.Cluster, c Config, routes []Route, settings router.Settings) (router.Router, error) {
-	config := nginx.Config{
-		Owner: c.Owner, Namespace: c.Namespace, Settings: settings, Workloads: c.Scope.Workloads,
-		Controller: ingressControllers()[c.Spec.IngressController], Labels: c.Spec.Labels,
-	}
-	for _, route := range routes {
-		config.Ingresses = append(config.Ingresses, nginx.Ingress{Name: route.Name})
-	}
-	return nginx.New(cluster, config)
-}
-
-func onTraefik(cluster *kube.Cluster, c Config, routes []Route, settings router.Settings) (router.Router, error) {
-	config := traefik.Config{Owner: c.Owner, Namespace: c.Namespace, Settings: settings, Workloads: c.Scope.Workloads, Labels: c.Spec.Labels}
-	for _, route := range routes {
-		config.Routes = append(config.Routes, traefik.Route{Kind: route.Kind, Name: route.Name, Namespace: route.Namespace})
-	}
-	return traefik.New(cluster, config)
 }

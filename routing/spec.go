@@ -48,7 +48,8 @@ type Spec struct {
 
 // Route names one of the user's objects. Its kind says which provider shifts it.
 type Route struct {
-	// Kind is VirtualService, HTTPRoute, GRPCRoute, TCPRoute, TLSRoute, Ingress, IngressRoute or TraefikService.
+	// Kind is VirtualService, HTTPRoute, GRPCRoute, TCPRoute, TLSRoute, Ingress, IngressRoute or TraefikService,
+	// or a kind of one of the host's own providers.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Namespace defaults to that of the backends. An Ingress is always there, and takes none.
@@ -86,13 +87,16 @@ func ingressControllers() map[string]nginx.Controller {
 	return map[string]nginx.Controller{"ingress-nginx": nginx.IngressNginx, "traefik": nginx.Traefik}
 }
 
-// Validate returns a router.ErrInvalid whose Field is spelled as in JSON. It does no I/O.
-func (s Spec) Validate() error {
+// Validate returns a router.ErrInvalid whose Field is spelled as in JSON. It does no I/O. own are the host's providers.
+func (s Spec) Validate(own ...Provider) error {
+	if err := checkProviders(own); err != nil {
+		return err
+	}
 	if len(s.Routes) == 0 {
 		return invalid("routes", "there are none; name at least one, by its kind and name")
 	}
 	for i := range s.Routes {
-		if err := s.validateRoute(i); err != nil {
+		if err := s.validateRoute(i, own); err != nil {
 			return err
 		}
 	}
@@ -117,18 +121,18 @@ func (s Spec) Validate() error {
 			return invalid("labels", "%q: %s", key, problems[0])
 		}
 	}
-	return s.refuseUnusedOptions()
+	return s.refuseUnusedOptions(own)
 }
 
-func (s Spec) validateRoute(i int) error {
+func (s Spec) validateRoute(i int, own []Provider) error {
 	route, field := s.Routes[i], fmt.Sprintf("routes[%d]", i)
-	provider := route.Provider()
+	provider := route.Provider(own...)
 	isRepeated := slices.ContainsFunc(s.Routes[:i], func(other Route) bool {
 		return other.Kind == route.Kind && other.Name == route.Name && other.Namespace == route.Namespace
 	})
 	switch {
 	case provider == "":
-		return invalid(field+".kind", "%q is not one of %s", route.Kind, strings.Join(kindNames(RouteKinds()), ", "))
+		return invalid(field+".kind", "%q is not one of %s", route.Kind, strings.Join(kindNames(RouteKinds(own...)), ", "))
 	case len(validation.IsDNS1123Subdomain(route.Name)) > 0:
 		return invalid(field+".name", "%q is not the name of an object", route.Name)
 	case route.Namespace != "" && len(validation.IsDNS1123Label(route.Namespace)) > 0:
@@ -146,7 +150,7 @@ func (s Spec) validateRoute(i int) error {
 }
 
 // refuseUnusedOptions catches an option that would do nothing, since it was probably meant for a route that is missing.
-func (s Spec) refuseUnusedOptions() error {
+func (s Spec) refuseUnusedOptions(own []Provider) error {
 	for _, option := range []struct {
 		field     string
 		isSet     bool
@@ -158,7 +162,7 @@ func (s Spec) refuseUnusedOptions() error {
 		{"ingressController", s.IngressController != "", []string{nginxName}},
 		{"labels", len(s.Labels) > 0, []string{nginxName, traefikName}},
 	} {
-		isUsed := slices.ContainsFunc(s.Routes, func(route Route) bool { return slices.Contains(option.providers, route.Provider()) })
+		isUsed := slices.ContainsFunc(s.Routes, func(route Route) bool { return slices.Contains(option.providers, route.Provider(own...)) })
 		if option.isSet && !isUsed {
 			return invalid(option.field, "it is for the provider %s, and none of the routes is", strings.Join(option.providers, " or "))
 		}

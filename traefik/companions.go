@@ -77,7 +77,7 @@ func cookieFor(sticky router.Sticky) kube.Tree {
 
 // headersFor returns the headers middleware for a copy all of whose requests go to one canary. A
 // split that is only held on the way there goes without it, since the result is not Done meanwhile.
-func headersFor(view *kube.View, of diff.Ref, targets []driver.Target) (kube.Tree, error) {
+func headersFor(view kube.View, of diff.Ref, targets []driver.Target) (kube.Tree, error) {
 	at := slices.IndexFunc(targets, func(t driver.Target) bool { return !t.RequestHeaders.IsZero() || !t.ResponseHeaders.IsZero() })
 	if at < 0 {
 		return nil, nil
@@ -105,8 +105,8 @@ func headersFor(view *kube.View, of diff.Ref, targets []driver.Target) (kube.Tre
 	return headers, nil
 }
 
-// companions gives each object its route's labels, since Traefik may be told to load only what has them.
-func (d dialect) companions(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (all []driver.Companion[kube.Tree], _ error) {
+// Companions gives each object its route's labels, since Traefik may be told to load only what has them.
+func (d dialect) Companions(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (all []driver.Companion[kube.Tree], _ error) {
 	if !slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 }) {
 		return nil, nil
 	}

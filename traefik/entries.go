@@ -54,7 +54,7 @@ func (r *rendering) spell(source kube.Tree, target driver.Target) kube.Tree {
 }
 
 // externalNames passes over a Service that cannot be read. To go without a health check holds up no way out.
-func (d dialect) externalNames(ctx context.Context, view *kube.View, items []item) (names []string) {
+func (d dialect) externalNames(ctx context.Context, view kube.View, items []item) (names []string) {
 	hasHealthCheck := slices.ContainsFunc(items, func(it item) bool {
 		return slices.ContainsFunc(it.list.Entries, func(e manifest.Entry) bool { return e.Value["healthCheck"] != nil })
 	})
@@ -70,7 +70,7 @@ func (d dialect) externalNames(ctx context.Context, view *kube.View, items []ite
 }
 
 // specOfService returns nil if there is no such Service.
-func (d dialect) specOfService(ctx context.Context, view *kube.View, name string) (kube.Tree, error) {
+func (d dialect) specOfService(ctx context.Context, view kube.View, name string) (kube.Tree, error) {
 	service, err := view.Get(ctx, diff.Ref{Kind: "Service", Namespace: d.Namespace, Name: name})
 	if service == nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (d dialect) specOfService(ctx context.Context, view *kube.View, name string
 }
 
 // checkFields refuses a split whose new entry would take a field that cannot work there.
-func (d dialect) checkFields(ctx context.Context, view *kube.View, s split) error {
+func (d dialect) checkFields(ctx context.Context, view kube.View, s split) error {
 	for _, e := range s.entries {
 		name := jsontree.String(e.value, "name")
 		if !e.isNew {

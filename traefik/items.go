@@ -62,7 +62,7 @@ func withOmitted(body kube.Tree, items []item) []item {
 	return items
 }
 
-func readItems(ctx context.Context, view *kube.View, object *kube.Object, notes *manifest.Edits) ([]item, error) {
+func readItems(ctx context.Context, view kube.View, object *kube.Object, notes *manifest.Edits) ([]item, error) {
 	items := notedItems(object.Body, notes)
 	var inEffect map[int][]any
 	for i, route := range itemsOf(object.Body) {
@@ -88,7 +88,7 @@ func readItems(ctx context.Context, view *kube.View, object *kube.Object, notes 
 }
 
 // withoutCompanions is for a copy, and for a route whose note is lost. The names of our objects say whose they are.
-func (it *item) withoutCompanions(view *kube.View, home string, services []any) {
+func (it *item) withoutCompanions(view kube.View, home string, services []any) {
 	isOurs := func(kind string, ref any) bool {
 		name := jsontree.String(ref, "name")
 		if !view.IsCompanion(diff.Ref{Kind: kind, Namespace: home, Name: name}) {
@@ -125,7 +125,7 @@ func (it *item) takeWeights(services []any) {
 }
 
 // throughCompanions returns the entries and the mirrors of the TraefikServices that we have made for a route, if it names one.
-func throughCompanions(ctx context.Context, view *kube.View, home string, route any) (services, mirrors []any, _ error) {
+func throughCompanions(ctx context.Context, view kube.View, home string, route any) (services, mirrors []any, _ error) {
 	entries := jsontree.List(route, "services")
 	if len(entries) != 1 {
 		return nil, nil, nil

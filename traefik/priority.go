@@ -19,7 +19,7 @@ func priorityOf(route any) int64 {
 }
 
 // rivalsOf returns the rules whose requests the copies of a route have to leave alone.
-func rivalsOf(ctx context.Context, view *kube.View, object *kube.Object, source driver.Route) (rules []string, _ error) {
+func rivalsOf(ctx context.Context, view kube.View, object *kube.Object, source driver.Route) (rules []string, _ error) {
 	item := itemsOf(object.Body)[source.Index]
 	rule, priority := jsontree.String(item, "match"), priorityOf(item)
 	ours, isValid := parseRule(rule)

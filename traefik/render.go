@@ -12,7 +12,7 @@ import (
 
 // rendering is one object that is being edited.
 type rendering struct {
-	view   *kube.View
+	view   kube.View
 	object *kube.Object
 	notes  manifest.Edits
 	items  []item
@@ -20,7 +20,7 @@ type rendering struct {
 	externalNames []string
 }
 
-func (d dialect) newRendering(ctx context.Context, view *kube.View, object *kube.Object) (r *rendering, err error) {
+func (d dialect) newRendering(ctx context.Context, view kube.View, object *kube.Object) (r *rendering, err error) {
 	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body)}
 	if r.items, err = readItems(ctx, view, object, &r.notes); err == nil {
 		r.externalNames = d.externalNames(ctx, view, r.items)
@@ -28,7 +28,7 @@ func (d dialect) newRendering(ctx context.Context, view *kube.View, object *kube
 	return r, err
 }
 
-func (d dialect) Render(ctx context.Context, view *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (d dialect) Render(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	r, err := d.newRendering(ctx, view, object)
 	if err != nil || len(edits) == 0 {
 		return object.Body, err
@@ -58,7 +58,7 @@ func (d dialect) Render(ctx context.Context, view *kube.View, object *kube.Objec
 	return manifest.NoteOmitted(body, usersLists(edited))
 }
 
-func forgetOmitted(body kube.Tree, routes []uint64) (kube.Tree, error) {
+func (dialect) ForgetOmitted(body kube.Tree, routes []uint64) (kube.Tree, error) {
 	notes := manifest.ReadEdits(body)
 	return manifest.ForgetOmitted(body, usersLists(withOmitted(body, notedItems(body, &notes))), routes)
 }

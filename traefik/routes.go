@@ -43,7 +43,7 @@ func listOf(item any) manifest.Targets {
 	return list
 }
 
-func (d dialect) Routes(ctx context.Context, view *kube.View, object *kube.Object) (routes []driver.Route, _ error) {
+func (d dialect) Routes(ctx context.Context, view kube.View, object *kube.Object) (routes []driver.Route, _ error) {
 	notes := manifest.ReadEdits(object.Body)
 	items, err := readItems(ctx, view, object, &notes)
 	if err != nil {
@@ -129,7 +129,7 @@ func entriesIn(value any) (entries []kube.Tree) {
 	return entries
 }
 
-func mayLeadTo(body kube.Tree, service string) bool {
+func (dialect) MayLeadTo(body kube.Tree, service string) bool {
 	mayHaveCompanions := jsontree.Get(body, "metadata", "labels", ownership.ClaimedLabel) != nil
 	return mayHaveCompanions || slices.ContainsFunc(entriesIn(body["spec"]), func(entry kube.Tree) bool { return entry["name"] == service })
 }

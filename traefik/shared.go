@@ -34,7 +34,7 @@ type splitEntry struct {
 	isNew, wasShared bool
 }
 
-func (d dialect) checkAdditions(ctx context.Context, view *kube.View, additions driver.Additions[kube.Tree]) error {
+func (d dialect) CheckAdditions(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
 	var splits []split
 	for _, shift := range additions.Shifts {
 		r, err := d.newRendering(ctx, view, shift.Object)
@@ -114,7 +114,7 @@ type definition struct {
 
 // checkSharedEntries refuses splits if a definition that they come to share is given other settings anywhere. Once a
 // split is in effect, only the settings that guard its requests are worth taking it back for.
-func checkSharedEntries(ctx context.Context, view *kube.View, splits []split, additions driver.Additions[kube.Tree]) error {
+func checkSharedEntries(ctx context.Context, view kube.View, splits []split, additions driver.Additions[kube.Tree]) error {
 	definitions := map[string][]definition{}
 	var ours []definition
 	var names []string
@@ -146,7 +146,7 @@ func checkSharedEntries(ctx context.Context, view *kube.View, splits []split, ad
 }
 
 // addOthersDefinitions adds those of some Services that routes which we do not write share.
-func addOthersDefinitions(ctx context.Context, view *kube.View, definitions map[string][]definition, names []string, shifts []driver.Shift[kube.Tree]) error {
+func addOthersDefinitions(ctx context.Context, view kube.View, definitions map[string][]definition, names []string, shifts []driver.Shift[kube.Tree]) error {
 	if len(names) == 0 {
 		return nil
 	}

@@ -54,7 +54,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	if len(config.Routes) == 0 {
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Routes", Message: "there are none"}
 	}
-	return kube.NewRouter(cluster, dialect{config}.provider())
+	return kube.NewRouter(cluster, dialect{config}.setup())
 }
 
 // Scope is the part of a Config that Sweep and Claims need.
@@ -64,16 +64,16 @@ type Scope struct {
 
 // Sweep finalizes what this package's routers left for owners that are gone.
 func Sweep(ctx context.Context, cluster *kube.Cluster, scope Scope, sweep router.Sweep) ([]router.Swept, error) {
-	return kube.Sweep(ctx, cluster, scope.provider, sweep)
+	return kube.Sweep(ctx, cluster, scope.setup, sweep)
 }
 
 // Claims reports on the claims of this package's routers, whoever owns them. Beside an error, it returns those that it found.
 func Claims(ctx context.Context, cluster *kube.Cluster, scope Scope, query router.ClaimQuery) ([]router.Claim, error) {
-	return kube.Claims(ctx, cluster, scope.provider, query)
+	return kube.Claims(ctx, cluster, scope.setup, query)
 }
 
-func (s Scope) provider(owner ownership.Owner, namespace string) kube.Provider {
-	return dialect{Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads}}.provider()
+func (s Scope) setup(owner ownership.Owner, namespace string) kube.Setup {
+	return dialect{Config{Owner: owner, Namespace: namespace, Workloads: s.Workloads}}.setup()
 }
 
 // Kinds returns the kinds to watch and cache: IngressRoute, TraefikService and Middleware.
@@ -85,29 +85,37 @@ func kind(name, resource string) kube.Kind {
 	return kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "traefik.io", Version: "v1alpha1", Kind: name}, Resource: resource}
 }
 
-// dialect is the driver.Dialect of one router.
+// dialect is the driver.Provider of one router.
 type dialect struct{ Config }
 
 func (d dialect) refOf(route Route) diff.Ref {
 	return diff.Ref{Kind: cmp.Or(route.Kind, kindRoute), Namespace: cmp.Or(route.Namespace, d.Namespace), Name: route.Name}
 }
 
-func (d dialect) provider() kube.Provider {
+func (d dialect) setup() kube.Setup {
 	objects := make([]driver.Selection, len(d.Config.Routes))
 	for i, route := range d.Config.Routes {
 		objects[i].Ref = d.refOf(route)
 	}
-	return kube.Provider{
-		RouteKinds: Kinds()[:2], DestinationKinds: Kinds()[2:], Workloads: d.Workloads,
-		Config: driver.Config[kube.Tree]{
-			Provider: "traefik", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects,
-			Limits: driver.Limits{
-				Lacks: router.Subsets | router.SourceLabelMatch, Offers: driver.EngineFeatures | router.CloneAnnotations,
-				LoneTakesAll: true, OmitsIdle: true, SettlesSteps: true, NamesCompanions: true, NativeSticky: true,
-			},
-			Dialect: d, MayLeadTo: mayLeadTo, Validate: d.checkTraffic, Companions: d.companions, CheckAdditions: d.checkAdditions, ForgetOmitted: forgetOmitted,
-		},
+	return kube.Setup{
+		Config:   driver.Config{ProviderName: "traefik", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects},
+		Provider: d, RouteKinds: Kinds()[:2], DestinationKinds: Kinds()[2:], Workloads: d.Workloads,
 	}
+}
+
+var _ interface {
+	driver.Validator
+	driver.Accompanier[kube.Tree]
+	driver.OmissionKeeper[kube.Tree]
+	driver.Prefilter[kube.Tree]
+	driver.AdditionChecker[kube.Tree]
+} = dialect{}
+
+const features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch | router.QueryPattern |
+	router.PathMatch | router.PathRegex | router.MethodMatch | router.Mirroring | router.HeaderEditing | router.Stickiness | router.ServiceEditing
+
+func (dialect) Proxy(*kube.Object) driver.Proxy {
+	return driver.Proxy{Features: features, Weights: driver.Weights{LoneTakesAll: true}, Idle: driver.IdleOmitted, Steps: driver.StepsSettle, NativeSticky: true}
 }
 
 func unsupported(object diff.Ref, field, format string, args ...any) error {

@@ -12,7 +12,7 @@ import (
 
 const weightsOnly = "a TraefikService only has weights; for matches, mirrors, header edits and stickiness, list the Services in an IngressRoute and name that"
 
-func (d dialect) checkTraffic(want router.Traffic) error {
+func (d dialect) Validate(want router.Traffic) error {
 	hasService := slices.ContainsFunc(d.Config.Routes, func(route Route) bool { return route.Kind == kindService })
 	for i, c := range want.Canaries {
 		field := fmt.Sprintf("Canaries[%d]", i)

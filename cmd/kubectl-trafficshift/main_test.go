@@ -14,6 +14,9 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/trafficshift/trafficshift/examples/provider"
+	"github.com/trafficshift/trafficshift/routing"
+
 	encoding "golang.org/x/text/encoding/unicode"
 
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
@@ -291,4 +294,18 @@ func Example() {
 	// Output:
 	// error: --route is "web"; write it as KIND/NAME, such as httproute/web
 	// 1
+}
+
+func TestAnotherProvidersClaimIsShownAndNotJudged(t *testing.T) {
+	s := newShell(t)
+	s.Create("{apiVersion: traefik.io/v1alpha1, kind: TraefikService, metadata: {name: web, namespace: $NS}, spec: {weighted: {services: [{name: web, port: 80}]}}}")
+	r, err := routing.New(s.Cluster, routing.Config{
+		Owner: s.Owner, Namespace: s.Namespace, Settings: s.Settings(), Scope: routing.Scope{Providers: []routing.Provider{provider.Setup}},
+		Spec: routing.Spec{Routes: []routing.Route{{Kind: "TraefikService", Name: "web"}}},
+	})
+	s.Must(err)
+	_, err = r.Apply(s.Context(), scenario.Hosts(10))
+	s.Must(err)
+	t.Log(s.writesNothing(0, "status", "(acme-traefik, claim ", "90% web, 10% web-canary", "TraefikService shop/web", "cannot judge the state"))
+	t.Log(s.writesNothing(1, "finalize traefikservice/web --yes", "lacks the provider"))
 }

@@ -73,10 +73,13 @@ func status(ctx context.Context, s *session, args []string, everywhere, asJSON b
 // findClaims returns those in the connection's namespace that have a name, or all for "". Beside an
 // error, it returns those that it could see.
 func findClaims(ctx context.Context, s *session, c connection, name string) (found []router.Claim, _ error) {
-	claims, err := routing.Claims(ctx, c.cluster, s.scope, router.ClaimQuery{Namespace: c.namespace, Settings: s.settings()})
+	query := router.ClaimQuery{Namespace: c.namespace, Settings: s.settings()}
+	claims, err := routing.Claims(ctx, c.cluster, s.scope, query)
 	if len(claims) == 0 && errors.Is(err, router.ErrRetry) {
 		return nil, split(err)[0] // The server is out of reach, which every other kind would say again.
 	}
+	others, failure := routing.OtherClaims(ctx, c.cluster, s.scope, query)
+	claims, err = append(claims, others...), errors.Join(err, failure)
 	for _, claim := range claims {
 		if name == "" || isNamed(claim, name) {
 			found = append(found, withManualAdvice(claim))

@@ -13,18 +13,20 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/examples/provider"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
 func TestConformance(t *testing.T) {
 	routertest.Run(t, routertest.Harness{
-		New:   newMesh,
-		Lacks: ^(router.Weights | router.ServiceEditing),
+		New:      newMesh,
+		Features: router.Weights | router.ServiceEditing,
 	})
 }
 
@@ -84,7 +86,11 @@ func (m *mesh) router(config routertest.Config) (router.Router, error) {
 			names = append(names, route.Name)
 		}
 	}
-	return provider.New(cluster, provider.Config{Owner: config.Owner, Namespace: namespace, TraefikServices: names, Settings: config.Settings})
+	own := driver.Config{Owner: config.Owner, Namespace: namespace, Settings: config.Settings}
+	for _, name := range names {
+		own.Objects = append(own.Objects, driver.Selection{Ref: diff.Ref{Kind: "TraefikService", Namespace: namespace, Name: name}})
+	}
+	return kube.NewRouter(cluster, provider.Setup(own))
 }
 
 func (m *mesh) addService(name, selector string) error {

@@ -17,16 +17,16 @@ type dialect struct {
 
 // entries returns the live list, with the entries that Render took out back in their places. Traefik fails
 // the whole route while it lists a Service that has no pods, even at weight 0.
-func entries(object *kube.Object) []manifest.Entry {
+func entries(body kube.Tree) []manifest.Entry {
 	var list manifest.Targets
-	for _, item := range jsontree.List(object.Body, "spec", "weighted", "services") {
+	for _, item := range jsontree.List(body, "spec", "weighted", "services") {
 		list.Entries = append(list.Entries, manifest.Entry{Name: jsontree.String(item, "name"), Value: jsontree.Map(item)})
 	}
-	return manifest.WithOmitted(object.Body, []manifest.Targets{list})[0].Entries
+	return manifest.WithOmitted(body, []manifest.Targets{list})[0].Entries
 }
 
-func (d dialect) Routes(_ context.Context, _ *kube.View, object *kube.Object) ([]driver.Route, error) {
-	route, all := driver.Route{Section: "weighted"}, entries(object)
+func (d dialect) Routes(_ context.Context, _ kube.View, object *kube.Object) ([]driver.Route, error) {
+	route, all := driver.Route{Section: "weighted"}, entries(object.Body)
 	for _, entry := range all {
 		target := d.target(entry.Value, object.Ref.Namespace)
 		target.Omitted, target.Required = entry.Omitted, !entry.Omitted
@@ -62,18 +62,23 @@ func (d dialect) target(entry kube.Tree, home string) driver.Target {
 	return target
 }
 
-func (dialect) Render(_ context.Context, _ *kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
+func (dialect) Render(_ context.Context, _ kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	if len(edits) == 0 {
 		return object.Body, nil
 	}
 	// There is one route, and no feature that would take a copy of it.
 	var list manifest.Targets
 	for _, target := range edits[0].Targets {
-		entry := spell(entries(object)[target.From].Value, target)
+		entry := spell(entries(object.Body)[target.From].Value, target)
 		list.Entries = append(list.Entries, manifest.Entry{Name: jsontree.String(entry, "name"), Value: entry, Omitted: target.Omitted})
 	}
 	body := jsontree.With(object.Body, list.Listed(), "spec", "weighted", "services")
 	return manifest.NoteOmitted(body, []manifest.Targets{list})
+}
+
+// ForgetOmitted makes it a driver.OmissionKeeper.
+func (dialect) ForgetOmitted(body kube.Tree, routes []uint64) (kube.Tree, error) {
+	return manifest.ForgetOmitted(body, []manifest.Targets{{Entries: entries(body)}}, routes)
 }
 
 // spell keeps every field of the source entry that the target does not speak of.

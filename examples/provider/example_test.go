@@ -10,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
 )
 
 const manifests = `
@@ -41,10 +42,12 @@ func Example() {
 	cluster, err := kube.Connect(server.Config())
 	check(err)
 
-	r, err := provider.New(cluster, provider.Config{
-		Owner:           ownership.Owner{APIVersion: "acme.io/v1", Kind: "Rollout", Namespace: "shop", Name: "web", UID: "1"},
-		Namespace:       "shop",
-		TraefikServices: []string{"web"},
+	scope := routing.Scope{Providers: []routing.Provider{provider.Setup}}
+	r, err := routing.New(cluster, routing.Config{
+		Owner:     ownership.Owner{APIVersion: "acme.io/v1", Kind: "Rollout", Namespace: "shop", Name: "web", UID: "1"},
+		Namespace: "shop",
+		Spec:      routing.Spec{Routes: []routing.Route{{Kind: "TraefikService", Name: "web"}}},
+		Scope:     scope,
 	})
 	check(err)
 	result, err := r.Apply(context.Background(), router.Traffic{
@@ -53,12 +56,15 @@ func Example() {
 	})
 	check(err)
 
-	fmt.Println(result.Reason)
+	claims, err := routing.Claims(context.Background(), cluster, scope, router.ClaimQuery{})
+	check(err)
+
+	fmt.Println(result.Reason, claims[0].Provider, claims[0].Result.Reason)
 	for _, entry := range services(server.Object("TraefikService", "shop", "web")) {
 		fmt.Println(entry)
 	}
 	// Output:
-	// Done
+	// Done acme-traefik Done
 	// map[name:web port:http scheme:h2c weight:81]
 	// map[name:web namespace:legacy port:80 weight:10]
 	// map[name:web-canary port:http scheme:h2c weight:9]

@@ -27,8 +27,8 @@ func (ignored Ignored) Has(kind schema.GroupKind) bool {
 // All reports whether no policy is to be looked for.
 func (ignored Ignored) All() bool { return slices.Contains(ignored, "*") }
 
-// refusal returns the error for a policy that something would escape, or nil if the caller allows that.
-func (ignored Ignored) refusal(policy Policy, format string, args ...any) error {
+// Refusal returns the error for a policy that something would escape, or nil if the caller allows that.
+func (ignored Ignored) Refusal(policy Policy, format string, args ...any) error {
 	name := policy.Ref.Kind + "/" + policy.Ref.Name
 	if slices.Contains(ignored, name) {
 		return nil
@@ -97,7 +97,7 @@ func CheckRule(policies []Policy, object diff.Ref, rule string, copies []string,
 		}
 		if slices.ContainsFunc(copies, func(name string) bool { return !slices.Contains(p.sections(object), name) }) {
 			const text = "it applies to rule %q of %s, and a match would move requests to rules that it does not name: %s"
-			if err := ignored.refusal(p, text, rule, object, strings.Join(copies, ", ")); err != nil {
+			if err := ignored.Refusal(p, text, rule, object, strings.Join(copies, ", ")); err != nil {
 				return err
 			}
 		}
@@ -113,7 +113,7 @@ func CheckClone(policies []Policy, namespace string, clone router.Backend, ignor
 			if covered(policies, p.Ref.Kind, service(clone.Service), port, "") {
 				continue
 			}
-			if err := ignored.refusal(p, "it applies to Service %s and not to its clone; add Service %s to its targets", clone.CloneOf, clone.Service); err != nil {
+			if err := ignored.Refusal(p, "it applies to Service %s and not to its clone; add Service %s to its targets", clone.CloneOf, clone.Service); err != nil {
 				return err
 			}
 		}
@@ -137,7 +137,7 @@ func CheckEnvoyPatches(policies []Policy, object diff.Ref, route jsontree.Tree, 
 			if !strings.Contains(strings.ReplaceAll(where, `\/`, "/"), byName) && (!isOnItsGateway || !countsRoutes.MatchString(where)) {
 				continue
 			}
-			if err := ignored.refusal(p, "it patches a rule of %s by its place, and a match would move requests to a rule in another place", object); err != nil {
+			if err := ignored.Refusal(p, "it patches a rule of %s by its place, and a match would move requests to a rule in another place", object); err != nil {
 				return err
 			}
 		}

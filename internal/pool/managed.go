@@ -5,6 +5,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 // Managed is a user's route that we shift, or have to restore, with our edits told from theirs.
@@ -104,7 +105,7 @@ func (m *Managed) CopyName(claimID, class string) string {
 	if m.twin > 0 {
 		h = h.Uint(uint64(m.twin))
 	}
-	return copyPrefix + claimID + "-" + h.Short(6) + "-" + class
+	return driver.CopyPrefix + claimID + "-" + h.Short(6) + "-" + class
 }
 
 // FormerCopyPrefix returns what the names of a route's copies began with before it was renamed. It is
@@ -112,7 +113,7 @@ func (m *Managed) CopyName(claimID, class string) string {
 func (m *Managed) FormerCopyPrefix(claimID string, recorded []record.Route) string {
 	for i := range recorded {
 		if r := &recorded[i]; r.Key != m.Route.Key() && sameShape(r, m) {
-			return copyPrefix + claimID + "-" + jsontree.Hash(r.Shape).Short(6) + "-"
+			return driver.CopyPrefix + claimID + "-" + jsontree.Hash(r.Shape).Short(6) + "-"
 		}
 	}
 	return ""

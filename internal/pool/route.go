@@ -15,6 +15,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 // Route is what the engine needs of a driver.Route, whose fields these are.
@@ -34,10 +35,7 @@ type Route struct {
 
 // String returns the route's name or, if it has none, its place.
 func (r Route) String() string {
-	if r.Name != "" {
-		return r.Name
-	}
-	return r.Section + "[" + strconv.Itoa(r.Index) + "]"
+	return driver.Route{Name: r.Name, Section: r.Section, Index: r.Index}.String()
 }
 
 // Key identifies a route without its place, since users insert routes. Records store it.
@@ -49,17 +47,8 @@ func (r Route) Key() record.Digest {
 	return record.DigestOf(h)
 }
 
-// copyPrefix begins the name of every generated route. The claim's ID follows it.
-const copyPrefix = "trafficshift-"
-
 // ClaimOfCopy returns the ID of the claim that generated a route of this name, or "".
-func ClaimOfCopy(name string) string {
-	rest, reserved := strings.CutPrefix(name, copyPrefix)
-	if id, _, complete := strings.Cut(rest, "-"); reserved && complete {
-		return id
-	}
-	return ""
-}
+func ClaimOfCopy(name string) string { return driver.Route{Name: name}.CopiedBy() }
 
 // SplitCopyName returns what the name of a generated route has in common with the other copies of its
 // source, and the rest, which begins with its class.
@@ -68,7 +57,7 @@ func SplitCopyName(name string) (family, class string, generated bool) {
 	if id == "" {
 		return "", "", false
 	}
-	_, class, _ = strings.Cut(name[len(copyPrefix)+len(id)+1:], "-")
+	_, class, _ = strings.Cut(name[len(driver.CopyPrefix)+len(id)+1:], "-")
 	return strings.TrimSuffix(name, class), class, true
 }
 
@@ -130,14 +119,10 @@ type Target struct {
 // isSurelyInPool reports whether only we can have made a target what it is, whatever a record says.
 func (t Target) isSurelyInPool() bool { return t.ByCompanion || t.Omitted }
 
-// OwnNamespace may stand between a kind and a name that has a dot, to say that no namespace follows.
-// Keys are older than it is, and leave it out.
-const OwnNamespace = "/./"
-
 // Key identifies a target within its route by how it is written, so that relabelling a subset does
 // not change it. Records store it.
 func (t Target) Key() string {
-	key := strings.Replace(t.Backend.Service, OwnNamespace, "/", 1)
+	key := strings.Replace(t.Backend.Service, driver.OwnNamespace, "/", 1)
 	if t.Subset != "" {
 		key += "/" + t.Subset
 	}
@@ -187,7 +172,7 @@ type Limits struct {
 	MaxWeight, MaxTotal                           int64
 	LoneTakesAll, DistinctTargets, FirstMatchWins bool
 	MaxTargets                                    int
-	OmitsIdle, ListsAhead, NativeSticky           bool
+	OmitsIdle, NativeSticky                       bool
 	// HasSubsets is set if routes can tell apart the revisions of one Service.
 	HasSubsets bool
 	// Paths is how the proxy matches a path prefix.

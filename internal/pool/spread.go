@@ -16,8 +16,6 @@ type Spreader struct {
 	CopyTargets []Target
 	// Derive completes a target that we add, with its subset or port. It may be nil.
 	Derive func(source, added Entry) (Target, error)
-	// Listed are the backends to list even without a share.
-	Listed []int
 }
 
 // Layout is a route's targets under some split.
@@ -90,7 +88,7 @@ func (s Spreader) Spread(m *Managed, shares []int64) (Layout, error) {
 // edited does for as long as it is wanted, or a diversion would lose their edit.
 func (s Spreader) listsIdle(m *Managed, backend int) bool {
 	isEdited := func(e Entry) bool { return e.EditedFrom != "" && e.BackendIndex == backend }
-	return slices.Contains(s.Listed, backend) || m.Selected && s.Backends.IsWanted(backend) && slices.ContainsFunc(m.Entries, isEdited)
+	return m.Selected && s.Backends.IsWanted(backend) && slices.ContainsFunc(m.Entries, isEdited)
 }
 
 // Placement appends the targets that would carry a backend's share of a route: one for each of the

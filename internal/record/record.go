@@ -288,11 +288,7 @@ func QualifiedBackends(t *router.Traffic) []router.Backend {
 	if t == nil {
 		return nil
 	}
-	all := append(make([]router.Backend, 0, 1+len(t.Canaries)), t.Stable)
-	for _, canary := range t.Canaries {
-		all = append(all, canary.Backend())
-	}
-	return all
+	return t.Backends()
 }
 
 // With sets an entry of a map, which it makes only once it is needed.

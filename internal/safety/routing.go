@@ -44,8 +44,6 @@ type RouteSplit struct {
 	// Exact is set for the split that was asked for. One on the way there may be rounded.
 	Exact  bool
 	Copies []CopySplit
-	// Listed are the backends that the route is to list ahead of their traffic.
-	Listed []int
 	// Unserved are the backends that have a share, and no pods that can be seen.
 	Unserved []int
 }
@@ -141,9 +139,6 @@ func (g Guard) routing(object Object, splits, wants [][]int64, f Features) (rout
 			split.Copies, why = g.copySplits(object, route, split, f)
 			holdups.add(why)
 		}
-		if route.Selected && g.Backends.Wanted.Limits.ListsAhead {
-			split.Listed = g.toList(route)
-		}
 		for backend, s := range g.statesFor(route) {
 			if split.Shares[backend] > 0 && !s.Serves() {
 				split.Unserved = append(split.Unserved, backend)
@@ -152,14 +147,4 @@ func (g Guard) routing(object Object, splits, wants [][]int64, f Features) (rout
 		routing.Routes[i] = split
 	}
 	return routing, holdups
-}
-
-// toList returns the backends that are to get traffic, and that exist.
-func (g Guard) toList(route *pool.Managed) (backends []int) {
-	for i, s := range g.statesFor(route) {
-		if g.Backends.Wanted.GetsTraffic(i) && s.Health != router.Missing {
-			backends = append(backends, i)
-		}
-	}
-	return backends
 }

@@ -32,8 +32,6 @@ type Survey struct {
 	StandIn   int
 	// Withheld is how long the canaries have yet to wait, after their generated routes were withdrawn.
 	Withheld time.Duration
-	// TimeToList is how long each wanted backend has yet to be listed, before it may gain. It may be nil.
-	TimeToList []time.Duration
 }
 
 // placement says that a route reaches a backend at a destination.
@@ -65,9 +63,6 @@ func (s Survey) Guard(ctx context.Context, lookups Lookups, objects []Object) (G
 			}
 		}
 		*state = s.withHistory(*state, states.hasOtherPorts(*state))
-		if wantedAs >= 0 && s.TimeToList != nil {
-			state.Settling = max(state.Settling, s.TimeToList[wantedAs])
-		}
 		if wantedAs > 0 {
 			state.Settling = max(state.Settling, s.Withheld)
 		}

@@ -64,7 +64,7 @@ func Pods(backend router.Backend, health router.Health) Wait {
 // has no place here, such as a provider's own, counts as ReasonPending.
 func urgency(reason router.Reason) int {
 	rank := slices.Index([]router.Reason{
-		"", router.ReasonDone, router.ReasonStillNeeded, router.ReasonUnserved, router.ReasonEmptied, router.ReasonDiverted, router.ReasonDraining,
+		"", router.ReasonDone, router.ReasonUnserved, router.ReasonEmptied, router.ReasonDiverted, router.ReasonDraining,
 		router.ReasonSettling, router.ReasonPending, router.ReasonNoStatus, router.ReasonNotReady, router.ReasonServiceMissing,
 	}, reason)
 	if rank < 0 {

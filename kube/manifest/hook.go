@@ -36,7 +36,7 @@ func Hook[T any](ref diff.Ref, object jsontree.Tree, hook func(*T) error) (jsont
 
 // CheckHook refuses the work of a hook that has changed which requests go where. The engine
 // could vouch for neither the record nor the readiness of such routes.
-func CheckHook(ctx context.Context, view *driver.View[jsontree.Tree], dialect driver.Dialect[jsontree.Tree], ref diff.Ref, before, after jsontree.Tree) error {
+func CheckHook(ctx context.Context, view driver.View[jsontree.Tree], dialect driver.Dialect[jsontree.Tree], ref diff.Ref, before, after jsontree.Tree) error {
 	var routes [2][]driver.Route
 	for i, body := range []jsontree.Tree{before, after} {
 		var err error

@@ -3,7 +3,6 @@ package driver_test
 import (
 	"fmt"
 
-	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -20,14 +19,4 @@ func Example() {
 	})
 	fmt.Printf("%q %v\n", routes, err)
 	// Output: ["fresh copy" "main" "other"] <nil>
-}
-
-func ExampleIntersect() {
-	both, ok, _ := driver.Intersect(router.StringMatch{Prefix: "/api"}, router.StringMatch{Prefix: "/api/v2"})
-	fmt.Println(both.Prefix, ok)
-	_, ok, _ = driver.Intersect(router.StringMatch{Prefix: "/api"}, router.StringMatch{Exact: "/health"})
-	fmt.Println(ok)
-	// Output:
-	// /api/v2 true
-	// false
 }

@@ -2,8 +2,9 @@ package driver
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
-	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -37,12 +38,26 @@ type Route struct {
 
 // String returns the route's name or, if it has none, its place.
 func (r Route) String() string {
-	return pool.Route{Name: r.Name, Section: r.Section, Index: r.Index}.String()
+	if r.Name != "" {
+		return r.Name
+	}
+	return r.Section + "[" + strconv.Itoa(r.Index) + "]"
 }
 
-// Generated reports whether a route has the reserved name of a Copy: "trafficshift-", a claim's
-// ID, a hyphen and more.
-func (r Route) Generated() bool { return pool.ClaimOfCopy(r.Name) != "" }
+// CopyPrefix begins the name of every Copy. A claim's ID, a hyphen and more follow it.
+const CopyPrefix = "trafficshift-"
+
+// CopiedBy returns the ID of the claim that generated a route, or "" if it is the user's.
+func (r Route) CopiedBy() string {
+	rest, reserved := strings.CutPrefix(r.Name, CopyPrefix)
+	if id, _, complete := strings.Cut(rest, "-"); reserved && complete {
+		return id
+	}
+	return ""
+}
+
+// Generated reports whether a route has the reserved name of a Copy.
+func (r Route) Generated() bool { return r.CopiedBy() != "" }
 
 // Target is one weighted destination of a route.
 type Target struct {
@@ -64,11 +79,11 @@ type Target struct {
 	// Settings is optional. It is a digest of the target's fields other than where it leads and its weight, or
 	// 0 if it has none. With it, the user's edit to a target that we added is kept. Records store it.
 	Settings uint64
-	// Required is set if the whole route fails while this target has no pods, whatever its weight.
+	// Required is set if the whole route fails while this target has no pods, whatever its weight. The Proxy needs IdleOmitted then.
 	Required bool
 	// ByCompanion is set for a target that is in one of View.Companions, and so is never the user's.
 	ByCompanion bool
-	// Omitted is for Limits.OmitsIdle. Render takes such a target out of the route and stores it elsewhere
+	// Omitted is for IdleOmitted. Render takes such a target out of the route and stores it elsewhere
 	// in the object. Routes reports it in its former place, with this set and a Weight of 0.
 	Omitted bool
 
@@ -134,7 +149,7 @@ type Copy struct {
 	Targets []Target
 	// Mirrors are added to the source's own.
 	Mirrors []Mirror
-	// Sticky is set, with Limits.NativeSticky, if the copy is to keep each visitor on one of its Targets.
+	// Sticky is set, with Proxy.NativeSticky, if the copy is to keep each visitor on one of its Targets.
 	Sticky *router.Sticky
 }
 

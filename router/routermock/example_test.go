@@ -10,18 +10,14 @@ import (
 
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/router/routermock"
 )
 
 var (
-	_ router.Router               = (*routermock.MockRouter)(nil)
-	_ router.Readiness            = (*routermock.MockReadiness)(nil)
-	_ router.Observer             = (*routermock.MockObserver)(nil)
-	_ ownership.Policy            = (*routermock.MockPolicy)(nil)
-	_ driver.Store[string]        = (*routermock.MockStore[string])(nil)
-	_ driver.Dialect[string]      = (*routermock.MockDialect[string])(nil)
-	_ driver.Destinations[string] = (*routermock.MockDestinations[string])(nil)
+	_ router.Router    = (*routermock.MockRouter)(nil)
+	_ router.Readiness = (*routermock.MockReadiness)(nil)
+	_ router.Observer  = (*routermock.MockObserver)(nil)
+	_ ownership.Policy = (*routermock.MockPolicy)(nil)
 )
 
 // reporter stands in for the *testing.T of a test.

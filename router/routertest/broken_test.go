@@ -304,7 +304,7 @@ func TestSuiteCatchesBrokenRouters(t *testing.T) {
 func TestEachLackedFeatureMustBeRefused(t *testing.T) {
 	for lacked := router.HeaderMatch; lacked < router.Weights; lacked <<= 1 {
 		harness := flawed(func(*broken) {})
-		harness.Lacks = lacked
+		harness.Features = ^lacked
 		if got := complaint(t, "DoneIsTrue/Features", harness); !strings.Contains(got, "want ErrUnsupported") {
 			t.Errorf("a router accepts %s, which it is said to lack, and the complaint is %q", lacked, got)
 		}
@@ -312,7 +312,7 @@ func TestEachLackedFeatureMustBeRefused(t *testing.T) {
 }
 
 func flawed(flaw func(*broken)) Harness {
-	return Harness{Offers: ^router.Feature(0), New: func(testing.TB) Mesh {
+	return Harness{Features: ^router.Feature(0), New: func(testing.TB) Mesh {
 		fake := NewFake()
 		mesh, hasPolicy := meshOf(fake), false
 		mesh.AttachPolicy = func(string) error { hasPolicy = true; return nil }

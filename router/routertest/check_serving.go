@@ -144,9 +144,7 @@ func idleMayGo(t *trial) {
 		shares, idle string
 	}{{split(100), "v2=100", "v1"}, {only("v1"), "v1=100", "v2"}} {
 		t.apply(r, split(30))
-		if t.apply(r, step.want).Reason == router.ReasonStillNeeded {
-			continue
-		}
+		t.apply(r, step.want)
 		t.setReady(step.idle, false)
 		for _, needed := range t.sends(get("/shop"), step.shares).Needs {
 			if t.destinations()[needed] == step.idle {

@@ -12,7 +12,7 @@ import (
 
 // A Fake has no annotations.
 func TestConformance(t *testing.T) {
-	Run(t, Harness{New: func(testing.TB) Mesh { return meshOf(NewFake()) }, Offers: ^router.CloneAnnotations})
+	Run(t, Harness{New: func(testing.TB) Mesh { return meshOf(NewFake()) }, Features: ^router.Feature(0)})
 }
 
 // editRules plays a writer that is not a router.

@@ -10,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
+	"github.com/trafficshift/trafficshift/router/engine"
 )
 
 // Fake is an in-memory mesh for the tests of a controller. Its routers run the same engine as
@@ -38,28 +39,32 @@ func NewFake(routes ...Route) *Fake {
 // Router returns a router over the Fake. All state is the Fake's, so a controller may ask for
 // a new one in every reconcile. Set Settings.Clock, or its waits take real time.
 func (f *Fake) Router(config Config) (router.Router, error) {
-	return driver.New(f.configure(config))
+	return engine.New(f.setup(config))
 }
 
 // Sweep finalizes what the Fake's routers left for owners that are gone.
 func (f *Fake) Sweep(ctx context.Context, sweep router.Sweep) ([]router.Swept, error) {
-	return driver.Sweep(ctx, sweep, f.configure(Config{}), func(owner ownership.Owner, _ string) driver.Config[content] {
-		return f.configure(Config{Owner: owner})
-	})
+	return engine.Sweep(ctx, sweep, func(owner ownership.Owner, _ string) engine.Setup[content] { return f.setup(Config{Owner: owner}) })
 }
 
-func (f *Fake) configure(config Config) driver.Config[content] {
-	return driver.Config[content]{
-		Provider: "fake", Owner: config.Owner, Namespace: config.Owner.Namespace, Settings: config.Settings,
-		Objects: []driver.Selection{{Ref: tableRef(), Routes: slices.Clone(config.Routes)}},
-		Kinds: []driver.Kind{
-			{Name: kindTable}, {Name: kindSubset, Layer: -1}, {Name: kindClone, Layer: -2}, {Name: kindSelector, Layer: -2},
+func (f *Fake) setup(config Config) engine.Setup[content] {
+	return engine.Setup[content]{
+		Config: driver.Config{
+			ProviderName: "fake", Owner: config.Owner, Namespace: config.Owner.Namespace, Settings: config.Settings,
+			Objects: []driver.Selection{{Ref: tableRef(), Routes: slices.Clone(config.Routes)}},
 		},
-		Store: store{f, config.BeforeWrite}, Dialect: dialect{}, Destinations: []driver.Destinations[content]{destinations{}},
-		Derive: derive, Check: f.check, AlwaysLive: true, Naming: naming{},
-		Limits: driver.Limits{Offers: driver.EngineFeatures | router.OtherKinds | router.OtherNamespaces | router.HostRewrite | router.CloneAnnotations},
+		Platform: store{f, config.BeforeWrite}, Provider: provider{},
 	}
 }
+
+// provider is the driver.Provider of every router of a Fake.
+type provider struct {
+	dialect
+	naming
+	destinations
+}
+
+func (provider) Proxy(*object) driver.Proxy { return driver.Proxy{Features: ^router.Feature(0)} }
 
 // SetHealth sets what routers learn of a backend. One with a Revision stands for those pods,
 // through whichever Service, pin or clone they are reached. One without stands for its Service,
@@ -97,7 +102,7 @@ func (f *Fake) revision(service string) map[string]string {
 	return nil
 }
 
-func (f *Fake) check(_ context.Context, probe router.Probe, _ bool) (router.Health, error) {
+func (f *Fake) check(probe router.Probe) (router.Health, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.failure != nil {

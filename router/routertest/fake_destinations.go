@@ -20,12 +20,12 @@ func subsetOf(b router.Backend) string {
 	return b.String()
 }
 
-func derive(_ context.Context, _ *driver.View[content], _ diff.Ref, _, t driver.Target) (driver.Target, error) {
+func (destinations) Derive(_ context.Context, _ driver.View[content], _ diff.Ref, _, t driver.Target) (driver.Target, error) {
 	t.Subset = subsetOf(t.Backend)
 	return t, nil
 }
 
-func (destinations) Add(ctx context.Context, view *driver.View[content], need driver.Need) (supports []driver.Support[content], _ error) {
+func (destinations) Add(ctx context.Context, view driver.View[content], need driver.Need) (supports []driver.Support[content], _ error) {
 	for _, b := range need.Backends {
 		ref := diff.Ref{Name: b.Service}
 		part := driver.Part{Backend: router.Backend{Service: b.Service, Revision: maps.Clone(b.Revision)}}
@@ -56,7 +56,7 @@ func (destinations) Add(ctx context.Context, view *driver.View[content], need dr
 }
 
 // agreedRevision returns what an object is to select, given that other owners may hold it too.
-func agreedRevision(view *driver.View[content], ref diff.Ref, ours map[string]string) (map[string]string, error) {
+func agreedRevision(view driver.View[content], ref diff.Ref, ours map[string]string) (map[string]string, error) {
 	_, others := view.Claims(ref)
 	for _, other := range others {
 		for _, part := range other.Parts {
@@ -72,7 +72,7 @@ func agreedRevision(view *driver.View[content], ref diff.Ref, ours map[string]st
 	return ours, nil
 }
 
-func (destinations) Remove(_ *driver.View[content], o *object, parts []driver.Part) (content, error) {
+func (destinations) Remove(_ driver.View[content], o *object, parts []driver.Part) (content, error) {
 	if o.Ref.Kind == kindSelector && len(parts) > 0 {
 		return content{}, nil
 	}

@@ -49,7 +49,7 @@ type dialect struct{}
 
 const section = "routes"
 
-func (dialect) Routes(_ context.Context, _ *driver.View[content], table *object) ([]driver.Route, error) {
+func (dialect) Routes(_ context.Context, _ driver.View[content], table *object) ([]driver.Route, error) {
 	routes := make([]driver.Route, len(table.Body.Routes))
 	for i, r := range table.Body.Routes {
 		digest := fnv.New64a()
@@ -65,7 +65,7 @@ func (dialect) Routes(_ context.Context, _ *driver.View[content], table *object)
 	return routes, nil
 }
 
-func (dialect) Render(_ context.Context, _ *driver.View[content], table *object, edits []driver.Edit) (content, error) {
+func (dialect) Render(_ context.Context, _ driver.View[content], table *object, edits []driver.Edit) (content, error) {
 	rules, err := driver.Splice(table.Body.Routes, section, edits, func(source rule, edit driver.Edit) (rules []rule, _ error) {
 		own, copies := edit.InPlace()
 		for _, c := range copies {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -29,7 +30,7 @@ type content struct {
 
 type object = driver.Object[content]
 
-// store is the driver.Store of one router.
+// store is the driver.Platform of one router.
 type store struct {
 	fake        *Fake
 	beforeWrite func() error
@@ -54,6 +55,14 @@ func (f *Fake) put(o object) *object {
 	return f.lookup(o.Ref)
 }
 
+func (store) Traits() driver.Traits {
+	return driver.Traits{Kinds: []driver.Kind{{Name: kindTable}, {Name: kindSubset, Layer: -1}, {Name: kindClone, Layer: -2}, {Name: kindSelector, Layer: -2}}}
+}
+
+func (s store) Check(_ context.Context, probe router.Probe, _ bool) (router.Health, error) {
+	return s.fake.check(probe)
+}
+
 func (s store) Get(ctx context.Context, ref diff.Ref, _ bool) (*object, error) {
 	s.fake.mu.Lock()
 	defer s.fake.mu.Unlock()
@@ -63,12 +72,13 @@ func (s store) Get(ctx context.Context, ref diff.Ref, _ bool) (*object, error) {
 	return s.fake.lookup(ref), nil
 }
 
-func (s store) List(ctx context.Context, query driver.Query, _ bool) (found []*object, _ error) {
+func (s store) List(ctx context.Context, query driver.Query) (driver.Listing[content], error) {
 	s.fake.mu.Lock()
 	defer s.fake.mu.Unlock()
 	if err := cmp.Or(ctx.Err(), s.fake.failure); err != nil {
 		return nil, err
 	}
+	var found []*object
 	for ref, o := range s.fake.objects {
 		labelled := query.Label == ""
 		for id := range o.Marks.Claims {
@@ -80,7 +90,7 @@ func (s store) List(ctx context.Context, query driver.Query, _ bool) (found []*o
 	}
 	// Age decides nothing in a Fake, so any steady order will do.
 	slices.SortFunc(found, func(a, b *object) int { return cmp.Compare(a.Ref.Name, b.Ref.Name) })
-	return found, nil
+	return driver.ListingOf(found), nil
 }
 
 func (store) Admit(*object) error { return nil }

@@ -11,11 +11,9 @@ import (
 type Harness struct {
 	// New returns a Mesh that shares no object with any other. Run asks for about forty.
 	New func(t testing.TB) Mesh
-	// Lacks is what the provider cannot do. Run checks that each such feature is refused, and
-	// that each other works. It may not include router.Weights.
-	Lacks router.Feature
-	// Offers is what it can do of the features after router.Weights. Run checks that each works.
-	Offers router.Feature
+	// Features is what the provider can do, which must include router.Weights. Run checks that each works, and that
+	// each other is refused.
+	Features router.Feature
 	// Unversioned allows a router to overwrite a concurrent write, if it reports that as Drift.
 	Unversioned bool
 	// SingleCanary is for a provider whose routes lead to one Service, beside which one canary can get a
@@ -52,10 +50,10 @@ type Mesh struct {
 	// AddElsewhere is needed for router.OtherKinds and router.OtherNamespaces. It makes a ready backend
 	// that needs the one feature given, lets routes lead to it, and returns it.
 	AddElsewhere func(feature router.Feature) (router.Backend, error)
-	// Annotate and Annotations are needed for router.CloneAnnotations. They set and read those of a Service.
+	// Annotate and Annotations set and read those of a Service. They are nil if a Service has none.
 	Annotate    func(service string, annotations map[string]string) error
 	Annotations func(service string) (map[string]string, error)
-	// Sweep is needed for router.KeepingSweep. It calls the provider's.
+	// Sweep calls the provider's. It is nil for a provider that has none.
 	Sweep func(sweep router.Sweep) ([]router.Swept, error)
 
 	// Send says where a proxy would send a request. It must share no code with the provider.
@@ -87,8 +85,8 @@ type Mesh struct {
 // The routers get a Clock, so Run never sleeps.
 func Run(t *testing.T, harness Harness) {
 	t.Helper()
-	if harness.New == nil || harness.Lacks&router.Weights != 0 {
-		t.Fatal("a Harness needs New, and may not lack router.Weights")
+	if harness.New == nil || harness.Features&router.Weights == 0 {
+		t.Fatal("a Harness needs New, and router.Weights among its Features")
 	}
 	for _, p := range promises() {
 		t.Run(p.name, func(t *testing.T) {

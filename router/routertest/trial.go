@@ -72,7 +72,7 @@ func (t *trial) must(err error) {
 	}
 }
 
-func (t *trial) lacks(features router.Feature) bool { return t.harness.Lacks&features != 0 }
+func (t *trial) lacks(features router.Feature) bool { return features&^t.harness.Features != 0 }
 
 func (t *trial) setReady(version string, ready bool) {
 	t.Helper()
@@ -191,7 +191,7 @@ func (t *trial) offer(r router.Router, want router.Traffic, needs router.Feature
 		return true
 	}
 	if err := r.Validate(want); !errors.Is(err, router.ErrUnsupported) {
-		t.Fatalf("Validate returns %v for %s, which the provider lacks; want ErrUnsupported", err, needs&t.harness.Lacks)
+		t.Fatalf("Validate returns %v for %s, which the provider lacks; want ErrUnsupported", err, needs&^t.harness.Features)
 	}
 	t.refuses(applying(r, want), router.ErrUnsupported)
 	return false

@@ -14,6 +14,7 @@ import (
 	"github.com/trafficshift/trafficshift/examples/provider"
 	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
 	"github.com/trafficshift/trafficshift/test/internal/load"
 	"github.com/trafficshift/trafficshift/traefik"
 )
@@ -214,7 +215,10 @@ func TestAWeightedServiceListsNoEmptyService(t *testing.T) {
 			return traefik.New(r.cluster, traefik.Config{Owner: r.owner(), Namespace: r.namespace, Settings: settings(), Routes: routes})
 		},
 		"example": func(r ingressRollout) (router.Router, error) {
-			return provider.New(r.cluster, provider.Config{Owner: r.owner(), Namespace: r.namespace, Settings: settings(), TraefikServices: []string{"web"}})
+			return routing.New(r.cluster, routing.Config{
+				Owner: r.owner(), Namespace: r.namespace, Settings: settings(), Scope: routing.Scope{Providers: []routing.Provider{provider.Setup}},
+				Spec: routing.Spec{Routes: []routing.Route{{Kind: "TraefikService", Name: "web"}}},
+			})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

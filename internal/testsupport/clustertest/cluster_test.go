@@ -181,21 +181,26 @@ func TestNothingPanicsOnZeroValues(t *testing.T) {
 // asksFor is a dialect that reads one object, and finds no routes.
 type asksFor diff.Ref
 
-func (ref asksFor) Routes(ctx context.Context, view *kube.View, _ *kube.Object) ([]driver.Route, error) {
+func (ref asksFor) Routes(ctx context.Context, view kube.View, _ *kube.Object) ([]driver.Route, error) {
 	_, err := view.Get(ctx, diff.Ref(ref))
 	return nil, err
 }
 
-func (asksFor) Render(_ context.Context, _ *kube.View, object *kube.Object, _ []driver.Edit) (kube.Tree, error) {
+func (asksFor) Render(_ context.Context, _ kube.View, object *kube.Object, _ []driver.Edit) (kube.Tree, error) {
 	return object.Body, nil
 }
 
+func (asksFor) Proxy(*kube.Object) driver.Proxy { return driver.Proxy{Features: router.Weights} }
+
 func TestAKindThatWasNotDeclaredIsAnError(t *testing.T) {
 	w := newWorld(t, "web")
-	r, err := kube.NewRouter(w.Cluster, kube.Provider{RouteKinds: istio.Kinds()[:1], Config: driver.Config[kube.Tree]{
-		Provider: "test", Owner: w.Owner, Namespace: w.Namespace, Dialect: asksFor{Kind: "ConfigMap", Namespace: w.Namespace, Name: "web"},
-		Objects: []driver.Selection{{Ref: diff.Ref{Kind: "VirtualService", Namespace: w.Namespace, Name: "web"}}},
-	}})
+	r, err := kube.NewRouter(w.Cluster, kube.Setup{
+		Config: driver.Config{
+			ProviderName: "test", Owner: w.Owner, Namespace: w.Namespace,
+			Objects: []driver.Selection{{Ref: diff.Ref{Kind: "VirtualService", Namespace: w.Namespace, Name: "web"}}},
+		},
+		Provider: asksFor{Kind: "ConfigMap", Namespace: w.Namespace, Name: "web"}, RouteKinds: istio.Kinds()[:1],
+	})
 	w.Must(err)
 	w.Refuses(r, scenario.Hosts(10), router.ErrInvalid, "ConfigMap", "ReadKinds")
 }

@@ -36,8 +36,8 @@ func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routerte
 		},
 	}
 	return routertest.Harness{
-		New:   func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) },
-		Lacks: router.Subsets | router.SourceLabelMatch | router.PathRegex, Offers: everyOffer,
+		New:      func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) },
+		Features: ^(router.Subsets | router.SourceLabelMatch | router.PathRegex),
 	}
 }
 

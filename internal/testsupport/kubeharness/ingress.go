@@ -18,7 +18,6 @@ import (
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/router"
-	"github.com/trafficshift/trafficshift/router/driver"
 	"github.com/trafficshift/trafficshift/router/routertest"
 	"github.com/trafficshift/trafficshift/traefik"
 )
@@ -33,8 +32,6 @@ type ingress struct {
 	judge       func(objects []tree, request meshsim.Request) (_ meshsim.Outcome, timeout string, _ error)
 	router      func(cluster *kube.Cluster, namespace string, names []string, config routertest.Config) (router.Router, error)
 }
-
-const ingressOffers = driver.EngineFeatures | router.CloneAnnotations
 
 // Nginx returns the harness of package nginx. Each route has a port of its own, since a split reaches every
 // path that has the same Service and port.
@@ -65,9 +62,9 @@ func Nginx(cluster func() Cluster) routertest.Harness {
 		},
 	}
 	return routertest.Harness{
-		New:    func(t testing.TB) routertest.Mesh { return i.newMesh(t, cluster()) },
-		Lacks:  ^(router.Weights | router.ServiceEditing | router.HeaderMatch | router.HeaderPattern | router.CookieMatch),
-		Offers: ingressOffers, SingleCanary: true,
+		New:          func(t testing.TB) routertest.Mesh { return i.newMesh(t, cluster()) },
+		Features:     router.Weights | router.ServiceEditing | router.HeaderMatch | router.HeaderPattern | router.CookieMatch,
+		SingleCanary: true,
 	}
 }
 
@@ -110,8 +107,8 @@ func Traefik(cluster func() Cluster) routertest.Harness {
 		},
 	}
 	return routertest.Harness{
-		New:   func(t testing.TB) routertest.Mesh { return i.newMesh(t, cluster()) },
-		Lacks: router.Subsets | router.SourceLabelMatch | router.HeaderEditing, Offers: ingressOffers,
+		New:      func(t testing.TB) routertest.Mesh { return i.newMesh(t, cluster()) },
+		Features: ^(router.Subsets | router.SourceLabelMatch | router.HeaderEditing | router.HostRewrite | router.OtherKinds | router.OtherNamespaces),
 	}
 }
 

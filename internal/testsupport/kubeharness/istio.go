@@ -30,7 +30,7 @@ func Istio(cluster func() Cluster) routertest.Harness {
 			})
 		},
 	}
-	return routertest.Harness{Offers: everyOffer, New: func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) }}
+	return routertest.Harness{Features: ^router.Feature(0), New: func(t testing.TB) routertest.Mesh { return d.newMesh(t, cluster()) }}
 }
 
 func istioRoute(route routertest.Route) tree {

@@ -142,9 +142,6 @@ func (m *mesh) sweepAll(sweep router.Sweep) ([]router.Swept, error) {
 	return swept, err
 }
 
-// everyOffer is all that a provider can opt in to.
-const everyOffer = ^router.Feature(0)
-
 // hook announces a router's writes. After one to a Service it waits for the endpoints, because
 // the suite's clock does not.
 type hook struct {

@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/engine"
+)
+
+// listsAtOnce bounds the requests that OtherClaims has under way.
+const listsAtOnce = 16
+
+// OtherClaims reports what the records say of the claims of all providers but some known ones. It looks at Services,
+// Ingresses and every custom kind that it may list, in the query's namespace if it has one.
+func OtherClaims(ctx context.Context, cluster *Cluster, known []string, query router.ClaimQuery) ([]router.Claim, error) {
+	if err := checkCluster(cluster, nil); err != nil {
+		return nil, err
+	}
+	kinds, err := cluster.listableKinds(ctx, mayHoldRoutes)
+	if err != nil {
+		return nil, discoveryError(err)
+	}
+	kinds = append(slices.DeleteFunc(kinds, func(kind discoveredKind) bool { return !kind.namespaced }), discoveredKind{serviceKind(), true})
+	found, errs := make([][]*Object, len(kinds)), make([]error, len(kinds))
+	var lists sync.WaitGroup
+	turns := make(chan struct{}, listsAtOnce)
+	for i, kind := range kinds {
+		lists.Add(1)
+		turns <- struct{}{}
+		go func() {
+			defer func() { <-turns; lists.Done() }()
+			found[i], errs[i] = cluster.claimedObjects(ctx, address{kind: kind.Kind, namespace: query.Namespace})
+		}()
+	}
+	lists.Wait()
+	return engine.Describe(slices.Concat(found...), known, query), errors.Join(errs...)
+}
+
+// mayHoldRoutes is false of Kubernetes' own API groups, but for those of Ingresses and of Gateway API.
+func mayHoldRoutes(group string) bool {
+	return strings.HasSuffix(group, "networking.k8s.io") || strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
+}
+
+// claimedObjects returns only metadata. A kind that may not be listed, or whose server is down, has none to show.
+func (c *Cluster) claimedObjects(ctx context.Context, a address) (objects []*Object, _ error) {
+	list, err := c.send(ctx, c.request(http.MethodGet, a).Param("labelSelector", ownership.ClaimedLabel).SetHeader("Accept", acceptMetadataList))
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
+		return nil, requestError("list", a, err)
+	}
+	for _, item := range jsontree.List(list, "items") {
+		objects = append(objects, objectOf(a.kind.Kind, jsontree.Map(item)))
+	}
+	return objects, nil
+}
