@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 	"github.com/aws/smithy-go"
@@ -60,7 +62,7 @@ func TestRefusalsHaveTheirKindAndKeepTheirCause(t *testing.T) {
 			w.failAll("UpdateRoute", code)
 			_, err := w.try(editing(), with(share("v2", 10)))
 			wantError(t, err, kind, "VirtualRouter shop/web: all")
-			if cause, ok := errors.AsType[smithy.APIError](err); !ok || cause.ErrorCode() != code {
+			if cause := smithy.APIError(nil); !errors.As(err, &cause) || cause.ErrorCode() != code {
 				t.Errorf("the cause of %v is lost", err)
 			}
 			w.sends(get("/"), "v1=100")
@@ -127,7 +129,7 @@ func TestReadsThatLagBehindACreateAreTriedAgain(t *testing.T) {
 func TestStatusDeletedCountsAsAbsent(t *testing.T) {
 	w := newWorld(t)
 	w.SetDeleteLag(1000)
-	w.ok(w.client.DeleteVirtualNode(t.Context(), &sdk.DeleteVirtualNodeInput{MeshName: new(mesh), VirtualNodeName: new("v2")}))
+	w.ok(w.client.DeleteVirtualNode(t.Context(), &sdk.DeleteVirtualNodeInput{MeshName: ptr.To(mesh), VirtualNodeName: ptr.To("v2")}))
 	equal(t, w.once(editing(), with(share("v2", 10))).Reason, router.ReasonServiceMissing)
 
 	config := generating("cart", "cart-v1")
@@ -197,7 +199,7 @@ func TestBrokenRepliesAreErrors(t *testing.T) {
 	client.EXPECT().DescribeVirtualRouter(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
 	client.EXPECT().DescribeMesh(gomock.Any(), gomock.Any()).Return(nil, &types.NotFoundException{})
 	// Finalize searches again after a failure, to hand back what it can.
-	client.EXPECT().ListVirtualNodes(gomock.Any(), gomock.Any()).Return(&sdk.ListVirtualNodesOutput{NextToken: new("again")}, nil).MinTimes(2).MaxTimes(6)
+	client.EXPECT().ListVirtualNodes(gomock.Any(), gomock.Any()).Return(&sdk.ListVirtualNodesOutput{NextToken: ptr.To("again")}, nil).MinTimes(2).MaxTimes(6)
 	_, err = r.Finalize(t.Context())
 	wantError(t, err, router.ErrRetry, "same page token")
 }

@@ -126,6 +126,8 @@ func same[T any](a, b T) bool {
 	return err == nil && len(changes) == 0
 }
 
+func pointerTo[T any](value T) *T { return &value }
+
 // value reads a field that the SDK may have left nil.
 func value[T any](pointer *T) (zero T) {
 	if pointer == nil {

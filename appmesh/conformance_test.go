@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -65,7 +67,7 @@ func newEmulated(t testing.TB) routertest.Mesh {
 		},
 		SetTimeout: func(route string, timeout time.Duration) error {
 			spec := timed(int64(timeout.Seconds()), m.route(route))
-			_, err := m.client.UpdateRoute(m.Context(), &sdk.UpdateRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: &route, Spec: &spec})
+			_, err := m.client.UpdateRoute(m.Context(), &sdk.UpdateRouteInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web"), RouteName: &route, Spec: &spec})
 			return err
 		},
 		SetReady: func(version string, ready bool) error { m.empty[version] = !ready; return nil },

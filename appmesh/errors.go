@@ -18,7 +18,7 @@ var (
 )
 
 func errorCode(err error) string {
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+	if refusal := smithy.APIError(nil); errors.As(err, &refusal) {
 		return refusal.ErrorCode()
 	}
 	return ""

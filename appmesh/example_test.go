@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
 	"github.com/trafficshift/trafficshift/appmesh"
@@ -20,12 +22,12 @@ func Example() {
 	server := appmeshtest.NewServer()
 	client := server.Client("111111111111") // against AWS, the SDK's own client
 
-	port := &types.PortMapping{Port: new(int32(8080)), Protocol: types.PortProtocolHttp}
+	port := &types.PortMapping{Port: aws.Int32(8080), Protocol: types.PortProtocolHttp}
 	node := func(name string) appmesh.VirtualNode {
 		return appmesh.VirtualNode{Name: name, Template: &types.VirtualNodeSpec{
 			Listeners: []types.Listener{{PortMapping: port}},
 			ServiceDiscovery: &types.ServiceDiscoveryMemberDns{
-				Value: types.DnsServiceDiscovery{Hostname: new(name + ".shop.local")},
+				Value: types.DnsServiceDiscovery{Hostname: aws.String(name + ".shop.local")},
 			},
 		}}
 	}
@@ -37,7 +39,7 @@ func Example() {
 		VirtualRouters: []appmesh.VirtualRouter{{Name: "web", Template: &appmesh.RouterTemplate{
 			Listeners: []types.VirtualRouterListener{{PortMapping: port}},
 			Routes: map[string]types.RouteSpec{
-				"all": {HttpRoute: &types.HttpRoute{Match: &types.HttpRouteMatch{Prefix: new("/")}}},
+				"all": {HttpRoute: &types.HttpRoute{Match: &types.HttpRouteMatch{Prefix: aws.String("/")}}},
 			},
 			VirtualServices: []string{"web.shop.local"},
 		}}},

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 	"github.com/google/go-cmp/cmp"
@@ -63,7 +65,7 @@ func newWorld(t *testing.T, given ...routes) *world {
 // asGuest returns the same world, as seen by an account that the mesh is shared with.
 func (w *world) asGuest() *world {
 	w.Share(mesh, account, guest)
-	return &world{T: w.T, Server: w.Server, client: w.Client(guest), clock: w.clock, meshOwner: new(account)}
+	return &world{T: w.T, Server: w.Server, client: w.Client(guest), clock: w.clock, meshOwner: ptr.To(account)}
 }
 
 func owner(name string) ownership.Owner {
@@ -106,7 +108,7 @@ func listeners(ports ...types.PortMapping) (all []types.VirtualRouterListener) {
 }
 
 func nodeSpec(name string, ports ...types.PortMapping) *types.VirtualNodeSpec {
-	spec := &types.VirtualNodeSpec{ServiceDiscovery: &types.ServiceDiscoveryMemberDns{Value: types.DnsServiceDiscovery{Hostname: new(name + ".local")}}}
+	spec := &types.VirtualNodeSpec{ServiceDiscovery: &types.ServiceDiscoveryMemberDns{Value: types.DnsServiceDiscovery{Hostname: ptr.To(name + ".local")}}}
 	for _, p := range ports {
 		spec.Listeners = append(spec.Listeners, types.Listener{PortMapping: &p})
 	}
@@ -172,7 +174,7 @@ func (w *world) ok(_ any, err error) {
 
 func (w *world) addMesh() {
 	w.Helper()
-	w.ok(w.client.CreateMesh(w.Context(), &sdk.CreateMeshInput{MeshName: new(mesh)}))
+	w.ok(w.client.CreateMesh(w.Context(), &sdk.CreateMeshInput{MeshName: ptr.To(mesh)}))
 }
 
 func (w *world) addNodes(names ...string) {
@@ -184,7 +186,7 @@ func (w *world) addNodes(names ...string) {
 
 func (w *world) addNode(name string, ports ...types.PortMapping) {
 	w.Helper()
-	w.ok(w.client.CreateVirtualNode(w.Context(), &sdk.CreateVirtualNodeInput{MeshName: new(mesh), MeshOwner: w.meshOwner, VirtualNodeName: &name, Spec: nodeSpec(name, ports...)}))
+	w.ok(w.client.CreateVirtualNode(w.Context(), &sdk.CreateVirtualNodeInput{MeshName: ptr.To(mesh), MeshOwner: w.meshOwner, VirtualNodeName: &name, Spec: nodeSpec(name, ports...)}))
 }
 
 func (w *world) addRouter(name string, all routes, ports ...types.PortMapping) {
@@ -193,7 +195,7 @@ func (w *world) addRouter(name string, all routes, ports ...types.PortMapping) {
 		ports = append(ports, http80)
 	}
 	w.ok(w.client.CreateVirtualRouter(w.Context(), &sdk.CreateVirtualRouterInput{
-		MeshName: new(mesh), MeshOwner: w.meshOwner, VirtualRouterName: &name, Spec: &types.VirtualRouterSpec{Listeners: listeners(ports...)},
+		MeshName: ptr.To(mesh), MeshOwner: w.meshOwner, VirtualRouterName: &name, Spec: &types.VirtualRouterSpec{Listeners: listeners(ports...)},
 	}))
 	for route, spec := range all {
 		w.addRoute(name, route, spec)
@@ -202,16 +204,16 @@ func (w *world) addRouter(name string, all routes, ports ...types.PortMapping) {
 
 func (w *world) addRoute(vr, name string, spec types.RouteSpec) {
 	w.Helper()
-	w.ok(w.client.CreateRoute(w.Context(), &sdk.CreateRouteInput{MeshName: new(mesh), MeshOwner: w.meshOwner, VirtualRouterName: &vr, RouteName: &name, Spec: &spec}))
+	w.ok(w.client.CreateRoute(w.Context(), &sdk.CreateRouteInput{MeshName: ptr.To(mesh), MeshOwner: w.meshOwner, VirtualRouterName: &vr, RouteName: &name, Spec: &spec}))
 }
 
 func (w *world) addService(name string, provider types.VirtualServiceProvider) {
 	w.Helper()
-	w.ok(w.client.CreateVirtualService(w.Context(), &sdk.CreateVirtualServiceInput{MeshName: new(mesh), VirtualServiceName: &name, Spec: &types.VirtualServiceSpec{Provider: provider}}))
+	w.ok(w.client.CreateVirtualService(w.Context(), &sdk.CreateVirtualServiceInput{MeshName: ptr.To(mesh), VirtualServiceName: &name, Spec: &types.VirtualServiceSpec{Provider: provider}}))
 }
 
 func byWeb() types.VirtualServiceProvider {
-	return &types.VirtualServiceProviderMemberVirtualRouter{Value: types.VirtualRouterServiceProvider{VirtualRouterName: new("web")}}
+	return &types.VirtualServiceProviderMemberVirtualRouter{Value: types.VirtualRouterServiceProvider{VirtualRouterName: ptr.To("web")}}
 }
 
 func byNode(name string) types.VirtualServiceProvider {
@@ -221,21 +223,21 @@ func byNode(name string) types.VirtualServiceProvider {
 // route returns a route of virtual router web.
 func (w *world) route(name string) types.RouteSpec {
 	w.Helper()
-	out, err := w.client.DescribeRoute(w.Context(), &sdk.DescribeRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: &name})
+	out, err := w.client.DescribeRoute(w.Context(), &sdk.DescribeRouteInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web"), RouteName: &name})
 	w.ok(out, err)
 	return *out.Route.Spec
 }
 
 func (w *world) setCatchAll(spec types.RouteSpec) {
 	w.Helper()
-	w.ok(w.client.UpdateRoute(w.Context(), &sdk.UpdateRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: new("all"), Spec: &spec}))
+	w.ok(w.client.UpdateRoute(w.Context(), &sdk.UpdateRouteInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web"), RouteName: ptr.To("all"), Spec: &spec}))
 }
 
 const webARN = "arn:aws:appmesh:us-west-2:" + account + ":mesh/shop/virtualRouter/web"
 
 func (w *world) tagWeb(key, value string) {
 	w.Helper()
-	w.ok(w.client.TagResource(w.Context(), &sdk.TagResourceInput{ResourceArn: new(webARN), Tags: []types.TagRef{{Key: &key, Value: &value}}}))
+	w.ok(w.client.TagResource(w.Context(), &sdk.TagResourceInput{ResourceArn: ptr.To(webARN), Tags: []types.TagRef{{Key: &key, Value: &value}}}))
 }
 
 func (w *world) tags(resource string) map[string]string {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -68,14 +70,14 @@ func TestTemplateChangesAreWrittenAndKeepTheSplit(t *testing.T) {
 	config := generating("web", "v1", "v2")
 	template := config.VirtualRouters[0].Template
 	template.Routes = routes{"all": timed(3, prefix("/"))}
-	config.VirtualNodes[1].Template.Backends = []types.Backend{&types.BackendMemberVirtualService{Value: types.VirtualServiceBackend{VirtualServiceName: new("db.local")}}}
+	config.VirtualNodes[1].Template.Backends = []types.Backend{&types.BackendMemberVirtualService{Value: types.VirtualServiceBackend{VirtualServiceName: ptr.To("db.local")}}}
 	w.apply(config, with(share("v2", 10)))
 	w.AfterWrite(func(appmeshtest.Call) { w.sends(get("/"), "v1=90 v2=10") })
 
 	template.Routes, template.VirtualServices = routes{"all": prefix("/")}, []string{"web.example"}
 	config.VirtualNodes[1].Template = nodeSpec("v2", http80)
 	config.VirtualNodes[1].Template.ServiceDiscovery = &types.ServiceDiscoveryMemberAwsCloudMap{
-		Value: types.AwsCloudMapServiceDiscovery{NamespaceName: new("shop"), ServiceName: new("web")},
+		Value: types.AwsCloudMapServiceDiscovery{NamespaceName: ptr.To("shop"), ServiceName: ptr.To("web")},
 	}
 	w.apply(config, with(share("v2", 10)))
 	if node := w.state()["shop/virtualNode/v2"]; w.route("all").HttpRoute.Timeout != nil || strings.Contains(node, "db.local") || !strings.Contains(node, "awsCloudMap") {
@@ -83,7 +85,7 @@ func TestTemplateChangesAreWrittenAndKeepTheSplit(t *testing.T) {
 	}
 	equal(t, w.named("virtualService"), []string{"shop/virtualService/web.example"})
 
-	template.Routes = routes{"renamed": matching(types.HttpRouteMatch{Prefix: new("/"), Headers: []types.HttpRouteHeader{}})}
+	template.Routes = routes{"renamed": matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Headers: []types.HttpRouteHeader{}})}
 	w.apply(config, with(share("v2", 10)))
 	equal(t, w.named("/route/"), []string{"shop/virtualRouter/web/route/renamed"})
 }
@@ -97,7 +99,7 @@ func TestListenersComeAndGoWithoutAGap(t *testing.T) {
 	w.AfterWrite(func(appmeshtest.Call) { w.sends(request{Port: 80}, "v1=100") })
 
 	on := func(number int32) types.RouteSpec {
-		return matching(types.HttpRouteMatch{Prefix: new("/"), Port: &number})
+		return matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Port: &number})
 	}
 	template.Listeners, template.Routes = listeners(http80, port(81, types.PortProtocolHttp)), routes{"all": on(80), "admin": on(81)}
 	w.apply(config, only("v1"))
@@ -123,7 +125,7 @@ func TestHookEditsOnlyWhatIsGenerated(t *testing.T) {
 	config := editing()
 	config.VirtualNodes = generatedNodes("v4")
 	config.Hook.VirtualNode = func(_ string, spec *types.VirtualNodeSpec) error {
-		spec.Logging = &types.Logging{AccessLog: &types.AccessLogMemberFile{Value: types.FileAccessLog{Path: new("/dev/stdout")}}}
+		spec.Logging = &types.Logging{AccessLog: &types.AccessLogMemberFile{Value: types.FileAccessLog{Path: ptr.To("/dev/stdout")}}}
 		return nil
 	}
 	config.Hook.Route = func(_, _ string, spec *types.RouteSpec) error {
@@ -229,8 +231,8 @@ func TestMissingMeshIsCreatedOnlyOnRequest(t *testing.T) {
 func TestMeshIsDeletedOnlyIfMadeOwnedAndEmpty(t *testing.T) {
 	gateway := func(w *world) {
 		w.ok(w.client.CreateVirtualGateway(t.Context(), &sdk.CreateVirtualGatewayInput{
-			MeshName: new(mesh), VirtualGatewayName: new("edge"), Spec: &types.VirtualGatewaySpec{Listeners: []types.VirtualGatewayListener{
-				{PortMapping: &types.VirtualGatewayPortMapping{Port: new(int32(80)), Protocol: types.VirtualGatewayPortProtocolHttp}},
+			MeshName: ptr.To(mesh), VirtualGatewayName: ptr.To("edge"), Spec: &types.VirtualGatewaySpec{Listeners: []types.VirtualGatewayListener{
+				{PortMapping: &types.VirtualGatewayPortMapping{Port: ptr.To(int32(80)), Protocol: types.VirtualGatewayPortProtocolHttp}},
 			}},
 		}))
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
@@ -59,7 +61,7 @@ func TestMatchIsRefusedWhereNoPriorityIsSafe(t *testing.T) {
 func TestMatchTakesNothingFromOtherWorkloads(t *testing.T) {
 	old := func(m types.HttpRouteMatch) types.RouteSpec { return matching(m, to("legacy", 100)) }
 	header := func(invert bool, value string) []types.HttpRouteHeader {
-		return []types.HttpRouteHeader{{Name: new("Version"), Invert: &invert, Match: &types.HeaderMatchMethodMemberExact{Value: value}}}
+		return []types.HttpRouteHeader{{Name: ptr.To("Version"), Invert: &invert, Match: &types.HeaderMatchMethodMemberExact{Value: value}}}
 	}
 	for name, c := range map[string]struct {
 		sibling types.RouteSpec
@@ -68,8 +70,8 @@ func TestMatchTakesNothingFromOtherWorkloads(t *testing.T) {
 		"on another path":       {prefix("/bar", to("legacy", 100)), get("/bar", "version", "canary")},
 		"on a shorter prefix":   {prefix("/", to("legacy", 100)), get("/bar", "version", "canary")},
 		"with room behind it":   {ranked(5, prefix("/foo/old", to("legacy", 100))), get("/foo/old", "version", "canary")},
-		"for another value":     {old(types.HttpRouteMatch{Prefix: new("/foo/x"), Headers: header(false, "old")}), get("/foo/x", "version", "old")},
-		"for every other value": {old(types.HttpRouteMatch{Prefix: new("/foo/x"), Headers: header(true, "canary")}), get("/foo/x", "version", "old")},
+		"for another value":     {old(types.HttpRouteMatch{Prefix: ptr.To("/foo/x"), Headers: header(false, "old")}), get("/foo/x", "version", "old")},
+		"for every other value": {old(types.HttpRouteMatch{Prefix: ptr.To("/foo/x"), Headers: header(true, "canary")}), get("/foo/x", "version", "old")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, routes{"foo": prefix("/foo", to("v1", 100)), "other": c.sibling})
@@ -95,9 +97,9 @@ func TestNestedRoutesKeepTheirOrderAtEveryWrite(t *testing.T) {
 
 func TestMatchNarrowsItsSource(t *testing.T) {
 	source := types.HttpRouteMatch{
-		Prefix:          new("/api"),
-		Headers:         []types.HttpRouteHeader{{Name: new("Tenant"), Match: &types.HeaderMatchMethodMemberSuffix{Value: "-eu"}}},
-		QueryParameters: []types.HttpQueryParameter{{Name: new("v")}},
+		Prefix:          ptr.To("/api"),
+		Headers:         []types.HttpRouteHeader{{Name: ptr.To("Tenant"), Match: &types.HeaderMatchMethodMemberSuffix{Value: "-eu"}}},
+		QueryParameters: []types.HttpQueryParameter{{Name: ptr.To("v")}},
 	}
 	eu := func(path string, more ...string) request {
 		return get(path, append([]string{"tenant", "a-eu"}, more...)...)
@@ -139,11 +141,11 @@ func TestMatchThatTheSourceExcludesMakesNoRoute(t *testing.T) {
 func TestMatchRouteInheritsEverythingElse(t *testing.T) {
 	source := timed(3, prefix("/demo", to("v1", 100)))
 	source.HttpRoute.RetryPolicy = &types.HttpRetryPolicy{
-		MaxRetries: new(int64(2)), HttpRetryEvents: []string{"server-error"}, PerRetryTimeout: source.HttpRoute.Timeout.PerRequest,
+		MaxRetries: ptr.To(int64(2)), HttpRetryEvents: []string{"server-error"}, PerRetryTimeout: source.HttpRoute.Timeout.PerRequest,
 	}
 	w := newWorld(t, routes{"demo": source})
 	canary := when("v2", version("canary"))
-	canary.MatchPercent = new(30.0)
+	canary.MatchPercent = ptr.To(30.0)
 	w.apply(editing(), with(canary))
 	r := get("/demo", "version", "canary")
 	w.sends(r, "v1=70 v2=30")
@@ -170,7 +172,7 @@ func TestGRPCPathsBecomeServiceAndMethod(t *testing.T) {
 	w.addNode("v1", grpc)
 	w.addNode("v2", grpc)
 	w.addRouter("web", routes{"all": {GrpcRoute: &types.GrpcRoute{
-		Match:  &types.GrpcRouteMatch{Metadata: []types.GrpcRouteMetadata{{Name: new("tier"), Match: &types.GrpcRouteMetadataMatchMethodMemberPrefix{Value: "g"}}}},
+		Match:  &types.GrpcRouteMatch{Metadata: []types.GrpcRouteMetadata{{Name: ptr.To("tier"), Match: &types.GrpcRouteMetadataMatchMethodMemberPrefix{Value: "g"}}}},
 		Action: &types.GrpcRouteAction{WeightedTargets: []types.WeightedTarget{to("v1", 100)}},
 	}}}, grpc)
 	call := func(path, tier string) request {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -41,8 +43,8 @@ func TestGeneratedResourcesGainAListenerAndLoseItAgain(t *testing.T) {
 	}
 	two.VirtualRouters[0].Template.Listeners = listeners(ports...)
 	two.VirtualRouters[0].Template.Routes = routes{
-		"all":   matching(types.HttpRouteMatch{Prefix: new("/"), Port: new(int32(80))}, toPort("v1", 80)),
-		"admin": matching(types.HttpRouteMatch{Prefix: new("/"), Port: new(int32(81))}, toPort("v1", 81)),
+		"all":   matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Port: ptr.To(int32(80))}, toPort("v1", 80)),
+		"admin": matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Port: ptr.To(int32(81))}, toPort("v1", 81)),
 	}
 	want := with(share("v2", 10))
 	w.apply(one, want)
@@ -55,10 +57,10 @@ func TestGeneratedResourcesGainAListenerAndLoseItAgain(t *testing.T) {
 func TestAHealthCheckWithoutAPortIsNotWrittenAgain(t *testing.T) {
 	w, config := emptyWorld(t), generating("web", "v1")
 	config.VirtualNodes[0].Template.Listeners[0].HealthCheck = &types.HealthCheckPolicy{
-		Protocol: types.PortProtocolHttp, HealthyThreshold: new(int32(2)), UnhealthyThreshold: new(int32(2)), IntervalMillis: new(int64(5000)), TimeoutMillis: new(int64(2000)),
+		Protocol: types.PortProtocolHttp, HealthyThreshold: ptr.To(int32(2)), UnhealthyThreshold: ptr.To(int32(2)), IntervalMillis: ptr.To(int64(5000)), TimeoutMillis: ptr.To(int64(2000)),
 	}
 	w.apply(config, only("v1"))
-	stored, err := w.client.DescribeVirtualNode(t.Context(), &sdk.DescribeVirtualNodeInput{MeshName: new(mesh), VirtualNodeName: new("v1")})
+	stored, err := w.client.DescribeVirtualNode(t.Context(), &sdk.DescribeVirtualNodeInput{MeshName: ptr.To(mesh), VirtualNodeName: ptr.To("v1")})
 	w.ok(stored, err)
 	if got := stored.VirtualNode.Spec.Listeners[0].HealthCheck.Port; got == nil || *got != 80 {
 		t.Fatalf("the emulator does not fill the port in, as AWS does: %v", got)

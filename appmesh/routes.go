@@ -119,7 +119,7 @@ func (p *provider) hookRoute(ref diff.Ref, name string, spec types.RouteSpec) (t
 
 // about says which object and field an error concerns.
 func about(ref diff.Ref, field string, err error) error {
-	if e, ok := errors.AsType[*router.Error](err); ok {
+	if e := (*router.Error)(nil); errors.As(err, &e) {
 		e.Object, e.Field = ref, field
 	}
 	return err

@@ -51,15 +51,15 @@ func targetsOf(spec types.RouteSpec) []types.WeightedTarget {
 func shallowCopy(spec types.RouteSpec) (_ types.RouteSpec, http *types.HttpRoute) {
 	switch {
 	case spec.HttpRoute != nil:
-		http = new(*spec.HttpRoute)
+		http = pointerTo(*spec.HttpRoute)
 		spec.HttpRoute = http
 	case spec.Http2Route != nil:
-		http = new(*spec.Http2Route)
+		http = pointerTo(*spec.Http2Route)
 		spec.Http2Route = http
 	case spec.GrpcRoute != nil:
-		spec.GrpcRoute = new(*spec.GrpcRoute)
+		spec.GrpcRoute = pointerTo(*spec.GrpcRoute)
 	case spec.TcpRoute != nil:
-		spec.TcpRoute = new(*spec.TcpRoute)
+		spec.TcpRoute = pointerTo(*spec.TcpRoute)
 	}
 	return spec, http
 }

@@ -144,7 +144,7 @@ func (t tags) changes(from, to ownership.Marks) (set tags, remove []string) {
 
 func (t tags) refs() (refs []types.TagRef) {
 	for _, tagKey := range slices.Sorted(maps.Keys(t)) {
-		refs = append(refs, types.TagRef{Key: &tagKey, Value: new(t[tagKey])})
+		refs = append(refs, types.TagRef{Key: &tagKey, Value: pointerTo(t[tagKey])})
 	}
 	return refs
 }
@@ -154,7 +154,7 @@ func (a api) readTags(ctx context.Context, k key, arn string) (tags, error) {
 	defer cancel()
 	t := tags{}
 	err := eachPage(func(token *string) (*string, error) {
-		out, err := a.client.ListTagsForResource(ctx, &sdk.ListTagsForResourceInput{ResourceArn: &arn, Limit: new(int32(maxTags)), NextToken: token})
+		out, err := a.client.ListTagsForResource(ctx, &sdk.ListTagsForResourceInput{ResourceArn: &arn, Limit: pointerTo(int32(maxTags)), NextToken: token})
 		for _, tag := range value(out).Tags {
 			t[value(tag.Key)] = value(tag.Value)
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 
 	"github.com/trafficshift/trafficshift/ownership"
@@ -91,7 +93,7 @@ func TestDamagedRecordIsRefusedAndHasAWayOut(t *testing.T) {
 			w.tagWeb(first, damage(w.tags("shop/virtualRouter/web")[first]))
 			w.refuses(editing(), with(share("v2", 20)), router.ErrRecord, webLabel())
 
-			w.ok(w.client.UntagResource(t.Context(), &sdk.UntagResourceInput{ResourceArn: new(webARN), TagKeys: []string{first}}))
+			w.ok(w.client.UntagResource(t.Context(), &sdk.UntagResourceInput{ResourceArn: ptr.To(webARN), TagKeys: []string{first}}))
 			equal(t, len(w.apply(editing(), with(share("v2", 20))).Drift), 1)
 			w.sends(get("/"), "v1=80 v2=20")
 			w.finalize(editing())

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 	"go.uber.org/mock/gomock"
 
@@ -79,7 +81,7 @@ func TestLimitsThatDependOnTheRouteAreCheckedBeforeAnyWrite(t *testing.T) {
 	config.VirtualNodes = generatedNodes("v4")
 	w.refuses(config, with(share("v4", 10)), router.ErrUnsupported, "11 targets")
 
-	w.setCatchAll(matching(types.HttpRouteMatch{Prefix: new("/"), Headers: []types.HttpRouteHeader{{Name: new("tenant")}}}, to("v1", 100)))
+	w.setCatchAll(matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Headers: []types.HttpRouteHeader{{Name: ptr.To("tenant")}}}, to("v1", 100)))
 	w.refuses(config, with(when("v4", router.Match{Headers: headers(10)})), router.ErrUnsupported, "11 headers")
 
 	config.VirtualNodes[0].Template.ServiceDiscovery = nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -117,17 +119,17 @@ func TestPingPongShiftsTheSameRoute(t *testing.T) {
 func TestEveryProtocolShiftsOnItsOwnListener(t *testing.T) {
 	ports := []types.PortMapping{http80, port(81, types.PortProtocolHttp2), port(82, types.PortProtocolGrpc), port(83, types.PortProtocolTcp)}
 	v1 := func(number int32) []types.WeightedTarget {
-		return []types.WeightedTarget{{VirtualNode: new("v1"), Weight: 100, Port: &number}}
+		return []types.WeightedTarget{{VirtualNode: ptr.To("v1"), Weight: 100, Port: &number}}
 	}
 	w := emptyWorld(t)
 	w.addMesh()
 	w.addNode("v1", ports...)
 	w.addNode("v2", ports...)
 	w.addRouter("web", routes{
-		"http":  matching(types.HttpRouteMatch{Prefix: new("/"), Port: new(int32(80))}, v1(80)...),
-		"http2": {Http2Route: matching(types.HttpRouteMatch{Prefix: new("/"), Port: new(int32(81))}, v1(81)...).HttpRoute},
-		"grpc":  {GrpcRoute: &types.GrpcRoute{Match: &types.GrpcRouteMatch{Port: new(int32(82))}, Action: &types.GrpcRouteAction{WeightedTargets: v1(82)}}},
-		"tcp":   {TcpRoute: &types.TcpRoute{Match: &types.TcpRouteMatch{Port: new(int32(83))}, Action: &types.TcpRouteAction{WeightedTargets: v1(83)}}},
+		"http":  matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Port: ptr.To(int32(80))}, v1(80)...),
+		"http2": {Http2Route: matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Port: ptr.To(int32(81))}, v1(81)...).HttpRoute},
+		"grpc":  {GrpcRoute: &types.GrpcRoute{Match: &types.GrpcRouteMatch{Port: ptr.To(int32(82))}, Action: &types.GrpcRouteAction{WeightedTargets: v1(82)}}},
+		"tcp":   {TcpRoute: &types.TcpRoute{Match: &types.TcpRouteMatch{Port: ptr.To(int32(83))}, Action: &types.TcpRouteAction{WeightedTargets: v1(83)}}},
 	}, ports...)
 	before := w.state()
 
@@ -221,8 +223,8 @@ func TestFinalizeIsDoneWhenOthersDeletedEverything(t *testing.T) {
 	config := editing()
 	config.VirtualNodes = generatedNodes("v4")
 	w.apply(config, with(share("v4", 10)))
-	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: new("all")}))
-	w.ok(w.client.DeleteVirtualRouter(t.Context(), &sdk.DeleteVirtualRouterInput{MeshName: new(mesh), VirtualRouterName: new("web")}))
+	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web"), RouteName: ptr.To("all")}))
+	w.ok(w.client.DeleteVirtualRouter(t.Context(), &sdk.DeleteVirtualRouterInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web")}))
 	w.finalize(config)
 	equal(t, len(w.named("v4")), 0)
 }
@@ -338,7 +340,7 @@ func TestARouteThatIsRenamedAfterAFailedWriteIsStillRestored(t *testing.T) {
 	wantError(t, err, router.ErrRetry)
 	w.Intercept(nil)
 	w.addRoute("web", "renamed", w.route("all"))
-	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: new(mesh), VirtualRouterName: new("web"), RouteName: new("all")}))
+	w.ok(w.client.DeleteRoute(t.Context(), &sdk.DeleteRouteInput{MeshName: ptr.To(mesh), VirtualRouterName: ptr.To("web"), RouteName: ptr.To("all")}))
 	elsewhere := editing()
 	elsewhere.VirtualRouters[0].Name = "other"
 	w.finalize(elsewhere)

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	meshtypes "github.com/aws/aws-sdk-go-v2/service/appmesh/types"
-	networking "istio.io/api/networking/v1"
-	istiov1 "istio.io/client-go/pkg/apis/networking/v1"
+	networking "istio.io/api/networking/v1beta1"
+	istiov1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -54,10 +54,10 @@ func TestBuildUnstructured(t *testing.T) {
 }
 
 func TestBuildIstioObject(t *testing.T) {
-	live := &istiov1.VirtualService{Spec: networking.VirtualService{Http: []*networking.HTTPRoute{{
+	live := &istiov1beta1.VirtualService{Spec: networking.VirtualService{Http: []*networking.HTTPRoute{{
 		Route: []*networking.HTTPRouteDestination{{Weight: 100}},
 	}}}}
-	changesAt(t, live, func(vs **istiov1.VirtualService) {
+	changesAt(t, live, func(vs **istiov1beta1.VirtualService) {
 		route := (*vs).Spec.Http[0]
 		route.Route[0].Weight, route.Retries = 90, &networking.HTTPRetry{}
 	}, "/spec/http/0/retries", "/spec/http/0/route/0/weight")

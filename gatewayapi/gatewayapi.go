@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/kube"
@@ -62,19 +61,16 @@ type Route struct {
 	Namespace string
 	// Rules limits the shift to these named rules. By default it is all that lead to stable.
 	Rules []string
-	// Template, a pointer to one of those four types, has the object generated from its spec,
+	// Template, a pointer to one of those four types from any release of Gateway API, has the object generated from its spec,
 	// labels and annotations, instead of the user's being edited. A rule in it that leads nowhere
 	// leads to stable, which then needs a Port, and if it has no rules it gets one.
 	Template runtime.Object
 }
 
 // Hook adjusts generated routes before they are compared with the live ones. It must give the
-// same result every time, and may not change the rules' names, matches or backends.
+// same result every time, and may not change the rules' names, matches or backends. kube.HookOf makes each from a typed function.
 type Hook struct {
-	HTTPRoute func(*gatewayv1.HTTPRoute) error
-	GRPCRoute func(*gatewayv1.GRPCRoute) error
-	TCPRoute  func(*gatewayv1.TCPRoute) error
-	TLSRoute  func(*gatewayv1.TLSRoute) error
+	HTTPRoute, GRPCRoute, TCPRoute, TLSRoute kube.Hook
 }
 
 // New returns a Router over the cluster that holds the routes. It does no I/O.

@@ -18,7 +18,7 @@ import (
 
 func (d *dialect) Render(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
 	body, err := d.withEdits(ctx, view, object, edits)
-	if failure, ok := errors.AsType[*router.Error](err); ok && failure.Object == (diff.Ref{}) {
+	if failure := (*router.Error)(nil); errors.As(err, &failure) && failure.Object == (diff.Ref{}) {
 		failure.Object = object.Ref
 	}
 	if err != nil || view.Want() == nil {

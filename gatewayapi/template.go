@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
-
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -19,22 +16,17 @@ import (
 // readTemplate keeps a route's template as a tree, if it has one, and returns the route's Ref.
 func (d *dialect) readTemplate(route Route) (diff.Ref, error) {
 	ref := diff.Ref{Kind: route.Kind, Namespace: route.Namespace, Name: route.Name}
-	var implied string
-	switch route.Template.(type) {
-	case nil:
+	if route.Template == nil {
 		ref.Namespace = cmp.Or(ref.Namespace, d.Namespace)
 		return ref, nil
-	case *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute, *gatewayv1.TCPRoute, *gatewayv1.TLSRoute:
-		implied = reflect.TypeOf(route.Template).Elem().Name()
+	}
+	tree, implied, err := manifest.ReadTemplate(ref, route.Template)
+	if err != nil {
+		return ref, err
 	}
 	ref.Kind = cmp.Or(ref.Kind, implied)
-	if implied == "" || ref.Kind != implied || reflect.ValueOf(route.Template).IsNil() {
-		return ref, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Template",
-			Message: fmt.Sprintf("this %T is not a pointer to a v1 route of that kind", route.Template)}
-	}
-	var tree kube.Tree
-	if err := manifest.Convert(ref, route.Template, &tree); err != nil {
-		return ref, err
+	if ref.Kind != implied || !slices.Contains([]string{kindHTTP, kindGRPC, kindTCP, kindTLS}, implied) {
+		return ref, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Template", Message: fmt.Sprintf("this %T is not a pointer to a route of that kind", route.Template)}
 	}
 	ref.Name = cmp.Or(ref.Name, jsontree.String(tree, "metadata", "name"))
 	ref.Namespace = cmp.Or(ref.Namespace, jsontree.String(tree, "metadata", "namespace"), d.Namespace)
@@ -103,18 +95,11 @@ func (d *dialect) Template(ref diff.Ref, live *kube.Object, want router.Traffic)
 }
 
 func (d *dialect) hook(ctx context.Context, view kube.View, ref diff.Ref, body kube.Tree) (hooked kube.Tree, err error) {
-	switch {
-	case ref.Kind == kindHTTP && d.Hook.HTTPRoute != nil:
-		hooked, err = manifest.Hook(ref, body, d.Hook.HTTPRoute)
-	case ref.Kind == kindGRPC && d.Hook.GRPCRoute != nil:
-		hooked, err = manifest.Hook(ref, body, d.Hook.GRPCRoute)
-	case ref.Kind == kindTCP && d.Hook.TCPRoute != nil:
-		hooked, err = manifest.Hook(ref, body, d.Hook.TCPRoute)
-	case ref.Kind == kindTLS && d.Hook.TLSRoute != nil:
-		hooked, err = manifest.Hook(ref, body, d.Hook.TLSRoute)
-	default:
+	hook := map[string]kube.Hook{kindHTTP: d.Hook.HTTPRoute, kindGRPC: d.Hook.GRPCRoute, kindTCP: d.Hook.TCPRoute, kindTLS: d.Hook.TLSRoute}[ref.Kind]
+	if hook == nil {
 		return body, nil
 	}
+	hooked, err = hook(ref, body)
 	if err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"log"
 
-	networking "istio.io/api/networking/v1"
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	networking "istio.io/api/networking/v1beta1"
+	networkingv1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/kube"
@@ -61,7 +61,7 @@ func Example_template() {
 	r, err := istio.New(cluster, istio.Config{
 		Owner:     owner,
 		Namespace: "shop",
-		VirtualServices: []istio.VirtualService{{Name: "web", Template: &networkingv1.VirtualService{
+		VirtualServices: []istio.VirtualService{{Name: "web", Template: &networkingv1beta1.VirtualService{
 			Spec: networking.VirtualService{
 				Hosts: []string{"web"},
 				Http:  []*networking.HTTPRoute{{Retries: &networking.HTTPRetry{Attempts: 2}}},
@@ -87,7 +87,7 @@ func ExampleSweep() {
 	cluster, owner := shop("")
 	owner.Installation = "prod-east"
 	r, err := istio.New(cluster, istio.Config{Owner: owner, Namespace: "shop", VirtualServices: []istio.VirtualService{
-		{Name: "web", Template: &networkingv1.VirtualService{Spec: networking.VirtualService{Hosts: []string{"web"}}}},
+		{Name: "web", Template: &networkingv1beta1.VirtualService{Spec: networking.VirtualService{Hosts: []string{"web"}}}},
 	}})
 	check(err)
 	_, err = r.Apply(ctx, router.Traffic{Stable: router.Backend{Service: "web"}})

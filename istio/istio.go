@@ -10,7 +10,8 @@ import (
 	"context"
 	"fmt"
 
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
@@ -39,7 +40,7 @@ type Config struct {
 	VirtualServices []VirtualService
 	// DestinationRules are generated from these templates, each of which needs a name. Subsets
 	// need none: they go in the rule that is in effect, or in one that is made for them.
-	DestinationRules []*networkingv1.DestinationRule
+	DestinationRules []runtime.Object
 	Hook             Hook
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the mesh's objects.
@@ -59,20 +60,20 @@ type VirtualService struct {
 	Namespace string
 	// Routes limits the shift to these named routes. By default it is all that lead to stable.
 	Routes []string
-	// Template has the object generated from its spec, labels and annotations, instead of the
+	// Template, a *VirtualService from any release of istio.io/client-go, has the object generated from its spec, labels and annotations, instead of the
 	// user's being edited. A route in it that leads nowhere leads to stable, and if it has no
 	// routes it gets one for HTTP.
-	Template *networkingv1.VirtualService
+	Template runtime.Object
 	// Delegate says that another VirtualService delegates to this one, which may then have no
 	// hosts and no gateways.
 	Delegate bool
 }
 
 // Hook adjusts generated objects before they are compared with the live ones. It must give the
-// same result every time, and may not change where routes lead or what subsets select.
+// same result every time, and may not change where routes lead or what subsets select. kube.HookOf makes each
+// from a typed function.
 type Hook struct {
-	VirtualService  func(*networkingv1.VirtualService) error
-	DestinationRule func(*networkingv1.DestinationRule) error
+	VirtualService, DestinationRule kube.Hook
 }
 
 // New returns a Router over the cluster that holds the mesh's objects. It does no I/O.
@@ -134,11 +135,9 @@ func newMesh(config Config) *mesh {
 	m := &mesh{Config: config, objects: make([]driver.Selection, len(config.VirtualServices))}
 	for i, vs := range config.VirtualServices {
 		ref := diff.Ref{Kind: kindVirtualService, Namespace: vs.Namespace, Name: vs.Name}
-		if vs.Template != nil {
-			ref.Namespace, ref.Name = cmp.Or(ref.Namespace, vs.Template.Namespace), cmp.Or(ref.Name, vs.Template.Name)
-		}
-		ref.Namespace = cmp.Or(ref.Namespace, config.Namespace)
-		m.objects[i] = driver.Selection{Ref: ref, Routes: vs.Routes, Generate: vs.Template != nil}
+		template, generates := metadataOf(vs.Template)
+		ref.Namespace, ref.Name = cmp.Or(ref.Namespace, template.Namespace, config.Namespace), cmp.Or(ref.Name, template.Name)
+		m.objects[i] = driver.Selection{Ref: ref, Routes: vs.Routes, Generate: generates}
 		if vs.Delegate {
 			if m.delegates == nil {
 				m.delegates = map[diff.Ref]bool{}

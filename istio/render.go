@@ -34,7 +34,7 @@ func (m *mesh) Render(ctx context.Context, view kube.View, object *kube.Object, 
 		}
 		routes, err := driver.Splice(jsontree.List(spec, section), section, edits, func(item any, edit driver.Edit) ([]any, error) {
 			rendered, err := m.renderRoute(ctx, placement{view, object, roots}, &notes, jsontree.Map(item), edit)
-			if failure, ok := errors.AsType[*router.Error](err); ok {
+			if failure := (*router.Error)(nil); errors.As(err, &failure) {
 				failure.Object, failure.Field = object.Ref, edit.Route.String()
 			}
 			return rendered, err

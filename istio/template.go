@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -16,18 +20,30 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// metadataOf returns a template's namespace and name. A nil pointer is no template.
+func metadataOf(template runtime.Object) (named diff.Ref, exists bool) {
+	exists = reflect.Indirect(reflect.ValueOf(template)).IsValid()
+	if object, ok := template.(metav1.Object); ok && exists {
+		named.Namespace, named.Name = object.GetNamespace(), object.GetName()
+	}
+	return named, exists
+}
+
 // readTemplates converts the templates to raw JSON, and refuses those that istiod would reject.
 func (m *mesh) readTemplates() error {
-	read := func(ref diff.Ref, typed any) (tree kube.Tree, err error) {
+	read := func(ref diff.Ref, template runtime.Object) (kube.Tree, error) {
 		if m.templates == nil {
 			m.templates = map[diff.Ref]kube.Tree{}
 		}
-		err = manifest.Convert(ref, typed, &tree)
+		tree, kind, err := manifest.ReadTemplate(ref, template)
+		if err == nil && kind != ref.Kind {
+			return nil, invalid(ref, "Template", "this %T is not a pointer to a %s", template, ref.Kind)
+		}
 		m.templates[ref] = tree
 		return tree, err
 	}
 	for i, vs := range m.VirtualServices {
-		if vs.Template == nil {
+		if !m.objects[i].Generate {
 			continue
 		}
 		ref := m.objects[i].Ref
@@ -41,10 +57,11 @@ func (m *mesh) readTemplates() error {
 	}
 	for i, template := range m.DestinationRules {
 		field := fmt.Sprintf("DestinationRules[%d]", i)
-		if template == nil {
+		named, exists := metadataOf(template)
+		if !exists {
 			return invalid(diff.Ref{}, field, "it is nil")
 		}
-		ref := diff.Ref{Kind: kindDestinationRule, Namespace: cmp.Or(template.Namespace, m.Namespace), Name: template.Name}
+		ref := diff.Ref{Kind: kindDestinationRule, Namespace: cmp.Or(named.Namespace, m.Namespace), Name: named.Name}
 		validName := len(validation.IsDNS1123Subdomain(ref.Name)) == 0 && len(validation.IsDNS1123Label(ref.Namespace)) == 0
 		if !validName || slices.Contains(m.ruleTemplates, ref) {
 			return invalid(ref, field, "it needs a valid name of its own")
@@ -111,7 +128,7 @@ func (m *mesh) hookDestinationRule(ref diff.Ref, body kube.Tree) (kube.Tree, err
 	if m.Hook.DestinationRule == nil {
 		return body, nil
 	}
-	hooked, err := manifest.Hook(ref, body, m.Hook.DestinationRule)
+	hooked, err := m.Hook.DestinationRule(ref, body)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +147,7 @@ func (m *mesh) hookVirtualService(ctx context.Context, view kube.View, ref diff.
 	if m.Hook.VirtualService == nil {
 		return body, nil
 	}
-	hooked, err := manifest.Hook(ref, body, m.Hook.VirtualService)
+	hooked, err := m.Hook.VirtualService(ref, body)
 	if err == nil {
 		err = manifest.CheckHook(ctx, view, m, ref, body, hooked)
 	}

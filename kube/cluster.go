@@ -4,34 +4,24 @@
 package kube
 
 import (
-	"cmp"
 	"net/http"
 	"sync"
-	"time"
 
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/engine"
 )
 
-const defaultTimeout = 30 * time.Second
-
 // Cluster is a connection to one API server. Make one for each cluster, and share it among all
 // routers: they then take turns on an object instead of conflicting. It is safe for concurrent use.
 type Cluster struct {
-	client *rest.RESTClient
-	// timeout is that of each request.
-	timeout            time.Duration
-	cache              Cache
-	cacheCoversCluster bool
+	api *kubeclient.Client
 
-	seen     lastSeen
 	memory   engine.Memory
-	locks    locks
+	locks    kubeclient.Locks
 	index    ownerIndex
-	served   servedVersions
 	schemas  schemas
 	policies policyReads
 	// ownerResources has the plural of each discoveredKind of owner.
@@ -75,25 +65,9 @@ func Connect(config *rest.Config, opts ...Option) (*Cluster, error) {
 			opt(&o)
 		}
 	}
-	config = dynamic.ConfigFor(config)
-	config.ContentType, config.AcceptContentTypes = acceptJSON, acceptJSON
-	if config.QPS == 0 {
-		config.QPS = -1
-	}
-	if config.WarningHandler == nil {
-		config.WarningHandler = rest.NoWarnings{} // client-go would print them. They go to the context's logger.
-	}
-	c := &Cluster{timeout: cmp.Or(config.Timeout, defaultTimeout), cache: o.cache, cacheCoversCluster: o.cacheCoversCluster}
-	c.seen.keepsObjects = o.cache != nil
-	var err error
-	if o.client == nil {
-		o.client, err = rest.HTTPClientFor(config)
-	}
-	if err == nil {
-		c.client, err = rest.UnversionedRESTClientForConfigAndClient(config, o.client)
-	}
+	api, err := kubeclient.New(config, o.client, o.cache, o.cacheCoversCluster)
 	if err != nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the rest.Config is unusable", Cause: err}
 	}
-	return c, nil
+	return &Cluster{api: api}, nil
 }

@@ -1,36 +1,36 @@
 package kube
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"context"
 
-// Kind is a kind of namespaced object that routers read.
-type Kind struct {
-	schema.GroupVersionKind
-	// Resource is its plural, as in URLs and RBAC rules.
-	Resource string
-}
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
+)
 
-// GroupVersionResource returns what informers know the kind by.
-func (k Kind) GroupVersionResource() schema.GroupVersionResource {
-	return k.GroupVersion().WithResource(k.Resource)
-}
+// Kind is a kind of namespaced object that routers read. It has a schema.GroupVersionKind, embedded, and its Resource,
+// which is its plural as in URLs and RBAC rules. Its method GroupVersionResource returns what informers know it by.
+type Kind = kubeclient.Kind
 
 // WorkloadKinds returns the kinds that routers read in the workloads' cluster: Service,
 // EndpointSlice and Pod. Pods are read only for a Revision that a Service does not select by.
-func WorkloadKinds() []Kind { return []Kind{serviceKind(), sliceKind(), podKind()} }
-
-func serviceKind() Kind {
-	return Kind{schema.GroupVersionKind{Version: "v1", Kind: "Service"}, "services"}
+func WorkloadKinds() []Kind {
+	return []Kind{kubeclient.ServiceKind(), kubeclient.SliceKind(), kubeclient.PodKind()}
 }
 
-func podKind() Kind { return Kind{schema.GroupVersionKind{Version: "v1", Kind: "Pod"}, "pods"} }
-
-func sliceKind() Kind {
-	return Kind{schema.GroupVersionKind{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice"}, "endpointslices"}
-}
-
-func (k Kind) root() string {
-	if k.Group == "" {
-		return "/api/" + k.Version
+// Served returns those of some kinds that the cluster has, each at the version that routers will read.
+// Watch and cache these. Routers need no such call: they find the version themselves.
+func (c *Cluster) Served(ctx context.Context, kinds ...Kind) ([]Kind, error) {
+	if err := checkCluster(c, nil); err != nil {
+		return nil, err
 	}
-	return "/apis/" + k.Group + "/" + k.Version
+	var served []Kind
+	for _, kind := range kinds {
+		version, err := c.api.DiscoverVersion(ctx, kind)
+		if err != nil {
+			return nil, kubeclient.RequestError("discover", kubeclient.Address{Kind: kind}, err)
+		}
+		if kind.Version = version; version != "" {
+			served = append(served, kind)
+		}
+	}
+	return served, nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -24,8 +25,8 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		return nil, err
 	}
 	cluster, a := s.locate(collection)
-	if a.kind == serviceKind() {
-		a.namespace = cmp.Or(a.namespace, s.namespace)
+	if a.Kind == kubeclient.ServiceKind() {
+		a.Namespace = cmp.Or(a.Namespace, s.namespace)
 	}
 	selector, byClaimLabel := labels.Everything(), claimID(query.Label) != ""
 	if query.Label != "" {
@@ -35,44 +36,44 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		}
 		selector = selector.Add(*exists)
 	}
-	live := query.From == driver.Live || query.From == driver.CompleteCache && !cluster.mayRuleOutStrangers(ctx, a.kind, s.claim)
+	live := query.From == driver.Live || query.From == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, a.Kind, s.claim)
 	if byClaimLabel && !live {
 		if bodies, ok, err := s.searchAgain(ctx, cluster, a, selector); ok {
-			return cluster.listingOf(a.kind, bodies), err
+			return cluster.listingOf(a.Kind, bodies), err
 		}
 	}
 	live = live || byClaimLabel
-	writesBefore := cluster.seen.writeCount()
+	writesBefore := cluster.api.Seen.WriteCount()
 	bodies, err := s.listAsFarAsAllowed(ctx, cluster, a, selector, live)
 	if err != nil && !errors.Is(err, driver.ErrPartialList) {
 		return nil, err
 	}
 	// The list of everything that anyone has claimed is not worth remembering.
 	if live && query.Label != ownership.ClaimedLabel {
-		s.recordList(cluster, a.kind, bodies, writesBefore, byClaimLabel)
+		s.recordList(cluster, a.Kind, bodies, writesBefore, byClaimLabel)
 	}
-	if byClaimLabel && cluster.cache != nil {
-		cluster.seen.recordRead(searchAddress(a.kind, s.claim), nil, writesBefore, s.claim)
+	if byClaimLabel && cluster.api.HasCache() {
+		cluster.api.Seen.RecordRead(kubeclient.SearchAddress(a.Kind, s.claim), nil, writesBefore, s.claim)
 	}
-	return cluster.listingOf(a.kind, bodies), err
+	return cluster.listingOf(a.Kind, bodies), err
 }
 
 // searchAgain finds a claim's objects without a list, if this process has listed them live before. They are
 // among those that the router has seen since, and those to which a cache of the whole cluster gives its label.
-func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
-	candidates, hasSearched := cluster.seen.readBy(s.claim, a.kind)
-	if !hasSearched || !cluster.cacheCoversCluster {
+func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a kubeclient.Address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
+	candidates, hasSearched := cluster.api.Seen.ReadBy(s.claim, a.Kind)
+	if !hasSearched || !cluster.api.CacheCoversCluster {
 		return nil, false, nil
 	}
-	cached, ok := cluster.cachedList(ctx, a, selector)
+	cached, ok := cluster.api.CachedList(ctx, a, selector)
 	if !ok {
 		return nil, false, nil
 	}
 	for _, body := range cached {
-		candidates = pool.AppendNew(candidates, addressOf(a.kind, body))
+		candidates = pool.AppendNew(candidates, kubeclient.AddressOf(a.Kind, body))
 	}
 	for _, candidate := range candidates {
-		body, err := cluster.get(ctx, candidate, false, s.claim)
+		body, err := cluster.api.Get(ctx, candidate, false, s.claim)
 		if err != nil {
 			return nil, true, err
 		}
@@ -86,9 +87,9 @@ func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a address, se
 // recordList records what a live list says of the objects that have been seen before, or of all. Some are only ever read by listing.
 func (s *store) recordList(cluster *Cluster, kind Kind, bodies []Tree, writesBefore uint64, all bool) {
 	for _, body := range bodies {
-		a := addressOf(kind, body)
-		if all || cluster.seen.wasReadBy(s.claim, a) {
-			cluster.seen.recordRead(a, body, writesBefore, s.claim)
+		a := kubeclient.AddressOf(kind, body)
+		if all || cluster.api.Seen.WasReadBy(s.claim, a) {
+			cluster.api.Seen.RecordRead(a, body, writesBefore, s.claim)
 		}
 	}
 }
@@ -106,26 +107,11 @@ func (c *Cluster) listingOf(kind Kind, bodies []Tree) driver.Listing[Tree] {
 	}
 }
 
-// mayRuleOutStrangers reports whether the cache may say that nobody's object of a kind is in the way. It has to be declared
-// to cover the cluster, and must not lack what a router has seen itself.
-func (c *Cluster) mayRuleOutStrangers(ctx context.Context, kind Kind, claim string) bool {
-	seen, _ := c.seen.readBy(claim, kind)
-	return c.cacheCoversCluster && !slices.ContainsFunc(seen, func(a address) bool {
-		cached, ok := c.cached(ctx, a)
-		return !ok || c.seen.isAheadOf(a, cached)
-	})
-}
-
-func addressOf(kind Kind, body Tree) address {
-	metadata := jsontree.Map(body, "metadata")
-	return address{kind, jsontree.String(metadata, "namespace"), jsontree.String(metadata, "name")}
-}
-
 // oldestFirst sorts by age, which decides precedence among objects that overlap.
 func (c *Cluster) oldestFirst(kind Kind, bodies []Tree) []*Object {
 	objects := make([]*Object, len(bodies))
 	for i, body := range bodies {
-		body, _ = c.wholeOf(addressOf(kind, body), body)
+		body, _ = c.api.WholeOf(kubeclient.AddressOf(kind, body), body)
 		objects[i] = objectOf(kind.Kind, body)
 	}
 	slices.SortFunc(objects, func(a, b *Object) int {
@@ -137,31 +123,31 @@ func (c *Cluster) oldestFirst(kind Kind, bodies []Tree) []*Object {
 }
 
 // listAsFarAsAllowed falls back on the router's own namespaces, and then returns driver.ErrPartialList too.
-func (s *store) listAsFarAsAllowed(ctx context.Context, cluster *Cluster, a address, selector labels.Selector, live bool) ([]Tree, error) {
-	bodies, err := cluster.list(ctx, a, selector, live)
-	if !errors.Is(err, router.ErrForbidden) || a.namespace != "" || s.namespace == "" {
+func (s *store) listAsFarAsAllowed(ctx context.Context, cluster *Cluster, a kubeclient.Address, selector labels.Selector, live bool) ([]Tree, error) {
+	bodies, err := cluster.api.List(ctx, a, selector, live)
+	if !errors.Is(err, router.ErrForbidden) || a.Namespace != "" || s.namespace == "" {
 		return bodies, err
 	}
 	if bodies, err = s.listWhereAllowed(ctx, cluster, a, selector); err != nil {
 		return nil, err
 	}
-	return bodies, &router.Error{Kind: router.ErrForbidden, Object: a.ref(), Cause: driver.ErrPartialList, Message: fmt.Sprintf(
+	return bodies, &router.Error{Kind: router.ErrForbidden, Object: a.Ref(), Cause: driver.ErrPartialList, Message: fmt.Sprintf(
 		"%ss in other namespaces have not been checked. Seeing them all takes the verb \"list\" on %q in API group %q, in all namespaces.",
-		a.kind.Kind, a.kind.Resource, a.kind.Group)}
+		a.Kind.Kind, a.Kind.Resource, a.Kind.Group)}
 }
 
 // listWhereAllowed lists each namespace that the router uses, for a controller that has Roles and
 // no ClusterRole. Being forbidden is an error only where an object of this kind is configured.
-func (s *store) listWhereAllowed(ctx context.Context, cluster *Cluster, a address, selector labels.Selector) (all []jsontree.Tree, err error) {
+func (s *store) listWhereAllowed(ctx context.Context, cluster *Cluster, a kubeclient.Address, selector labels.Selector) (all []jsontree.Tree, err error) {
 	namespaces := []string{s.namespace}
 	for _, object := range s.objects {
 		if !slices.Contains(namespaces, object.Ref.Namespace) {
 			namespaces = append(namespaces, object.Ref.Namespace)
 		}
 	}
-	for _, a.namespace = range namespaces {
-		found, err := cluster.fetchAll(ctx, a, selector)
-		configured := slices.ContainsFunc(s.objects, func(o driver.Selection) bool { return o.Ref.Kind == a.kind.Kind && o.Ref.Namespace == a.namespace })
+	for _, a.Namespace = range namespaces {
+		found, err := cluster.api.FetchAll(ctx, a, selector)
+		configured := slices.ContainsFunc(s.objects, func(o driver.Selection) bool { return o.Ref.Kind == a.Kind.Kind && o.Ref.Namespace == a.Namespace })
 		if err != nil && (configured || !errors.Is(err, router.ErrForbidden)) {
 			return nil, err
 		}

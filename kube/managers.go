@@ -7,6 +7,7 @@ import (
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 )
@@ -100,7 +101,7 @@ func withHandedBack(object Tree, entries []any, fields []string) Tree {
 	for _, field := range fields {
 		path := []string{"fieldsV1", "f:spec", "f:" + field}
 		ours := slices.IndexFunc(entries, func(entry any) bool {
-			return jsontree.String(entry, "manager") == fieldManager && jsontree.Get(entry, path...) != nil
+			return jsontree.String(entry, "manager") == kubeclient.FieldManager && jsontree.Get(entry, path...) != nil
 		})
 		managers := taken[field].Managers
 		if delete(taken, field); ours < 0 {

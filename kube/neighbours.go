@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 )
@@ -21,10 +22,10 @@ func (w Watch) appendNeighbours(ctx context.Context, owners []ownership.Owner, k
 	index, body := w.Cluster.indexFor(), contentOf(object)
 	isRoute := false
 	for _, watched := range w.Kinds {
-		if a := (address{watched, object.GetNamespace(), object.GetName()}); watched.Kind == kind {
+		if a := (kubeclient.Address{Kind: watched, Namespace: object.GetNamespace(), Name: object.GetName()}); watched.Kind == kind {
 			index.changed(ctx, a)
 			if isRoute = holdsRoutes(watched); body == nil {
-				body, _ = w.Cluster.cached(ctx, a)
+				body, _ = w.Cluster.api.Cached(ctx, a)
 			}
 		}
 	}
@@ -36,7 +37,7 @@ func (w Watch) appendNeighbours(ctx context.Context, owners []ownership.Owner, k
 		if !holdsRoutes(watched) || !isRoute && !isPolicy {
 			continue
 		}
-		collection := address{kind: watched}
+		collection := kubeclient.Address{Kind: watched}
 		if err := index.load(ctx, collection); err != nil {
 			return owners, err
 		}

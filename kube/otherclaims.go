@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -25,11 +26,11 @@ func OtherClaims(ctx context.Context, cluster *Cluster, known []string, query ro
 	if err := checkCluster(cluster, nil); err != nil {
 		return nil, err
 	}
-	kinds, err := cluster.listableKinds(ctx, mayHoldRoutes)
+	kinds, err := cluster.api.ListableKinds(ctx, mayHoldRoutes)
 	if err != nil {
-		return nil, discoveryError(err)
+		return nil, kubeclient.DiscoveryError(err)
 	}
-	kinds = append(slices.DeleteFunc(kinds, func(kind discoveredKind) bool { return !kind.namespaced }), discoveredKind{serviceKind(), true})
+	kinds = append(slices.DeleteFunc(kinds, func(kind kubeclient.DiscoveredKind) bool { return !kind.Namespaced }), kubeclient.DiscoveredKind{Kind: kubeclient.ServiceKind(), Namespaced: true})
 	found, errs := make([][]*Object, len(kinds)), make([]error, len(kinds))
 	var lists sync.WaitGroup
 	turns := make(chan struct{}, listsAtOnce)
@@ -38,7 +39,7 @@ func OtherClaims(ctx context.Context, cluster *Cluster, known []string, query ro
 		turns <- struct{}{}
 		go func() {
 			defer func() { <-turns; lists.Done() }()
-			found[i], errs[i] = cluster.claimedObjects(ctx, address{kind: kind.Kind, namespace: query.Namespace})
+			found[i], errs[i] = cluster.claimedObjects(ctx, kubeclient.Address{Kind: kind.Kind, Namespace: query.Namespace})
 		}()
 	}
 	lists.Wait()
@@ -51,13 +52,13 @@ func mayHoldRoutes(group string) bool {
 }
 
 // claimedObjects returns only metadata. A kind that may not be listed, or whose server is down, has none to show.
-func (c *Cluster) claimedObjects(ctx context.Context, a address) (objects []*Object, _ error) {
-	list, err := c.send(ctx, c.request(http.MethodGet, a).Param("labelSelector", ownership.ClaimedLabel).SetHeader("Accept", acceptMetadataList))
+func (c *Cluster) claimedObjects(ctx context.Context, a kubeclient.Address) (objects []*Object, _ error) {
+	list, err := c.api.Send(ctx, c.api.Request(http.MethodGet, a).Param("labelSelector", ownership.ClaimedLabel).SetHeader("Accept", kubeclient.AcceptMetadataList))
 	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
-		return nil, requestError("list", a, err)
+		return nil, kubeclient.RequestError("list", a, err)
 	}
 	for _, item := range jsontree.List(list, "items") {
-		objects = append(objects, objectOf(a.kind.Kind, jsontree.Map(item)))
+		objects = append(objects, objectOf(a.Kind.Kind, jsontree.Map(item)))
 	}
 	return objects, nil
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -47,7 +48,7 @@ func (c *Cluster) otherKindHealth(ctx context.Context, probe router.Probe, live 
 func (c *Cluster) poolHealth(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
 	var health router.Health
 	for _, version := range []schema.GroupVersion{{Group: "inference.networking.k8s.io", Version: "v1"}, {Group: "inference.networking.x-k8s.io", Version: "v1alpha2"}} {
-		object, _, err := c.getReadOnly(ctx, address{Kind{version.WithKind("InferencePool"), "inferencepools"}, probe.Namespace, probe.Backend.Service}, live)
+		object, _, err := c.api.GetReadOnly(ctx, kubeclient.Address{Kind: Kind{GroupVersionKind: version.WithKind("InferencePool"), Resource: "inferencepools"}, Namespace: probe.Namespace, Name: probe.Backend.Service}, live)
 		notInstalled, mayBeElsewhere := errors.Is(err, router.ErrUnsupported), health == router.Missing && errors.Is(err, router.ErrForbidden)
 		switch {
 		case notInstalled, mayBeElsewhere:
@@ -72,8 +73,8 @@ func (c *Cluster) poolHealth(ctx context.Context, probe router.Probe, live bool)
 
 // importHealth judges a ServiceImport by the EndpointSlices that some implementations bring with it. Without any, it returns "".
 func (c *Cluster) importHealth(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
-	imported := labels.ValidatedSetSelector{"multicluster.kubernetes.io/service-name": probe.Backend.Service}
-	all, err := c.list(ctx, address{kind: sliceKind(), namespace: probe.Namespace}, imported, live)
+	imported := labels.SelectorFromValidatedSet(labels.Set{"multicluster.kubernetes.io/service-name": probe.Backend.Service})
+	all, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.SliceKind(), Namespace: probe.Namespace}, imported, live)
 	if len(all) == 0 {
 		return "", err
 	}

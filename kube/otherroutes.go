@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -35,7 +36,7 @@ func routeKinds() map[string][]string {
 // of the kinds that may not be listed.
 func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff.Ref) (bool, error) {
 	known := routeKinds()
-	kinds, err := s.workloads.listableKinds(ctx, func(group string) bool { return known[group] != nil })
+	kinds, err := s.workloads.api.ListableKinds(ctx, func(group string) bool { return known[group] != nil })
 	if apierrors.IsForbidden(err) {
 		view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: "No route of another kind has been looked for. That takes API discovery: the verb \"get\" on the URL /apis."})
 	} else if err != nil {
@@ -73,11 +74,11 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff
 // routesThatMayName lists a kind in a Service's namespace and, where its routes may cross namespaces and that is allowed, in all.
 func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace string) ([]Tree, error) {
 	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
-		if routes, err := c.list(ctx, address{kind: kind}, labels.Everything(), !c.cacheCoversCluster); !errors.Is(err, router.ErrForbidden) {
+		if routes, err := c.api.List(ctx, kubeclient.Address{Kind: kind}, labels.Everything(), !c.api.CacheCoversCluster); !errors.Is(err, router.ErrForbidden) {
 			return routes, err
 		}
 	}
-	return c.fetchAll(ctx, address{kind: kind, namespace: namespace}, labels.Everything())
+	return c.api.FetchAll(ctx, kubeclient.Address{Kind: kind, Namespace: namespace}, labels.Everything())
 }
 
 func namesService(route Tree, service diff.Ref) (names bool) {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -24,18 +25,18 @@ const indexLifetime = time.Minute
 // collections that Watch.Owners has asked about, and follows the events and this process's writes.
 type ownerIndex struct {
 	mu          sync.Mutex
-	collections map[address]*indexedCollection
+	collections map[kubeclient.Address]*indexedCollection
 }
 
 // indexedCollection is the claimed objects of a kind, or all Services of a namespace.
 type indexedCollection struct {
 	loadedAt time.Time
-	objects  map[address]*indexedObject
+	objects  map[kubeclient.Address]*indexedObject
 	// naming has the objects whose records name each Service.
-	naming addressSets[record.ServiceName]
+	naming kubeclient.AddressSets[record.ServiceName]
 	// selecting has the Services by the keys of their selectors, and then by the values of those. Many
 	// Services have the same keys, so a pod is looked up only a few times.
-	selecting map[string]addressSets[string]
+	selecting map[string]kubeclient.AddressSets[string]
 }
 
 type indexedObject struct {
@@ -55,29 +56,29 @@ type clusterIndex struct {
 }
 
 // anyVersion is the key of an object or a collection. A Watch may name a kind at another version than a provider does.
-func (a address) anyVersion() address {
-	a.kind.Version = ""
+func anyVersion(a kubeclient.Address) kubeclient.Address {
+	a.Kind.Version = ""
 	return a
 }
 
 // indexFor returns the Cluster's own index or, if it has no cache to follow, one that serves a single event.
 func (c *Cluster) indexFor() clusterIndex {
-	if c.cache == nil {
+	if !c.api.HasCache() {
 		return clusterIndex{new(ownerIndex), c}
 	}
 	return clusterIndex{&c.index, c}
 }
 
 // load lists a collection, unless that was done lately.
-func (x clusterIndex) load(ctx context.Context, a address) error {
+func (x clusterIndex) load(ctx context.Context, a kubeclient.Address) error {
 	x.mu.Lock()
 	if x.collections == nil {
-		x.collections = map[address]*indexedCollection{}
+		x.collections = map[kubeclient.Address]*indexedCollection{}
 	}
-	c := x.collections[a.anyVersion()]
+	c := x.collections[anyVersion(a)]
 	if c == nil {
-		c = &indexedCollection{objects: map[address]*indexedObject{}, naming: addressSets[record.ServiceName]{}, selecting: map[string]addressSets[string]{}}
-		x.collections[a.anyVersion()] = c
+		c = &indexedCollection{objects: map[kubeclient.Address]*indexedObject{}, naming: kubeclient.AddressSets[record.ServiceName]{}, selecting: map[string]kubeclient.AddressSets[string]{}}
+		x.collections[anyVersion(a)] = c
 	}
 	start := time.Now()
 	isFresh := start.Sub(c.loadedAt) < indexLifetime
@@ -86,17 +87,17 @@ func (x clusterIndex) load(ctx context.Context, a address) error {
 		return nil
 	}
 	selector := labels.Everything()
-	if a.kind != serviceKind() {
-		selector = labels.ValidatedSetSelector{ownership.ClaimedLabel: "true"}
+	if a.Kind != kubeclient.ServiceKind() {
+		selector = labels.SelectorFromValidatedSet(labels.Set{ownership.ClaimedLabel: "true"})
 	}
-	bodies, err := x.cluster.list(ctx, a, selector, false)
+	bodies, err := x.cluster.api.List(ctx, a, selector, false)
 	if err != nil {
 		return err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, body := range bodies {
-		c.put(addressOf(a.kind, body), body)
+		c.put(kubeclient.AddressOf(a.Kind, body), body)
 	}
 	for object, indexed := range c.objects {
 		if indexed.notedAt.Before(start) { // It is neither in the list, nor has it been written since.
@@ -108,30 +109,30 @@ func (x clusterIndex) load(ctx context.Context, a address) error {
 }
 
 // changed reads an object from the cache, since an event does not say whether it still exists.
-func (x clusterIndex) changed(ctx context.Context, a address) {
-	if body, ok := x.cluster.cached(ctx, a); ok {
+func (x clusterIndex) changed(ctx context.Context, a kubeclient.Address) {
+	if body, ok := x.cluster.api.Cached(ctx, a); ok {
 		x.note(a, body)
 	}
 }
 
 // note stores an object, which is nil once it is gone, if its collection is indexed.
-func (x *ownerIndex) note(a address, body Tree) {
-	collection := address{kind: a.kind}
-	if a.kind == serviceKind() {
-		collection.namespace = a.namespace
+func (x *ownerIndex) note(a kubeclient.Address, body Tree) {
+	collection := kubeclient.Address{Kind: a.Kind}
+	if a.Kind == kubeclient.ServiceKind() {
+		collection.Namespace = a.Namespace
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if c := x.collections[collection.anyVersion()]; c != nil {
+	if c := x.collections[anyVersion(collection)]; c != nil {
 		c.put(a, body)
 	}
 }
 
-func (c *indexedCollection) put(a address, body Tree) {
-	isService := a.kind == serviceKind()
-	a = a.anyVersion()
+func (c *indexedCollection) put(a kubeclient.Address, body Tree) {
+	isService := a.Kind == kubeclient.ServiceKind()
+	a = anyVersion(a)
 	if old := c.objects[a]; old != nil {
-		if old.notedAt = time.Now(); body != nil && (versionOf(body) == old.version || isNewer(old.version, versionOf(body))) {
+		if old.notedAt = time.Now(); body != nil && (kubeclient.VersionOf(body) == old.version || kubeclient.IsNewer(old.version, kubeclient.VersionOf(body))) {
 			return
 		}
 		c.remove(a, old)
@@ -139,16 +140,16 @@ func (c *indexedCollection) put(a address, body Tree) {
 	if body == nil {
 		return
 	}
-	indexed := &indexedObject{version: versionOf(body), notedAt: time.Now(), owners: record.OwnersByService(marksOf(jsontree.Map(body, "metadata")))}
+	indexed := &indexedObject{version: kubeclient.VersionOf(body), notedAt: time.Now(), owners: record.OwnersByService(marksOf(jsontree.Map(body, "metadata")))}
 	for service := range indexed.owners {
-		c.naming.add(service, a)
+		c.naming.Add(service, a)
 	}
 	if indexed.owners[guardsKey()] != nil {
 		indexed.hosts = hostsOf(body)
 	}
 	if isService {
 		// A pinned Service waits for pods that it does not select yet.
-		selector := unpinnedSelector(objectOf(serviceKind().Kind, body))
+		selector := unpinnedSelector(objectOf(kubeclient.ServiceKind().Kind, body))
 		if wider := record.WithoutRevisionHashes(selector); len(wider) > 0 {
 			selector = wider
 		}
@@ -157,20 +158,20 @@ func (c *indexedCollection) put(a address, body Tree) {
 	}
 	if indexed.keys != "" {
 		if c.selecting[indexed.keys] == nil {
-			c.selecting[indexed.keys] = addressSets[string]{}
+			c.selecting[indexed.keys] = kubeclient.AddressSets[string]{}
 		}
-		c.selecting[indexed.keys].add(indexed.values, a)
+		c.selecting[indexed.keys].Add(indexed.values, a)
 	}
 	if len(indexed.owners) > 0 || indexed.keys != "" {
 		c.objects[a] = indexed
 	}
 }
 
-func (c *indexedCollection) remove(a address, old *indexedObject) {
+func (c *indexedCollection) remove(a kubeclient.Address, old *indexedObject) {
 	for service := range old.owners {
-		c.naming.remove(service, a)
+		c.naming.Remove(service, a)
 	}
-	if c.selecting[old.keys].remove(old.values, a); len(c.selecting[old.keys]) == 0 {
+	if c.selecting[old.keys].Remove(old.values, a); len(c.selecting[old.keys]) == 0 {
 		delete(c.selecting, old.keys)
 	}
 	delete(c.objects, a)
@@ -187,13 +188,13 @@ func valuesOf(all map[string]string, keys string) (values string, ok bool) {
 	return values, true
 }
 
-func (x *ownerIndex) servicesSelecting(services address, podLabels map[string]string) (names []string) {
+func (x *ownerIndex) servicesSelecting(services kubeclient.Address, podLabels map[string]string) (names []string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for keys, byValues := range x.collections[services.anyVersion()].selecting {
+	for keys, byValues := range x.collections[anyVersion(services)].selecting {
 		if values, ok := valuesOf(podLabels, keys); ok {
 			for service := range byValues[values] {
-				names = append(names, service.name)
+				names = append(names, service.Name)
 			}
 		}
 	}
@@ -202,10 +203,10 @@ func (x *ownerIndex) servicesSelecting(services address, podLabels map[string]st
 }
 
 // appendOwners adds those whose records in a collection name any of some Services.
-func (x *ownerIndex) appendOwners(owners []ownership.Owner, collection address, namespace string, services []string) []ownership.Owner {
+func (x *ownerIndex) appendOwners(owners []ownership.Owner, collection kubeclient.Address, namespace string, services []string) []ownership.Owner {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	c := x.collections[collection.anyVersion()]
+	c := x.collections[anyVersion(collection)]
 	for _, name := range services {
 		service := record.ServiceName{Namespace: namespace, Name: name}
 		for holder := range c.naming[service] {
@@ -220,10 +221,10 @@ func (x *ownerIndex) appendOwners(owners []ownership.Owner, collection address, 
 func guardsKey() record.ServiceName { return record.ServiceName{Name: record.AnyGuard} }
 
 // appendGuarded adds those who have a copy or a clone through an object of a collection, if that may serve any of some hosts.
-func (x *ownerIndex) appendGuarded(owners []ownership.Owner, collection address, hosts []string) []ownership.Owner {
+func (x *ownerIndex) appendGuarded(owners []ownership.Owner, collection kubeclient.Address, hosts []string) []ownership.Owner {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	c := x.collections[collection.anyVersion()]
+	c := x.collections[anyVersion(collection)]
 	for holder := range c.naming[guardsKey()] {
 		if indexed := c.objects[holder]; manifest.MayShareAHost(indexed.hosts, hosts) {
 			owners = pool.AppendNew(owners, indexed.owners[guardsKey()]...)

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -34,30 +35,30 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 	}
 	owners := record.Owners(marksOf(jsontree.Tree{"annotations": jsontree.FromStrings(object.GetAnnotations())}))
 	ownIndex, workloadIndex := w.Cluster.indexFor(), cmp.Or(w.Workloads, w.Cluster).indexFor()
-	services := address{kind: serviceKind(), namespace: object.GetNamespace()}
+	services := kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: object.GetNamespace()}
 	var names []string
 	switch kind {
-	case serviceKind().Kind:
-		workloadIndex.changed(ctx, address{serviceKind(), object.GetNamespace(), object.GetName()})
+	case kubeclient.ServiceKind().Kind:
+		workloadIndex.changed(ctx, kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: object.GetNamespace(), Name: object.GetName()})
 		names = []string{object.GetName()}
-	case sliceKind().Kind:
+	case kubeclient.SliceKind().Kind:
 		names = []string{object.GetLabels()[serviceNameLabel]}
-	case podKind().Kind:
+	case kubeclient.PodKind().Kind:
 	default:
 		return w.appendNeighbours(ctx, owners, kind, object)
 	}
 	if err := workloadIndex.load(ctx, services); err != nil {
 		return owners, err
 	}
-	if kind == podKind().Kind {
+	if kind == kubeclient.PodKind().Kind {
 		names = append(workloadIndex.servicesSelecting(services, object.GetLabels()), record.AnyPool)
 	}
 	owners = workloadIndex.appendOwners(owners, services, object.GetNamespace(), names)
 	for _, watched := range w.Kinds {
-		if err := ownIndex.load(ctx, address{kind: watched}); err != nil {
+		if err := ownIndex.load(ctx, kubeclient.Address{Kind: watched}); err != nil {
 			return owners, err
 		}
-		owners = ownIndex.appendOwners(owners, address{kind: watched}, object.GetNamespace(), names)
+		owners = ownIndex.appendOwners(owners, kubeclient.Address{Kind: watched}, object.GetNamespace(), names)
 	}
 	return owners, nil
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -38,7 +39,7 @@ func withPinLabels(service Tree, revision, displaced map[string]string) Tree {
 
 // pinsInLabels is for driver.ServiceResolver.
 func pinsInLabels(service *Object) []driver.Part {
-	if service.Ref.Kind != serviceKind().Kind {
+	if service.Ref.Kind != kubeclient.ServiceKind().Kind {
 		return nil
 	}
 	labels := jsontree.Strings(service.Body, "metadata", "labels")

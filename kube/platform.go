@@ -5,6 +5,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -32,7 +33,7 @@ var _ interface {
 } = (*platform)(nil)
 
 func (p *platform) traitsFor(setup Setup) driver.Traits {
-	traits := driver.Traits{Cached: p.mesh.cache != nil || p.workloads.cache != nil, Kinds: make([]driver.Kind, 0, len(p.kinds)+1)}
+	traits := driver.Traits{Cached: p.mesh.api.HasCache() || p.workloads.api.HasCache(), Kinds: make([]driver.Kind, 0, len(p.kinds)+1)}
 	for _, kind := range setup.RouteKinds {
 		traits.Kinds = append(traits.Kinds, driver.Kind{Name: kind.Kind})
 	}
@@ -41,7 +42,7 @@ func (p *platform) traitsFor(setup Setup) driver.Traits {
 	}
 	if p.editsServices {
 		// Services are created first and deleted last, since other destinations describe them.
-		traits.Kinds = append(traits.Kinds, driver.Kind{Name: serviceKind().Kind, Layer: -2})
+		traits.Kinds = append(traits.Kinds, driver.Kind{Name: kubeclient.ServiceKind().Kind, Layer: -2})
 		traits.MissingHint = "To have it created, set the backend's CloneOf and Revision."
 	}
 	return traits
@@ -78,7 +79,7 @@ func (p *platform) Derive(ctx context.Context, view View, _ diff.Ref, source, ta
 }
 
 func (p *platform) InUse(ctx context.Context, view View, object *Object) (bool, error) {
-	if object.Ref.Kind != serviceKind().Kind {
+	if object.Ref.Kind != kubeclient.ServiceKind().Kind {
 		return false, nil
 	}
 	return p.isNamedByOtherKinds(ctx, view, object.Ref)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/binding"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -30,9 +31,9 @@ type ListPolicies func(ctx context.Context, kind Kind, namespace string) ([]*Obj
 type policyCheck struct {
 	*store
 	ignored attachment.Ignored
-	fresh   freshness
+	fresh   kubeclient.Freshness
 	// installed are the cluster's kinds, once they have been discovered.
-	installed []discoveredKind
+	installed []kubeclient.DiscoveredKind
 }
 
 func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *policyCheck {
@@ -40,7 +41,7 @@ func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *polic
 	if settings.Clock != nil {
 		now = settings.Clock.Now()
 	}
-	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: freshness{now, checkInterval, since}}
+	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: kubeclient.Freshness{Now: now, Lifetime: checkInterval, Since: since}}
 }
 
 // target is what is about to be copied or cloned in a namespace.
@@ -54,7 +55,7 @@ func (p *policyCheck) check(ctx context.Context, additions driver.Additions[Tree
 	// No policy can name a route of another API.
 	routes := slices.DeleteFunc(slices.Clone(additions.Routes), func(route driver.CopiedRoute[Tree]) bool {
 		_, a := p.locate(route.Object.Ref)
-		return a.kind.Group != gatewayGroup
+		return a.Kind.Group != gatewayGroup
 	})
 	if len(routes)+len(additions.Clones) == 0 || p.ignored.All() {
 		return nil
@@ -126,7 +127,7 @@ func (p *policyCheck) namespacesOf(ctx context.Context, kind policyKind, targets
 	switch {
 	case !isNeeded || p.ignored.Has(kind.GroupKind()):
 		return nil, nil
-	case !kind.namespaced || attachment.AttachesFromAnywhere(kind.GroupKind()):
+	case !kind.Namespaced || attachment.AttachesFromAnywhere(kind.GroupKind()):
 		return []string{""}, nil
 	}
 	for _, t := range targets {
@@ -134,7 +135,7 @@ func (p *policyCheck) namespacesOf(ctx context.Context, kind policyKind, targets
 		if kind.Group == gatewayGroup {
 			continue // The API's own policies attach only within their namespace.
 		}
-		grants, err := p.list(ctx, Kind{schema.GroupVersionKind{Group: gatewayGroup, Version: "v1", Kind: "ReferenceGrant"}, "referencegrants"}, t.namespace)
+		grants, err := p.list(ctx, Kind{GroupVersionKind: schema.GroupVersionKind{Group: gatewayGroup, Version: "v1", Kind: "ReferenceGrant"}, Resource: "referencegrants"}, t.namespace)
 		unread = cmp.Or(unread, err)
 		for _, grant := range grants {
 			for _, from := range jsontree.List(grant.Body, "spec", "from") {
@@ -149,27 +150,27 @@ func (p *policyCheck) namespacesOf(ctx context.Context, kind policyKind, targets
 
 // list is a ListPolicies. Between live reads, it adds what the host's cache has of the kind.
 func (p *policyCheck) list(ctx context.Context, kind Kind, namespace string) (objects []*Object, _ error) {
-	isInstalled := p.installed == nil || slices.ContainsFunc(p.installed, func(other discoveredKind) bool { return other.name() == kind.name() })
+	isInstalled := p.installed == nil || slices.ContainsFunc(p.installed, func(other kubeclient.DiscoveredKind) bool { return other.GroupKind() == kind.GroupKind() })
 	if !isInstalled || p.ignored.Has(kind.GroupKind()) {
 		return nil, nil
 	}
-	a := address{kind: kind, namespace: namespace}
-	bodies, err := p.mesh.policies.lists.get(ctx, a, p.fresh, func() ([]Tree, error) { return p.mesh.fetchAll(ctx, a, labels.Everything()) })
-	if p.fresh.since.IsZero() {
-		cached, _ := p.mesh.cachedList(ctx, a, labels.Everything())
+	a := kubeclient.Address{Kind: kind, Namespace: namespace}
+	bodies, err := p.mesh.policies.lists.Get(ctx, a, p.fresh, func() ([]Tree, error) { return p.mesh.api.FetchAll(ctx, a, labels.Everything()) })
+	if p.fresh.Since.IsZero() {
+		cached, _ := p.mesh.api.CachedList(ctx, a, labels.Everything())
 		bodies = slices.Concat(bodies, cached)
 	}
 	// Of two versions of an object, the newer counts.
-	at := map[address]int{}
+	at := map[kubeclient.Address]int{}
 	for _, body := range bodies {
 		object := objectOf(kind.Kind, body)
-		if i, known := at[addressOf(kind, body)]; !known {
-			at[addressOf(kind, body)], objects = len(objects), append(objects, object)
-		} else if isNewer(object.Version, objects[i].Version) {
+		if i, known := at[kubeclient.AddressOf(kind, body)]; !known {
+			at[kubeclient.AddressOf(kind, body)], objects = len(objects), append(objects, object)
+		} else if kubeclient.IsNewer(object.Version, objects[i].Version) {
 			objects[i] = object
 		}
 	}
-	if refusal, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, router.ErrForbidden) {
+	if refusal := (*router.Error)(nil); errors.As(err, &refusal) && errors.Is(err, router.ErrForbidden) {
 		err = &router.Error{Kind: router.ErrForbidden, Object: refusal.Object, Cause: refusal.Cause,
 			Message: fmt.Sprintf("to look for what guards these requests, %s; or add %q to Settings.IgnorePolicies", refusal.Message, kind.GroupKind())}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -24,31 +25,34 @@ const (
 	schemaLifetime = time.Hour
 )
 
+// checkInterval is how long a policy can go unnoticed, if its kind is not watched and no step is taken.
+const checkInterval = time.Minute
+
 // policyReads is what the routers of a Cluster have learnt of its policies.
 type policyReads struct {
-	kinds sharedReads[struct{}, []discoveredKind]
+	kinds kubeclient.SharedReads[struct{}, []kubeclient.DiscoveredKind]
 	// labelled and targetless are keyed by a digest of the kinds that there were.
-	labelled, targetless sharedReads[jsontree.Hash, []string]
-	lists                sharedReads[address, []Tree]
+	labelled, targetless kubeclient.SharedReads[jsontree.Hash, []string]
+	lists                kubeclient.SharedReads[kubeclient.Address, []Tree]
 }
 
 // forget has the next check list a kind again, and look for it if it is new.
 func (p *policyReads) forget(kind string) {
-	p.kinds.forget(func(struct{}) bool { return true })
-	p.lists.forget(func(a address) bool { return a.kind.Kind == kind })
+	p.kinds.Forget(func(struct{}) bool { return true })
+	p.lists.Forget(func(a kubeclient.Address) bool { return a.Kind.Kind == kind })
 }
 
 // policyKind is a kind that may attach to a route or a Service.
 type policyKind struct {
-	discoveredKind
+	kubeclient.DiscoveredKind
 	// labelled is set if its CRD says that it is a policy.
 	labelled bool
 }
 
 // discover returns the kinds of the API groups that may matter to a check of policies.
-func (c *Cluster) discover(ctx context.Context, f freshness) ([]discoveredKind, error) {
-	return c.policies.kinds.get(ctx, struct{}{}, f, func() ([]discoveredKind, error) {
-		kinds, err := c.listableKinds(ctx, func(group string) bool { return attachment.MayHavePolicies(group) || group == istioGroup })
+func (c *Cluster) discover(ctx context.Context, f kubeclient.Freshness) ([]kubeclient.DiscoveredKind, error) {
+	return c.policies.kinds.Get(ctx, struct{}{}, f, func() ([]kubeclient.DiscoveredKind, error) {
+		kinds, err := c.api.ListableKinds(ctx, func(group string) bool { return attachment.MayHavePolicies(group) || group == istioGroup })
 		failure := &router.Error{Kind: router.ErrRetry, Message: "cannot find out which kinds of policy the cluster has", Cause: err}
 		if apierrors.IsForbidden(err) {
 			failure.Kind, failure.Message = router.ErrForbidden, `to look for policies takes API discovery: the verb "get" on the URL /apis`
@@ -63,8 +67,8 @@ func (c *Cluster) discover(ctx context.Context, f freshness) ([]discoveredKind, 
 const istioGroup = "networking.istio.io"
 
 // policyKinds returns those of all kinds that may be policies. One that is named as a policy needs no schema to say so.
-func (c *Cluster) policyKinds(ctx context.Context, all []discoveredKind, f freshness) (kinds []policyKind, _ error) {
-	labelled, err := c.policies.labelled.get(ctx, digestOf(all), freshness{now: f.now, lifetime: schemaLifetime}, func() ([]string, error) { return c.labelledPolicies(ctx) })
+func (c *Cluster) policyKinds(ctx context.Context, all []kubeclient.DiscoveredKind, f kubeclient.Freshness) (kinds []policyKind, _ error) {
+	labelled, err := c.policies.labelled.Get(ctx, digestOf(all), kubeclient.Freshness{Now: f.Now, Lifetime: schemaLifetime}, func() ([]string, error) { return c.labelledPolicies(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -88,14 +92,14 @@ func (c *Cluster) policyKinds(ctx context.Context, all []discoveredKind, f fresh
 }
 
 // mustBeListable reports whether a kind that may not be listed stops a step.
-func (c *Cluster) mustBeListable(ctx context.Context, all []discoveredKind, kind policyKind, f freshness) (bool, error) {
+func (c *Cluster) mustBeListable(ctx context.Context, all []kubeclient.DiscoveredKind, kind policyKind, f kubeclient.Freshness) (bool, error) {
 	if kind.labelled || attachment.Vendors()[kind.Group] == 0 {
 		return kind.labelled, nil
 	}
-	return c.mayHaveTarget(ctx, all, kind.discoveredKind, f)
+	return c.mayHaveTarget(ctx, all, kind.DiscoveredKind, f)
 }
 
-func digestOf(kinds []discoveredKind) (sum jsontree.Hash) {
+func digestOf(kinds []kubeclient.DiscoveredKind) (sum jsontree.Hash) {
 	for _, kind := range kinds {
 		sum += jsontree.Seed.Text(kind.Group).Text(kind.Version).Text(kind.Resource)
 	}
@@ -103,14 +107,14 @@ func digestOf(kinds []discoveredKind) (sum jsontree.Hash) {
 }
 
 // mayHaveTarget is also true of a kind that takes any field, or whose schema is not published.
-func (c *Cluster) mayHaveTarget(ctx context.Context, all []discoveredKind, kind discoveredKind, f freshness) (bool, error) {
+func (c *Cluster) mayHaveTarget(ctx context.Context, all []kubeclient.DiscoveredKind, kind kubeclient.DiscoveredKind, f kubeclient.Freshness) (bool, error) {
 	var siblings jsontree.Hash
 	for i, other := range all {
 		if other.GroupVersion() == kind.GroupVersion() {
 			siblings += digestOf(all[i : i+1])
 		}
 	}
-	targetless, err := c.policies.targetless.get(ctx, siblings, freshness{now: f.now, lifetime: schemaLifetime}, func() ([]string, error) {
+	targetless, err := c.policies.targetless.Get(ctx, siblings, kubeclient.Freshness{Now: f.Now, Lifetime: schemaLifetime}, func() ([]string, error) {
 		return c.targetlessKinds(ctx, kind.Kind)
 	})
 	return !slices.Contains(targetless, kind.GroupVersionKind.Kind), err
@@ -135,7 +139,7 @@ type openAPIDocument struct {
 // targetlessKinds returns those of one kind's group and version whose schemas have no room for a target.
 func (c *Cluster) targetlessKinds(ctx context.Context, of Kind) (kinds []string, _ error) {
 	var document openAPIDocument
-	data, err := c.client.Get().AbsPath("/openapi/v3", of.root()).Timeout(c.timeout).DoRaw(ctx)
+	data, err := c.api.Path("/openapi/v3", kubeclient.RootOf(of)).DoRaw(ctx)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsServiceUnavailable(err) {
 		return nil, nil
 	}
@@ -157,10 +161,10 @@ func (c *Cluster) targetlessKinds(ctx context.Context, of Kind) (kinds []string,
 // labelledPolicies returns the names of the CRDs that say they are policies. Few controllers may list CRDs, and
 // such a kind is looked at all the same, so being forbidden is no error.
 func (c *Cluster) labelledPolicies(ctx context.Context) (names []string, _ error) {
-	crds := address{kind: Kind{schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}, "customresourcedefinitions"}}
-	list, err := c.send(ctx, c.request(http.MethodGet, crds).Param("labelSelector", policyLabel).SetHeader("Accept", acceptMetadataList))
+	crds := kubeclient.Address{Kind: Kind{GroupVersionKind: schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}, Resource: "customresourcedefinitions"}}
+	list, err := c.api.Send(ctx, c.api.Request(http.MethodGet, crds).Param("labelSelector", policyLabel).SetHeader("Accept", kubeclient.AcceptMetadataList))
 	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-		return nil, requestError("list", crds, err)
+		return nil, kubeclient.RequestError("list", crds, err)
 	}
 	for _, crd := range jsontree.List(list, "items") {
 		names = append(names, jsontree.String(crd, "metadata", "name"))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -25,7 +26,7 @@ func (s *store) Prove(ctx context.Context, kind string, owner ownership.Owner) (
 	switch {
 	case apierrors.IsForbidden(err):
 		return ownership.Forbidden, nil
-	case err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)):
+	case err != nil && (!apierrors.IsNotFound(err) || kubeclient.IsKindNotServed(err)):
 		return "", &router.Error{Kind: router.ErrRetry, Object: diff.Ref{Kind: owner.Kind, Namespace: owner.Namespace, Name: owner.Name},
 			Message: "cannot tell whether the owner is in this cluster", Cause: err}
 	case jsontree.String(metadata, "uid") != owner.UID:
@@ -48,27 +49,27 @@ func (c *Cluster) ownerMetadata(ctx context.Context, owner ownership.Owner) (jso
 		}
 	}
 	var err error
-	if kind.Resource, err = c.resourceOf(ctx, discoveredKind{kind, owner.Namespace != ""}); kind.Resource == "" {
+	if kind.Resource, err = c.resourceOf(ctx, kubeclient.DiscoveredKind{Kind: kind, Namespaced: owner.Namespace != ""}); kind.Resource == "" {
 		return nil, err
 	}
-	object, err := c.send(ctx, c.request(http.MethodGet, address{kind, owner.Namespace, owner.Name}).SetHeader("Accept", acceptMetadata))
+	object, err := c.api.Send(ctx, c.api.Request(http.MethodGet, kubeclient.Address{Kind: kind, Namespace: owner.Namespace, Name: owner.Name}).SetHeader("Accept", kubeclient.AcceptMetadata))
 	return jsontree.Map(object, "metadata"), err
 }
 
 // resourceOf returns a kind's plural, or "" if the cluster lacks the kind. One that is found is remembered.
-func (c *Cluster) resourceOf(ctx context.Context, kind discoveredKind) (string, error) {
+func (c *Cluster) resourceOf(ctx context.Context, kind kubeclient.DiscoveredKind) (string, error) {
 	if known, ok := c.ownerResources.Load(kind); ok {
 		return known.(string), nil
 	}
-	served, err := c.send(ctx, c.client.Get().AbsPath(kind.root()))
+	served, err := c.api.Send(ctx, c.api.Path(kubeclient.RootOf(kind.Kind)))
 	if apierrors.IsNotFound(err) {
-		if versions, failure := c.versionsOf(ctx, kind.Group); !slices.Contains(versions, kind.Version) {
+		if versions, failure := c.api.VersionsOf(ctx, kind.Group); !slices.Contains(versions, kind.Version) {
 			return "", failure
 		}
 	}
 	for _, resource := range jsontree.List(served, "resources") {
 		name := jsontree.String(resource, "name")
-		isSubresource, sameScope := strings.Contains(name, "/"), jsontree.Get(resource, "namespaced") == kind.namespaced
+		isSubresource, sameScope := strings.Contains(name, "/"), jsontree.Get(resource, "namespaced") == kind.Namespaced
 		if jsontree.String(resource, "kind") == kind.GroupVersionKind.Kind && !isSubresource && sameScope {
 			c.ownerResources.Store(kind, name)
 			return name, nil

@@ -81,7 +81,7 @@ func forAnyOwner(cluster *Cluster, setup func(ownership.Owner, string) Setup) (f
 }
 
 func checkCluster(mesh, workloads *Cluster) error {
-	if mesh == nil || mesh.client == nil || workloads != nil && workloads.client == nil {
+	if mesh == nil || mesh.api == nil || workloads != nil && workloads.api == nil {
 		return &router.Error{Kind: router.ErrInvalid, Message: "a Cluster must come from kube.Connect"}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -43,7 +44,7 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	}
 	service, isCached, err := c.serviceOrSource(ctx, probe, live && len(endpoints) == 0) // Endpoints go when their Service does.
 	switch {
-	case service != nil && !isCached && !live && c.cache != nil:
+	case service != nil && !isCached && !live && c.api.HasCache():
 		return c.check(ctx, probe, true) // A cache that lacks the Service may lack its pods too.
 	case len(endpoints) > 0 && (errors.Is(err, router.ErrForbidden) || err == nil && service == nil):
 		return router.Ready, nil // Nothing says which of its ports is meant.
@@ -60,17 +61,17 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	return healthOf(anySliceHasPort(endpoints, service, probe.Port), nil)
 }
 
-func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == serviceKind().Kind }
+func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == kubeclient.ServiceKind().Kind }
 
 // serviceOrSource returns a backend's Service. For a clone that does not exist yet, as during a Plan, it returns the source.
 func (c *Cluster) serviceOrSource(ctx context.Context, probe router.Probe, live bool) (_ Tree, isCached bool, _ error) {
-	a, source := address{serviceKind(), probe.Namespace, probe.Backend.Service}, probe.Backend.CloneOf
-	if seen, _ := c.seen.of(a); source == "" || !seen.absent {
-		if service, isCached, err := c.getReadOnly(ctx, a, live); err != nil || service != nil || source == "" {
+	a, source := kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: probe.Namespace, Name: probe.Backend.Service}, probe.Backend.CloneOf
+	if seen, _ := c.api.Seen.Of(a); source == "" || !seen.Absent {
+		if service, isCached, err := c.api.GetReadOnly(ctx, a, live); err != nil || service != nil || source == "" {
 			return service, isCached, err
 		}
 	}
-	return c.getReadOnly(ctx, address{serviceKind(), probe.Namespace, source}, live)
+	return c.api.GetReadOnly(ctx, kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: probe.Namespace, Name: source}, live)
 }
 
 // revisionHealth judges the pods of a Service that have a backend's Revision.
@@ -82,7 +83,7 @@ func (c *Cluster) revisionHealth(ctx context.Context, probe router.Probe, servic
 		return healthOf(anySliceHasPort(endpoints, service, probe.Port), err)
 	case b.Pin || b.CloneOf != "":
 		// The labels of an earlier revision are about to be replaced, so they must not count.
-		return c.podHealth(ctx, probe.Namespace, selectorFor(objectOf(serviceKind().Kind, service), b.Revision), port, live)
+		return c.podHealth(ctx, probe.Namespace, selectorFor(objectOf(kubeclient.ServiceKind().Kind, service), b.Revision), port, live)
 	case pool.Disjoint(selector, b.Revision):
 		return router.Empty, nil
 	}
@@ -113,7 +114,7 @@ func servicePort(service Tree, number int32) Tree {
 
 // servingSlices returns the EndpointSlices of a Service that have an endpoint which can serve.
 func (c *Cluster) servingSlices(ctx context.Context, namespace, service string, live bool) ([]Tree, error) {
-	all, err := c.list(ctx, address{kind: sliceKind(), namespace: namespace}, labels.ValidatedSetSelector{serviceNameLabel: service}, live)
+	all, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.SliceKind(), Namespace: namespace}, labels.SelectorFromValidatedSet(labels.Set{serviceNameLabel: service}), live)
 	return slices.DeleteFunc(all, func(slice Tree) bool { return !slices.ContainsFunc(jsontree.List(slice, "endpoints"), canServe) }), err
 }
 
@@ -146,7 +147,7 @@ func anySliceHasPort(endpoints []Tree, service Tree, number int32) bool {
 // pods is for driver.ServiceResolver. That there are none is never taken from the cache.
 func (c *Cluster) pods(ctx context.Context, probe router.Probe, selector map[string]string, live bool) ([]string, error) {
 	names, err := c.podNames(ctx, probe, selector, live)
-	if len(names) == 0 && err == nil && !live && c.cache != nil {
+	if len(names) == 0 && err == nil && !live && c.api.HasCache() {
 		return c.podNames(ctx, probe, selector, true)
 	}
 	return names, err
@@ -165,7 +166,7 @@ func (c *Cluster) podNames(ctx context.Context, probe router.Probe, selector map
 		}
 		return names, err
 	}
-	pods, err := c.list(ctx, address{kind: podKind(), namespace: probe.Namespace}, labels.ValidatedSetSelector(selector), live)
+	pods, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.PodKind(), Namespace: probe.Namespace}, labels.SelectorFromValidatedSet(selector), live)
 	for _, pod := range pods {
 		phase := jsontree.String(pod, "status", "phase")
 		if jsontree.Get(pod, "metadata", "deletionTimestamp") == nil && phase != "Succeeded" && phase != "Failed" {
@@ -176,7 +177,7 @@ func (c *Cluster) podNames(ctx context.Context, probe router.Probe, selector map
 }
 
 func (c *Cluster) podHealth(ctx context.Context, namespace string, selector map[string]string, port Tree, live bool) (router.Health, error) {
-	pods, err := c.list(ctx, address{kind: podKind(), namespace: namespace}, labels.ValidatedSetSelector(selector), live)
+	pods, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.PodKind(), Namespace: namespace}, labels.SelectorFromValidatedSet(selector), live)
 	return healthOf(slices.ContainsFunc(pods, func(pod Tree) bool { return isReadyPod(pod) && podHasPort(pod, port) }), err)
 }
 

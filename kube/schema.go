@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -28,7 +29,7 @@ type schemas struct {
 // checkFields refuses an object that has a field which the cluster's CRD lacks.
 func (s *store) checkFields(ctx context.Context, object *Object) (err error) {
 	cluster, a := s.locate(object.Ref)
-	kind := cluster.served.of(a.kind)
+	kind := cluster.api.AsServed(a.Kind)
 	cluster.schemas.mu.Lock()
 	spec, known := cluster.schemas.kinds[kind]
 	cluster.schemas.mu.Unlock()
@@ -47,7 +48,7 @@ func (s *store) checkFields(ctx context.Context, object *Object) (err error) {
 
 // readSchema returns nil if the server does not give one out. The write itself is then the check.
 func (c *Cluster) readSchema(ctx context.Context, kind Kind) (spec fields, _ error) {
-	document, err := c.send(ctx, c.client.Get().AbsPath("/openapi/v3", kind.root()))
+	document, err := c.api.Send(ctx, c.api.Path("/openapi/v3", kubeclient.RootOf(kind)))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return nil, &router.Error{Kind: router.ErrRetry, Message: "cannot read the schema of " + kind.Kind, Cause: err}
 	}

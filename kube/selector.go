@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -26,7 +27,7 @@ type selectors struct {
 }
 
 func serviceRef(namespace, name string) diff.Ref {
-	return diff.Ref{Kind: serviceKind().Kind, Namespace: namespace, Name: name}
+	return diff.Ref{Kind: kubeclient.ServiceKind().Kind, Namespace: namespace, Name: name}
 }
 
 // Add returns the Services that the backends need pinned or cloned.
@@ -75,7 +76,7 @@ func (s selectors) Add(ctx context.Context, view View, need driver.Need) (suppor
 }
 
 func (selectors) Remove(_ View, object *Object, parts []driver.Part) (Tree, error) {
-	if object.Ref.Kind != serviceKind().Kind {
+	if object.Ref.Kind != kubeclient.ServiceKind().Kind {
 		return object.Body, nil
 	}
 	return withPinLabels(withSelector(object.Body, undoPins(selectorOf(object.Body), parts)), nil, nil), nil

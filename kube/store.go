@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/trafficshift/trafficshift/diff"
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
@@ -36,20 +37,20 @@ type store struct {
 
 // checkKind refuses a kind that the provider has not declared.
 func (s *store) checkKind(ref diff.Ref) error {
-	if ref.Kind == serviceKind().Kind || slices.ContainsFunc(s.kinds, func(kind Kind) bool { return kind.Kind == ref.Kind }) {
+	if ref.Kind == kubeclient.ServiceKind().Kind || slices.ContainsFunc(s.kinds, func(kind Kind) bool { return kind.Kind == ref.Kind }) {
 		return nil
 	}
 	return &router.Error{Kind: router.ErrInvalid, Object: ref, Message: "the provider has not declared that kind; add it to Setup.ReadKinds"}
 }
 
 // locate returns where an object lives. Its kind is one of the provider's, or else Service.
-func (s *store) locate(ref diff.Ref) (*Cluster, address) {
+func (s *store) locate(ref diff.Ref) (*Cluster, kubeclient.Address) {
 	for _, kind := range s.kinds {
 		if kind.Kind == ref.Kind {
-			return s.mesh, address{kind, ref.Namespace, ref.Name}
+			return s.mesh, kubeclient.Address{Kind: kind, Namespace: ref.Namespace, Name: ref.Name}
 		}
 	}
-	return s.workloads, address{serviceKind(), ref.Namespace, ref.Name}
+	return s.workloads, kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: ref.Namespace, Name: ref.Name}
 }
 
 func objectOf(kind string, body jsontree.Tree) *Object {
@@ -59,7 +60,7 @@ func objectOf(kind string, body jsontree.Tree) *Object {
 	metadata := jsontree.Map(body, "metadata")
 	return &Object{
 		Ref: diff.Ref{Kind: kind, Namespace: jsontree.String(metadata, "namespace"), Name: jsontree.String(metadata, "name")},
-		UID: jsontree.String(metadata, "uid"), Version: versionOf(body), Marks: marksOf(metadata), Body: body,
+		UID: jsontree.String(metadata, "uid"), Version: kubeclient.VersionOf(body), Marks: marksOf(metadata), Body: body,
 		Generation: jsontree.Int(metadata, "generation"), Deleting: metadata["deletionTimestamp"] != nil,
 	}
 }
@@ -69,7 +70,7 @@ func (s *store) Get(ctx context.Context, ref diff.Ref, live bool) (*Object, erro
 		return nil, err
 	}
 	cluster, a := s.locate(ref)
-	body, err := cluster.get(ctx, a, live, s.claim)
+	body, err := cluster.api.Get(ctx, a, live, s.claim)
 	return objectOf(ref.Kind, body), err
 }
 
@@ -108,7 +109,7 @@ func (s *store) Admit(object *Object) error {
 func (s *store) Write(ctx context.Context, before, after *Object) (*Object, error) {
 	if before != nil {
 		cluster, a := s.locate(before.Ref)
-		if err := cluster.checkWhole(ctx, a, before.Body, s.claim); err != nil {
+		if err := cluster.api.CheckWhole(ctx, a, before.Body, s.claim); err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +135,7 @@ func (s *store) Write(ctx context.Context, before, after *Object) (*Object, erro
 // write makes one request. handBack lists the fields to give back to their appliers.
 func (s *store) write(ctx context.Context, before, after *Object, handBack []string) (*Object, error) {
 	cluster, a := s.locate(cmp.Or(before, after).Ref)
-	if seen, _ := cluster.seen.of(a); before != nil && isNewer(seen.version, before.Version) {
+	if seen, _ := cluster.api.Seen.Of(a); before != nil && kubeclient.IsNewer(seen.Version, before.Version) {
 		return nil, &router.Error{Kind: router.ErrRetry, Object: before.Ref, Cause: driver.ErrConflict}
 	}
 	verb, method := "create", http.MethodPost
@@ -149,7 +150,7 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 			metadata["uid"], metadata["resourceVersion"] = before.UID, before.Version
 		}
 		body = jsontree.With(after.Body, metadata, "metadata")
-		body["apiVersion"], body["kind"] = cluster.served.of(a.kind).GroupVersion().String(), a.kind.Kind // a list's items lack them
+		body["apiVersion"], body["kind"] = cluster.api.AsServed(a.Kind).GroupVersion().String(), a.Kind.Kind // a list's items lack them
 		if before != nil && len(after.Marks.Claims) > 0 {
 			body = withTakenNoted(before.Body, body)
 		}
@@ -158,12 +159,12 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		}
 	}
 	var unencodable error
-	reply, err := cluster.do(ctx, a, func(a address) *rest.Request {
-		request := cluster.request(method, a).SetHeader("Content-Type", acceptJSON)
+	reply, err := cluster.api.Do(ctx, a, func(a kubeclient.Address) *rest.Request {
+		request := cluster.api.Request(method, a).SetHeader("Content-Type", kubeclient.AcceptJSON)
 		if after != nil {
-			body["apiVersion"] = a.kind.GroupVersion().String()
+			body["apiVersion"] = a.Kind.GroupVersion().String()
 			// An old CRD would otherwise prune what it does not know, such as the name of a generated rule.
-			request = request.Param("fieldManager", fieldManager).Param("fieldValidation", "Strict")
+			request = request.Param("fieldManager", kubeclient.FieldManager).Param("fieldValidation", "Strict")
 		}
 		var data []byte
 		if data, unencodable = json.Marshal(body); unencodable != nil {
@@ -172,22 +173,22 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		return request.Body(data)
 	})
 	if unencodable != nil {
-		return nil, &router.Error{Kind: router.ErrInvalid, Object: a.ref(), Cause: unencodable}
+		return nil, &router.Error{Kind: router.ErrInvalid, Object: a.Ref(), Cause: unencodable}
 	}
 	switch {
 	case err != nil:
-		cluster.seen.recordWrite(a, sighting{}, s.claim) // The write may have succeeded all the same.
-		return nil, requestError(verb, a, err)
+		cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{}, s.claim) // The write may have succeeded all the same.
+		return nil, kubeclient.RequestError(verb, a, err)
 	case after == nil:
-		cluster.seen.recordWrite(a, sighting{absent: true}, s.claim)
+		cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Absent: true}, s.claim)
 		cluster.index.note(a, nil)
 		return nil, nil
 	}
-	cluster.seen.recordWrite(a, sighting{version: versionOf(reply), whole: reply}, s.claim)
+	cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Version: kubeclient.VersionOf(reply), Whole: reply}, s.claim)
 	cluster.index.note(a, reply)
-	stored := objectOf(a.kind.Kind, reply)
+	stored := objectOf(a.Kind.Kind, reply)
 	stored.Altered = slices.ContainsFunc([][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}}, func(path []string) bool {
-		return !sameJSON(jsontree.Get(body, path...), jsontree.Get(reply, path...))
+		return !kubeclient.SameJSON(jsontree.Get(body, path...), jsontree.Get(reply, path...))
 	})
 	return stored, nil
 }
@@ -197,12 +198,12 @@ func (s *store) Lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 	unlock := func() {
 		for _, ref := range refs {
 			cluster, _ := s.locate(ref)
-			cluster.locks.release(ref)
+			cluster.locks.Release(ref)
 		}
 	}
 	for i, ref := range refs {
 		cluster, _ := s.locate(ref)
-		if err := cluster.locks.acquire(ctx, ref); err != nil {
+		if err := cluster.locks.Acquire(ctx, ref); err != nil {
 			refs = refs[:i]
 			unlock()
 			return nil, err
@@ -212,6 +213,6 @@ func (s *store) Lock(ctx context.Context, refs []diff.Ref) (func(), error) {
 }
 
 func (s *store) Forget() {
-	s.mesh.seen.forget(s.claim)
-	s.workloads.seen.forget(s.claim)
+	s.mesh.api.Seen.Forget(s.claim)
+	s.workloads.api.Seen.Forget(s.claim)
 }

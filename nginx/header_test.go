@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -41,7 +43,7 @@ func TestWhatOneCanaryIngressCannotSayIsRefused(t *testing.T) {
 		"two canaries":          {{Percent: 1}, {Match: []router.Match{header("x-a", yes)}}},
 		"either of two headers": {{Match: []router.Match{header("x-a", yes), header("x-b", yes)}}},
 		"a header and a cookie": {{Match: []router.Match{withCookie}}},
-		"part of a match":       {{Match: []router.Match{header("x-a", yes)}, MatchPercent: new(50.0)}},
+		"part of a match":       {{Match: []router.Match{header("x-a", yes)}, MatchPercent: ptr.To(50.0)}},
 		"an odd name":           {{Match: []router.Match{header("x-a!", yes)}}},
 		"a letter beyond ASCII": {{Match: []router.Match{header("x-a", router.StringMatch{Exact: "é"})}}},
 	} {

@@ -27,7 +27,7 @@ func (dialect) Validate(want router.Traffic) error {
 			return unsupported(diff.Ref{}, field+".MatchPercent", "the canary annotations send the canary all the requests that match")
 		}
 		_, err := headerTestFor(withCookiesAsHeader(canary.Match))
-		if failure, ok := errors.AsType[*router.Error](err); ok {
+		if failure := (*router.Error)(nil); errors.As(err, &failure) {
 			failure.Field = field + ".Match"
 			return failure
 		}

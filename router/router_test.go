@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 
@@ -27,7 +29,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		"Canaries[0].Match[0].Query":   match(router.Match{Query: map[string]router.StringMatch{"a": {Exact: "x", Prefix: "x"}}}),
 		"Canaries[0].Match[0].Path":    match(router.Match{Path: &router.StringMatch{Prefix: "foo"}}),
 		"Canaries[0].Match[0].Method":  match(router.Match{Method: "G ET"}),
-		"Canaries[0].MatchPercent":     canary(router.Canary{MatchPercent: new(101.0)}),
+		"Canaries[0].MatchPercent":     canary(router.Canary{MatchPercent: ptr.To(101.0)}),
 		"Canaries[0].Mirror.Percent":   canary(router.Canary{Mirror: &router.Mirror{Percent: 150}}),
 		"Canaries[0].RequestHeaders":   canary(router.Canary{RequestHeaders: router.HeaderEdits{Set: map[string]string{"a": "x\ny"}}}),
 		"Canaries[0].Revision":         canary(router.Canary{CloneOf: "web"}),

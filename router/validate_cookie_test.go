@@ -22,7 +22,7 @@ func TestACookiesAttributesStayText(t *testing.T) {
 		{Cookie: "__Host-a", Domain: "shop.example"}:                                           "Sticky.Cookie",
 	} {
 		got := ""
-		if failure, ok := errors.AsType[*router.Error](router.Traffic{Stable: router.Backend{Service: "web"}, Sticky: &sticky}.Validate()); ok {
+		if failure := new(router.Error); errors.As(router.Traffic{Stable: router.Backend{Service: "web"}, Sticky: &sticky}.Validate(), &failure) {
 			got = failure.Field
 		}
 		if got != field {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	networkingv1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
@@ -159,7 +159,7 @@ func TestAHandleAbortsBesideGeneratedRulesAndKeepsThem(t *testing.T) {
 	w, m := scenario.NewWorld(t, scenario.InMemory(), "shop"), scenario.Meshes()[0]
 	w.Create(m.Object("web", m.Rule("", "", "shared")))
 	w.Shift(w.Istio(func(c *istio.Config) {
-		c.DestinationRules = append(c.DestinationRules, scenario.Typed[networkingv1.DestinationRule](w, "{metadata: {name: theirs}, spec: {host: legacy}}"))
+		c.DestinationRules = append(c.DestinationRules, scenario.Typed[networkingv1beta1.DestinationRule](w, "{metadata: {name: theirs}, spec: {host: legacy}}"))
 	}), scenario.Subsets("v1", "v2", 10))
 	w.Shift(onlyClaim(w).Handle, scenario.Subsets("v1", "", 0))
 	w.Expect("v1=100")

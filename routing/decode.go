@@ -17,7 +17,7 @@ import (
 func Decode[T any](data []byte) (T, error) {
 	var value, none T
 	problems, err := strictjson.UnmarshalStrict(data, &value)
-	if wrongType, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	if wrongType := (*json.UnmarshalTypeError)(nil); errors.As(err, &wrongType) {
 		return none, invalid(withoutEmbedded(wrongType.Field), "it must be %s, and is %s", describeType(wrongType.Type), describeValue(wrongType.Value))
 	}
 	if err != nil {
@@ -26,7 +26,8 @@ func Decode[T any](data []byte) (T, error) {
 	if len(problems) == 0 {
 		return value, nil
 	}
-	field, ok := errors.AsType[strictjson.FieldError](problems[0])
+	var field strictjson.FieldError
+	ok := errors.As(problems[0], &field)
 	switch {
 	case !ok:
 		return none, &router.Error{Kind: router.ErrInvalid, Cause: problems[0]}

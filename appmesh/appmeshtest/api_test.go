@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -17,20 +19,20 @@ func TestRouteRoundTrip(t *testing.T) {
 	f := setup(t)
 	f.want("", f.route("x", httpRoute("/old", to("a", 100))))
 	spec := httpRoute("/", to("a", 0), to("b", 100))
-	spec.Priority = new(int32(0))
-	spec.HttpRoute.Match.Headers = []types.HttpRouteHeader{{Name: new("n"), Match: &types.HeaderMatchMethodMemberRange{
-		Value: types.MatchRange{Start: new(int64(1)), End: new(int64(1<<62 + 1))},
+	spec.Priority = ptr.To(int32(0))
+	spec.HttpRoute.Match.Headers = []types.HttpRouteHeader{{Name: ptr.To("n"), Match: &types.HeaderMatchMethodMemberRange{
+		Value: types.MatchRange{Start: ptr.To(int64(1)), End: ptr.To(int64(1<<62 + 1))},
 	}}}
-	must(f.c.UpdateRoute(f.ctx, &appmesh.UpdateRouteInput{MeshName: f.m, VirtualRouterName: new("r"), RouteName: new("x"), Spec: spec}))
+	must(f.c.UpdateRoute(f.ctx, &appmesh.UpdateRouteInput{MeshName: f.m, VirtualRouterName: ptr.To("r"), RouteName: ptr.To("x"), Spec: spec}))
 
-	got := must(f.c.DescribeRoute(f.ctx, &appmesh.DescribeRouteInput{MeshName: f.m, VirtualRouterName: new("r"), RouteName: new("x")})).Route
+	got := must(f.c.DescribeRoute(f.ctx, &appmesh.DescribeRouteInput{MeshName: f.m, VirtualRouterName: ptr.To("r"), RouteName: ptr.To("x")})).Route
 	equal(t, reflect.DeepEqual(got.Spec, spec), true)
 	equal(t, got.Status.Status, "ACTIVE")
 	equal(t, *got.Metadata.Version, 2)
 	equal(t, *got.Metadata.Arn, "arn:aws:appmesh:us-west-2:111111111111:mesh/m/virtualRouter/r/route/x")
 	equal(t, time.Since(*got.Metadata.CreatedAt).Abs() < time.Hour, true)
 
-	ref := must(f.c.ListRoutes(f.ctx, &appmesh.ListRoutesInput{MeshName: f.m, VirtualRouterName: new("r")})).Routes[0]
+	ref := must(f.c.ListRoutes(f.ctx, &appmesh.ListRoutesInput{MeshName: f.m, VirtualRouterName: ptr.To("r")})).Routes[0]
 	equal(t, *ref.VirtualRouterName+*ref.RouteName+*ref.ResourceOwner, "rx"+owner)
 	f.want("", f.tag(ref.Arn, "k", "v"))
 	calls := f.Calls()
@@ -46,7 +48,7 @@ func TestDeletionOrder(t *testing.T) {
 		}}
 	}
 	service := func(spec *types.VirtualServiceSpec) string {
-		return code(f.c.CreateVirtualService(f.ctx, &appmesh.CreateVirtualServiceInput{MeshName: f.m, VirtualServiceName: new("s"), Spec: spec}))
+		return code(f.c.CreateVirtualService(f.ctx, &appmesh.CreateVirtualServiceInput{MeshName: f.m, VirtualServiceName: ptr.To("s"), Spec: spec}))
 	}
 	f.want("NotFound", service(via("missing")), f.route("x", httpRoute("/", to("missing", 1))), f.deleteNode("missing"))
 	f.want("Conflict", f.mesh(), f.node("a"), f.router("r"))
@@ -55,13 +57,13 @@ func TestDeletionOrder(t *testing.T) {
 	f.want("", service(via("r")), f.deleteRoute("x"), f.deleteNode("b"))
 	f.want("ResourceInUse", f.deleteRouter())
 	must(f.c.UpdateVirtualService(f.ctx, &appmesh.UpdateVirtualServiceInput{
-		MeshName: f.m, VirtualServiceName: new("s"),
+		MeshName: f.m, VirtualServiceName: ptr.To("s"),
 		Spec: &types.VirtualServiceSpec{Provider: &types.VirtualServiceProviderMemberVirtualNode{
-			Value: types.VirtualNodeServiceProvider{VirtualNodeName: new("a")},
+			Value: types.VirtualNodeServiceProvider{VirtualNodeName: ptr.To("a")},
 		}},
 	}))
 	f.want("ResourceInUse", f.deleteNode("a"))
-	must(f.c.DeleteVirtualService(f.ctx, &appmesh.DeleteVirtualServiceInput{MeshName: f.m, VirtualServiceName: new("s")}))
+	must(f.c.DeleteVirtualService(f.ctx, &appmesh.DeleteVirtualServiceInput{MeshName: f.m, VirtualServiceName: ptr.To("s")}))
 	f.want("", f.deleteRouter(), f.deleteNode("a"), f.gateway())
 	f.want("ResourceInUse", f.deleteMesh())
 	g := must(f.c.ListVirtualGateways(f.ctx, &appmesh.ListVirtualGatewaysInput{MeshName: f.m})).VirtualGateways[0]
@@ -75,7 +77,7 @@ func TestClientTokens(t *testing.T) {
 	f := setup(t)
 	update := func(token string, port int32) string {
 		return code(f.c.UpdateVirtualNode(f.ctx, &appmesh.UpdateVirtualNodeInput{
-			MeshName: f.m, VirtualNodeName: new("a"), ClientToken: &token, Spec: nodeSpec(on("http", port)),
+			MeshName: f.m, VirtualNodeName: ptr.To("a"), ClientToken: &token, Spec: nodeSpec(on("http", port)),
 		}))
 	}
 	f.want("BadRequest", update("one", 0), update("a b", 1), update(strings.Repeat("x", 37), 1))
@@ -102,7 +104,7 @@ func TestPagingSurvivesDeletion(t *testing.T) {
 	equal(t, seen, "ab|cd|e|")
 	f.want("BadRequest",
 		code(f.c.ListVirtualRouters(f.ctx, &appmesh.ListVirtualRoutersInput{MeshName: f.m, NextToken: token})),
-		code(f.c.ListMeshes(f.ctx, &appmesh.ListMeshesInput{Limit: new(int32(101))})))
+		code(f.c.ListMeshes(f.ctx, &appmesh.ListMeshesInput{Limit: ptr.To(int32(101))})))
 }
 
 func TestTags(t *testing.T) {
@@ -112,9 +114,9 @@ func TestTags(t *testing.T) {
 	f.want("", f.tag(arn, "set", "a:/=+-@ é"))
 	must(f.c.UntagResource(f.ctx, &appmesh.UntagResourceInput{ResourceArn: arn, TagKeys: []string{"drop", "absent"}}))
 	f.want("BadRequest", f.tag(arn, "k", "a,b"), f.tag(arn, "aws:k", ""), f.tag(arn, "", ""), f.tag(arn, "k", "1", "k", "2"),
-		f.tag(arn, strings.Repeat("k", 129), ""), f.tag(arn, "k", strings.Repeat("v", 257)), f.tag(new("junk"), "k", ""),
+		f.tag(arn, strings.Repeat("k", 129), ""), f.tag(arn, "k", strings.Repeat("v", 257)), f.tag(ptr.To("junk"), "k", ""),
 		f.nodeWith("d", nodeSpec(), tags("k", "{}")...))
-	f.want("NotFound", f.tag(new(*arn+"x"), "k", ""))
+	f.want("NotFound", f.tag(ptr.To(*arn+"x"), "k", ""))
 	var many []string
 	for i := range 49 {
 		many = append(many, fmt.Sprint(i), "")
@@ -167,7 +169,7 @@ func TestQuotas(t *testing.T) {
 	f.want("", f.deleteNode("b"), f.node("c"))
 
 	f.SetQuota(appmeshtest.MeshesPerAccount, 1)
-	f.m = new("other")
+	f.m = ptr.To("other")
 	f.want("LimitExceeded", f.mesh())
 	f.want("", f.as(guest).mesh())
 }
@@ -177,7 +179,7 @@ func TestLag(t *testing.T) {
 	f.SetReadLag(2)
 	f.SetDeleteLag(1)
 	f.want("", f.node("c"), f.node("d"), code(f.describeNode("a")))
-	f.want("NotFound", code(f.describeNode("c")), code(f.listTags(new(strings.TrimSuffix(*f.arn("a"), "a")+"c"))))
+	f.want("NotFound", code(f.describeNode("c")), code(f.listTags(ptr.To(strings.TrimSuffix(*f.arn("a"), "a")+"c"))))
 	uid := *must(f.describeNode("c")).VirtualNode.Metadata.Uid
 	f.SetReadLag(0)
 	f.want("", code(f.describeNode("d")), f.deleteNode("d"))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -21,8 +23,8 @@ func Example() {
 		}
 	}
 
-	mesh, router := new("shop"), new("cart")
-	port := &types.PortMapping{Port: new(int32(8080)), Protocol: types.PortProtocolHttp}
+	mesh, router := aws.String("shop"), aws.String("cart")
+	port := &types.PortMapping{Port: aws.Int32(8080), Protocol: types.PortProtocolHttp}
 	check(client.CreateMesh(ctx, &appmesh.CreateMeshInput{MeshName: mesh}))
 	for _, name := range []string{"stable", "canary"} {
 		check(client.CreateVirtualNode(ctx, &appmesh.CreateVirtualNodeInput{
@@ -30,7 +32,7 @@ func Example() {
 			Spec: &types.VirtualNodeSpec{
 				Listeners: []types.Listener{{PortMapping: port}},
 				ServiceDiscovery: &types.ServiceDiscoveryMemberDns{
-					Value: types.DnsServiceDiscovery{Hostname: new(name + ".shop.local")},
+					Value: types.DnsServiceDiscovery{Hostname: aws.String(name + ".shop.local")},
 				},
 			},
 		}))
@@ -40,12 +42,12 @@ func Example() {
 		Spec: &types.VirtualRouterSpec{Listeners: []types.VirtualRouterListener{{PortMapping: port}}},
 	}))
 	check(client.CreateRoute(ctx, &appmesh.CreateRouteInput{
-		MeshName: mesh, VirtualRouterName: router, RouteName: new("all"),
+		MeshName: mesh, VirtualRouterName: router, RouteName: aws.String("all"),
 		Spec: &types.RouteSpec{HttpRoute: &types.HttpRoute{
-			Match: &types.HttpRouteMatch{Prefix: new("/")},
+			Match: &types.HttpRouteMatch{Prefix: aws.String("/")},
 			Action: &types.HttpRouteAction{WeightedTargets: []types.WeightedTarget{
-				{VirtualNode: new("stable"), Weight: 90},
-				{VirtualNode: new("canary"), Weight: 10},
+				{VirtualNode: aws.String("stable"), Weight: 90},
+				{VirtualNode: aws.String("canary"), Weight: 10},
 			}},
 		}},
 	}))

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 	"github.com/aws/smithy-go"
@@ -32,13 +34,13 @@ type fixture struct {
 
 func setup(t *testing.T) fixture {
 	s := appmeshtest.NewServer()
-	f := fixture{Server: s, t: t, ctx: t.Context(), c: s.Client(owner), m: new("m")}
+	f := fixture{Server: s, t: t, ctx: t.Context(), c: s.Client(owner), m: ptr.To("m")}
 	f.want("", f.mesh(), f.node("a", on("http", 80)), f.node("b", on("http", 80)), f.router("r", on("http", 80)))
 	return f
 }
 
 func (f fixture) as(account string) fixture {
-	f.c, f.meshOwner = f.Client(account), new(owner)
+	f.c, f.meshOwner = f.Client(account), ptr.To(owner)
 	return f
 }
 
@@ -52,7 +54,7 @@ func (f fixture) want(want string, got ...string) {
 }
 
 func code[T any](_ T, err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
+	if api := smithy.APIError(nil); errors.As(err, &api) {
 		return strings.TrimSuffix(api.ErrorCode(), "Exception")
 	}
 	if err != nil {
@@ -74,7 +76,7 @@ func on(protocol types.PortProtocol, port int32) *types.PortMapping {
 
 func nodeSpec(ports ...*types.PortMapping) *types.VirtualNodeSpec {
 	spec := &types.VirtualNodeSpec{
-		ServiceDiscovery: &types.ServiceDiscoveryMemberDns{Value: types.DnsServiceDiscovery{Hostname: new("host")}},
+		ServiceDiscovery: &types.ServiceDiscoveryMemberDns{Value: types.DnsServiceDiscovery{Hostname: ptr.To("host")}},
 	}
 	for _, p := range ports {
 		spec.Listeners = append(spec.Listeners, types.Listener{PortMapping: p})
@@ -149,28 +151,28 @@ func (f fixture) router(name string, ports ...*types.PortMapping) string {
 }
 
 func (f fixture) updateRouter(ports ...*types.PortMapping) string {
-	return code(f.c.UpdateVirtualRouter(f.ctx, &appmesh.UpdateVirtualRouterInput{MeshName: f.m, VirtualRouterName: new("r"), Spec: routerSpec(ports...)}))
+	return code(f.c.UpdateVirtualRouter(f.ctx, &appmesh.UpdateVirtualRouterInput{MeshName: f.m, VirtualRouterName: ptr.To("r"), Spec: routerSpec(ports...)}))
 }
 
 func (f fixture) deleteRouter() string {
-	return code(f.c.DeleteVirtualRouter(f.ctx, &appmesh.DeleteVirtualRouterInput{MeshName: f.m, VirtualRouterName: new("r")}))
+	return code(f.c.DeleteVirtualRouter(f.ctx, &appmesh.DeleteVirtualRouterInput{MeshName: f.m, VirtualRouterName: ptr.To("r")}))
 }
 
 func (f fixture) route(name string, spec *types.RouteSpec) string {
 	return code(f.c.CreateRoute(f.ctx, &appmesh.CreateRouteInput{
-		MeshName: f.m, MeshOwner: f.meshOwner, VirtualRouterName: new("r"), RouteName: &name, Spec: spec,
+		MeshName: f.m, MeshOwner: f.meshOwner, VirtualRouterName: ptr.To("r"), RouteName: &name, Spec: spec,
 	}))
 }
 
 func (f fixture) deleteRoute(name string) string {
-	return code(f.c.DeleteRoute(f.ctx, &appmesh.DeleteRouteInput{MeshName: f.m, VirtualRouterName: new("r"), RouteName: &name}))
+	return code(f.c.DeleteRoute(f.ctx, &appmesh.DeleteRouteInput{MeshName: f.m, VirtualRouterName: ptr.To("r"), RouteName: &name}))
 }
 
 func (f fixture) gateway() string {
 	return code(f.c.CreateVirtualGateway(f.ctx, &appmesh.CreateVirtualGatewayInput{
-		MeshName: f.m, MeshOwner: f.meshOwner, VirtualGatewayName: new("g"),
+		MeshName: f.m, MeshOwner: f.meshOwner, VirtualGatewayName: ptr.To("g"),
 		Spec: &types.VirtualGatewaySpec{Listeners: []types.VirtualGatewayListener{
-			{PortMapping: &types.VirtualGatewayPortMapping{Port: new(int32(80)), Protocol: "http"}},
+			{PortMapping: &types.VirtualGatewayPortMapping{Port: ptr.To(int32(80)), Protocol: "http"}},
 		}},
 	}))
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
 	"github.com/trafficshift/trafficshift/appmesh/appmeshtest"
@@ -49,17 +51,17 @@ func TestHTTPMatches(t *testing.T) {
 	type match = types.HttpRouteMatch
 	h := func(v string) request { return request{Headers: map[string]string{"x-H": v}} }
 	by := func(m types.HeaderMatchMethod) match { return match{Headers: header("X-h", m)} }
-	not := func(m match) match { m.Headers[0].Invert = new(true); return m }
-	span := &types.HeaderMatchMethodMemberRange{Value: types.MatchRange{Start: new(int64(0)), End: new(int64(5))}}
-	query := []types.HttpQueryParameter{{Name: new("q"), Match: &types.QueryParameterMatch{Exact: new("1")}}, {Name: new("p")}}
+	not := func(m match) match { m.Headers[0].Invert = ptr.To(true); return m }
+	span := &types.HeaderMatchMethodMemberRange{Value: types.MatchRange{Start: ptr.To(int64(0)), End: ptr.To(int64(5))}}
+	query := []types.HttpQueryParameter{{Name: ptr.To("q"), Match: &types.QueryParameterMatch{Exact: ptr.To("1")}}, {Name: ptr.To("p")}}
 
 	for name, c := range map[string]struct {
 		match  match
 		hit    request
 		misses []request
 	}{
-		"exact path": {match{Path: &types.HttpPathMatch{Exact: new("/a")}}, request{Path: "/a?b=c"}, []request{{Path: "/a/"}}},
-		"regex path": {match{Path: &types.HttpPathMatch{Regex: new("/a+")}}, request{Path: "/aa"}, []request{{Path: "/ab"}, {Path: "/b/a"}}},
+		"exact path": {match{Path: &types.HttpPathMatch{Exact: ptr.To("/a")}}, request{Path: "/a?b=c"}, []request{{Path: "/a/"}}},
+		"regex path": {match{Path: &types.HttpPathMatch{Regex: ptr.To("/a+")}}, request{Path: "/aa"}, []request{{Path: "/ab"}, {Path: "/b/a"}}},
 		"method":     {match{Method: "POST"}, request{Method: "POST"}, []request{{}}},
 		"query":      {match{QueryParameters: query}, request{Path: "/?p", Query: map[string]string{"q": "1"}}, []request{{Path: "/?q=1"}, {Path: "/?p&q=2"}}},
 		"present":    {by(nil), h(""), []request{{}}},
@@ -87,22 +89,22 @@ func TestProtocolsAndPorts(t *testing.T) {
 	f.want("", f.updateRouter(on("grpc", 1), on("http2", 2), on("tcp", 3), on("tcp", 4)),
 		f.updateNode("a", on("grpc", 11), on("http2", 12), on("tcp", 13)))
 	a := func(port int32) []types.WeightedTarget {
-		return []types.WeightedTarget{{VirtualNode: new("a"), Weight: 1, Port: &port}}
+		return []types.WeightedTarget{{VirtualNode: ptr.To("a"), Weight: 1, Port: &port}}
 	}
 	grpc := func(m types.GrpcRouteMatch) *types.RouteSpec {
-		m.Port = new(int32(1))
+		m.Port = ptr.To(int32(1))
 		return &types.RouteSpec{GrpcRoute: &types.GrpcRoute{Match: &m, Action: &types.GrpcRouteAction{WeightedTargets: a(11)}}}
 	}
-	f.want("BadRequest", f.route("x", grpc(types.GrpcRouteMatch{MethodName: new("Get")})))
+	f.want("BadRequest", f.route("x", grpc(types.GrpcRouteMatch{MethodName: ptr.To("Get")})))
 	f.want("",
-		f.route("all", grpc(types.GrpcRouteMatch{ServiceName: new("Cart")})),
-		f.route("get", grpc(types.GrpcRouteMatch{ServiceName: new("Cart"), MethodName: new("Get"), Metadata: []types.GrpcRouteMetadata{{Name: new("k")}}})),
+		f.route("all", grpc(types.GrpcRouteMatch{ServiceName: ptr.To("Cart")})),
+		f.route("get", grpc(types.GrpcRouteMatch{ServiceName: ptr.To("Cart"), MethodName: ptr.To("Get"), Metadata: []types.GrpcRouteMetadata{{Name: ptr.To("k")}}})),
 		f.route("h2", &types.RouteSpec{Http2Route: &types.HttpRoute{
-			Match:  &types.HttpRouteMatch{Prefix: new("/"), Scheme: "https", Port: new(int32(2))},
+			Match:  &types.HttpRouteMatch{Prefix: ptr.To("/"), Scheme: "https", Port: ptr.To(int32(2))},
 			Action: &types.HttpRouteAction{WeightedTargets: a(12)},
 		}}),
 		f.route("tcp", &types.RouteSpec{TcpRoute: &types.TcpRoute{
-			Match: &types.TcpRouteMatch{Port: new(int32(3))}, Action: &types.TcpRouteAction{WeightedTargets: a(13)},
+			Match: &types.TcpRouteMatch{Port: ptr.To(int32(3))}, Action: &types.TcpRouteAction{WeightedTargets: a(13)},
 		}}))
 
 	f.resolves(request{Protocol: "grpc", Path: "/Cart/Get", Headers: map[string]string{"k": ""}}, "get [{a 11 100}]")

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -30,8 +32,9 @@ func TestFaults(t *testing.T) {
 			const rounds = 60
 			c := s.Client(owner)
 			for range rounds {
-				out, err := c.CreateMesh(t.Context(), &appmesh.CreateMeshInput{MeshName: new("m")})
-				response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+				out, err := c.CreateMesh(t.Context(), &appmesh.CreateMeshInput{MeshName: ptr.To("m")})
+				var response *smithyhttp.ResponseError
+				ok := errors.As(err, &response)
 				if !ok || code(out, err) != name || response.HTTPStatusCode() != want.status {
 					t.Fatalf("got %v, want status %d", err, want.status)
 				}
@@ -80,7 +83,7 @@ func TestCancellation(t *testing.T) {
 		} else {
 			f.Intercept(func(appmeshtest.Call) appmeshtest.Fault { cancel(); return appmeshtest.Fault{} })
 		}
-		_, err := f.c.CreateMesh(ctx, &appmesh.CreateMeshInput{MeshName: new("other")})
+		_, err := f.c.CreateMesh(ctx, &appmesh.CreateMeshInput{MeshName: ptr.To("other")})
 		equal(t, errors.Is(err, context.Canceled), true)
 		equal(t, f.Dump()["other"] != nil, applied)
 		cancel()
@@ -91,11 +94,13 @@ func TestConcurrentUse(t *testing.T) {
 	f := setup(t)
 	var wg sync.WaitGroup
 	for i := range 20 {
-		wg.Go(func() {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
 			f.want("", f.updateNode("a", on("http", 80)), f.route(fmt.Sprint(i), httpRoute("/", to("a", 1))), f.tag(f.arn("a"), fmt.Sprint(i), ""))
 			f.resolves(request{}, "[{a 80 100}]")
 			f.Dump()
-		})
+		}()
 	}
 	wg.Wait()
 	equal(t, *must(f.describeNode("a")).VirtualNode.Metadata.Version, 21)

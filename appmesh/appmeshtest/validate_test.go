@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -23,7 +25,7 @@ func regex(v string) types.HeaderMatchMethod { return &types.HeaderMatchMethodMe
 // matching routes m to node a, under prefix "/" unless m has a path.
 func matching(m types.HttpRouteMatch) *types.RouteSpec {
 	if m.Prefix == nil && m.Path == nil {
-		m.Prefix = new("/")
+		m.Prefix = ptr.To("/")
 	}
 	spec := httpRoute("", to("a", 100))
 	spec.HttpRoute.Match = &m
@@ -42,7 +44,7 @@ func TestRouteLimits(t *testing.T) {
 	retrying := func(events ...string) *types.RouteSpec {
 		spec := httpRoute("/", to("a", 1))
 		spec.HttpRoute.RetryPolicy = &types.HttpRetryPolicy{
-			MaxRetries: new(int64(1)), PerRetryTimeout: &types.Duration{Unit: "s", Value: new(int64(1))}, HttpRetryEvents: events,
+			MaxRetries: ptr.To(int64(1)), PerRetryTimeout: &types.Duration{Unit: "s", Value: ptr.To(int64(1))}, HttpRetryEvents: events,
 		}
 		return spec
 	}
@@ -67,10 +69,10 @@ func TestRouteLimits(t *testing.T) {
 		"deaf has no listener":      httpRoute("/", to("deaf", 1)),
 		"two has several listeners": httpRoute("/", to("two", 1)),
 		"r listens for http on port 80, not http2":       {Http2Route: httpRoute("/", to("a", 1)).HttpRoute},
-		"r has no listener on port 81":                   matching(types.HttpRouteMatch{Port: new(int32(81))}),
+		"r has no listener on port 81":                   matching(types.HttpRouteMatch{Port: ptr.To(int32(81))}),
 		"scheme":                                         matching(types.HttpRouteMatch{Scheme: "https"}),
 		"method":                                         matching(types.HttpRouteMatch{Method: "get"}),
-		"prefix and path":                                matching(types.HttpRouteMatch{Prefix: new("/"), Path: &types.HttpPathMatch{Exact: new("/")}}),
+		"prefix and path":                                matching(types.HttpRouteMatch{Prefix: ptr.To("/"), Path: &types.HttpPathMatch{Exact: ptr.To("/")}}),
 		"query parameters":                               matching(types.HttpRouteMatch{QueryParameters: []types.HttpQueryParameter{}}),
 		"headers must be between 1 and 10, not 0":        headers([]types.HttpRouteHeader{}),
 		"headers must be between 1 and 10, not 11":       headers(slices.Repeat(header("h", nil), 11)),
@@ -82,8 +84,8 @@ func TestRouteLimits(t *testing.T) {
 		"needs an event":                                 retrying(),
 		"httpRetryEvents":                                retrying("5xx"),
 	} {
-		_, err := f.c.CreateRoute(f.ctx, &appmesh.CreateRouteInput{MeshName: f.m, VirtualRouterName: new("r"), RouteName: new("x"), Spec: spec})
-		if bad, ok := errors.AsType[*types.BadRequestException](err); !ok || !strings.Contains(bad.ErrorMessage(), message) {
+		_, err := f.c.CreateRoute(f.ctx, &appmesh.CreateRouteInput{MeshName: f.m, VirtualRouterName: ptr.To("r"), RouteName: ptr.To("x"), Spec: spec})
+		if bad := (*types.BadRequestException)(nil); !errors.As(err, &bad) || !strings.Contains(bad.ErrorMessage(), message) {
 			t.Errorf("got %v, want BadRequestException with %q", err, message)
 		}
 	}
@@ -98,8 +100,8 @@ func TestNodeLimits(t *testing.T) {
 	hidden, hasty := nodeSpec(on("http", 80)), nodeSpec(on("http", 80))
 	hidden.ServiceDiscovery = nil
 	hasty.Listeners[0].HealthCheck = &types.HealthCheckPolicy{
-		Protocol: "http", HealthyThreshold: new(int32(2)), UnhealthyThreshold: new(int32(2)),
-		IntervalMillis: new(int64(4999)), TimeoutMillis: new(int64(2000)),
+		Protocol: "http", HealthyThreshold: ptr.To(int32(2)), UnhealthyThreshold: ptr.To(int32(2)),
+		IntervalMillis: ptr.To(int64(4999)), TimeoutMillis: ptr.To(int64(2000)),
 	}
 	f.want("BadRequest", f.nodeWith("c", hidden), f.nodeWith("c", hasty), f.node("c", on("udp", 80)), f.node("c", on("http", 65536)),
 		f.node("c", on("http", 80), on("tcp", 80)), f.node(""), f.node("a/b"), f.node(strings.Repeat("n", 256)))
@@ -107,7 +109,7 @@ func TestNodeLimits(t *testing.T) {
 	f.want("", f.nodeWith(strings.Repeat("n", 255), hasty))
 
 	caller := &types.VirtualNodeSpec{Backends: []types.Backend{
-		&types.BackendMemberVirtualService{Value: types.VirtualServiceBackend{VirtualServiceName: new("later")}},
+		&types.BackendMemberVirtualService{Value: types.VirtualServiceBackend{VirtualServiceName: ptr.To("later")}},
 	}}
 	f.want("", f.nodeWith("c", caller))
 	f.SetQuota(appmeshtest.BackendsPerNode, 0)
@@ -124,7 +126,7 @@ func TestListenersInUse(t *testing.T) {
 
 	f.want("", f.deleteRoute("x"), f.updateRouter(both...))
 	f.want("BadRequest", f.route("x", httpRoute("/", to("a", 1))))
-	f.want("", f.route("x", matching(types.HttpRouteMatch{Port: new(int32(81))})))
+	f.want("", f.route("x", matching(types.HttpRouteMatch{Port: ptr.To(int32(81))})))
 	f.want("BadRequest", f.updateRouter(both[0]))
 	f.want("", f.updateRouter(both[1]))
 }

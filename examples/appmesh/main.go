@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	sdk "github.com/aws/aws-sdk-go-v2/service/appmesh"
 	"github.com/aws/aws-sdk-go-v2/service/appmesh/types"
 
@@ -80,7 +82,7 @@ func config(cluster string) appmesh.Config {
 		VirtualRouters: []appmesh.VirtualRouter{{Name: cluster, Template: &appmesh.RouterTemplate{
 			Listeners: []types.VirtualRouterListener{{PortMapping: port()}},
 			Routes: map[string]types.RouteSpec{
-				"all": {HttpRoute: &types.HttpRoute{Match: &types.HttpRouteMatch{Prefix: new("/")}}},
+				"all": {HttpRoute: &types.HttpRoute{Match: &types.HttpRouteMatch{Prefix: aws.String("/")}}},
 			},
 			VirtualServices: []string{cluster + ".shop.local"},
 		}}},
@@ -89,31 +91,31 @@ func config(cluster string) appmesh.Config {
 }
 
 func port() *types.PortMapping {
-	return &types.PortMapping{Port: new(int32(8080)), Protocol: types.PortProtocolHttp}
+	return &types.PortMapping{Port: aws.Int32(8080), Protocol: types.PortProtocolHttp}
 }
 
 func node(name string) *types.VirtualNodeSpec {
 	return &types.VirtualNodeSpec{
 		Listeners: []types.Listener{{PortMapping: port()}},
 		ServiceDiscovery: &types.ServiceDiscoveryMemberAwsCloudMap{
-			Value: types.AwsCloudMapServiceDiscovery{NamespaceName: new("shop.local"), ServiceName: &name},
+			Value: types.AwsCloudMapServiceDiscovery{NamespaceName: aws.String("shop.local"), ServiceName: &name},
 		},
 	}
 }
 
 // serveECS makes what is in the mesh before any rollout.
 func serveECS(ctx context.Context, client *sdk.Client) error {
-	if _, err := client.CreateMesh(ctx, &sdk.CreateMeshInput{MeshName: new(mesh)}); err != nil {
+	if _, err := client.CreateMesh(ctx, &sdk.CreateMeshInput{MeshName: aws.String(mesh)}); err != nil {
 		return err
 	}
-	_, err := client.CreateVirtualNode(ctx, &sdk.CreateVirtualNodeInput{MeshName: new(mesh), VirtualNodeName: new("ecs"), Spec: node("ecs")})
+	_, err := client.CreateVirtualNode(ctx, &sdk.CreateVirtualNodeInput{MeshName: aws.String(mesh), VirtualNodeName: aws.String("ecs"), Spec: node("ecs")})
 	if err != nil {
 		return err
 	}
 	_, err = client.CreateVirtualService(ctx, &sdk.CreateVirtualServiceInput{
-		MeshName: new(mesh), VirtualServiceName: new("ecs.shop.local"),
+		MeshName: aws.String(mesh), VirtualServiceName: aws.String("ecs.shop.local"),
 		Spec: &types.VirtualServiceSpec{Provider: &types.VirtualServiceProviderMemberVirtualNode{
-			Value: types.VirtualNodeServiceProvider{VirtualNodeName: new("ecs")},
+			Value: types.VirtualNodeServiceProvider{VirtualNodeName: aws.String("ecs")},
 		}},
 	})
 	return err

@@ -81,7 +81,8 @@ func Example() {
 	run("pin", p.PinStable)
 	scale("v2", 2)
 	run("shift", func(ctx context.Context) (bool, error) {
-		verified, err := p.EnsureRoutes(ctx, &kruise.Strategy{Traffic: new("10%")})
+		traffic := "10%"
+		verified, err := p.EnsureRoutes(ctx, &kruise.Strategy{Traffic: &traffic})
 		return !verified, err
 	})
 	run("unpin", p.UnpinStable)

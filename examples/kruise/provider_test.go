@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
 	"github.com/trafficshift/trafficshift/examples/kruise"
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
@@ -44,7 +46,7 @@ func TestCallThatWritesIsNotVerified(t *testing.T) {
 		w.run(traffic("10%"))
 		for _, want := range []bool{false, true} {
 			w.server.ResetRequests()
-			verified, err := w.provider().EnsureRoutes(w.t.Context(), &kruise.Strategy{Traffic: new("20%")})
+			verified, err := w.provider().EnsureRoutes(w.t.Context(), &kruise.Strategy{Traffic: ptr.To("20%")})
 			w.must(err)
 			if verified != want || w.wrote() == want {
 				w.t.Errorf("verified is %t and wrote is %t, want %t and %t", verified, w.wrote(), want, !want)
@@ -57,9 +59,9 @@ func TestMatchNeedsAllItsConditions(t *testing.T) {
 	onEveryMesh(t, func(w *world) {
 		w.begin()
 		w.run(ensure(kruise.Strategy{Matches: []kruise.Match{{
-			Path:        &gatewayv1.HTTPPathMatch{Value: new("/cart")},
-			Headers:     []gatewayv1.HTTPHeaderMatch{{Name: "User", Value: "qa-.*", Type: new(gatewayv1.HeaderMatchRegularExpression)}},
-			QueryParams: []gatewayv1.HTTPQueryParamMatch{{Name: "beta", Value: "1"}},
+			Path:        &gatewayv1beta1.HTTPPathMatch{Value: ptr.To("/cart")},
+			Headers:     []gatewayv1beta1.HTTPHeaderMatch{{Name: "User", Value: "qa-.*", Type: ptr.To(gatewayv1beta1.HeaderMatchRegularExpression)}},
+			QueryParams: []gatewayv1beta1.HTTPQueryParamMatch{{Name: "beta", Value: "1"}},
 		}}}))
 		user, beta := map[string]string{"user": "qa-7"}, map[string]string{"beta": "1"}
 		w.expect(meshsim.Request{Path: "/cart/1", Headers: user, Query: beta}, shares{"v2": 100})
@@ -71,11 +73,11 @@ func TestMatchNeedsAllItsConditions(t *testing.T) {
 
 func TestBadStrategyWritesNothing(t *testing.T) {
 	for name, strategy := range map[string]kruise.Strategy{
-		"no percent sign": {Traffic: new("10")},
-		"not a number":    {Traffic: new("ten%")},
-		"above 100":       {Traffic: new("101%")},
+		"no percent sign": {Traffic: ptr.To("10")},
+		"not a number":    {Traffic: ptr.To("ten%")},
+		"above 100":       {Traffic: ptr.To("101%")},
 		"empty match":     {Matches: []kruise.Match{{}}},
-		"unknown type":    {Matches: []kruise.Match{{Path: &gatewayv1.HTTPPathMatch{Type: new(gatewayv1.PathMatchType("Glob"))}}}},
+		"unknown type":    {Matches: []kruise.Match{{Path: &gatewayv1beta1.HTTPPathMatch{Type: ptr.To(gatewayv1beta1.PathMatchType("Glob"))}}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, istioSubsets)

@@ -3,16 +3,18 @@ package kruise_test
 import (
 	"testing"
 
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
 	"github.com/trafficshift/trafficshift/examples/kruise"
 	"github.com/trafficshift/trafficshift/router"
 )
 
 var testersOnly = kruise.Strategy{
-	Traffic:               new("20%"), // the match takes precedence
-	Matches:               []kruise.Match{{Headers: []gatewayv1.HTTPHeaderMatch{{Name: "version", Value: "canary"}}}},
-	RequestHeaderModifier: &gatewayv1.HTTPHeaderFilter{Add: []gatewayv1.HTTPHeader{{Name: "version", Value: "canary"}}},
+	Traffic:               ptr.To("20%"), // the match takes precedence
+	Matches:               []kruise.Match{{Headers: []gatewayv1beta1.HTTPHeaderMatch{{Name: "version", Value: "canary"}}}},
+	RequestHeaderModifier: &gatewayv1beta1.HTTPHeaderFilter{Add: []gatewayv1beta1.HTTPHeader{{Name: "version", Value: "canary"}}},
 }
 
 // begin pins stable, and replaces one of its two pods with one of v2, which gets no traffic.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -17,14 +17,14 @@ type Strategy struct {
 	// Matches sends the canary the requests that meet any entry. With any, Traffic is ignored.
 	Matches []Match `json:"matches,omitempty"`
 	// RequestHeaderModifier edits the requests that go to the canary.
-	RequestHeaderModifier *gatewayv1.HTTPHeaderFilter `json:"requestHeaderModifier,omitempty"`
+	RequestHeaderModifier *gatewayv1beta1.HTTPHeaderFilter `json:"requestHeaderModifier,omitempty"`
 }
 
 // Match is met by a request that meets all of its conditions. Types default as in Gateway API.
 type Match struct {
-	Path        *gatewayv1.HTTPPathMatch        `json:"path,omitempty"`
-	Headers     []gatewayv1.HTTPHeaderMatch     `json:"headers,omitempty"`
-	QueryParams []gatewayv1.HTTPQueryParamMatch `json:"queryParams,omitempty"`
+	Path        *gatewayv1beta1.HTTPPathMatch        `json:"path,omitempty"`
+	Headers     []gatewayv1beta1.HTTPHeaderMatch     `json:"headers,omitempty"`
+	QueryParams []gatewayv1beta1.HTTPQueryParamMatch `json:"queryParams,omitempty"`
 }
 
 // fill gives a canary the strategy's share, matches and header edits.
@@ -94,7 +94,7 @@ func stringMatch(kind, value string) (router.StringMatch, error) {
 	return router.StringMatch{}, fmt.Errorf("%q is not a type of match", kind)
 }
 
-func byName(headers []gatewayv1.HTTPHeader) map[string]string {
+func byName(headers []gatewayv1beta1.HTTPHeader) map[string]string {
 	values := map[string]string{}
 	for _, header := range headers {
 		if _, seen := values[string(header.Name)]; !seen {

@@ -109,7 +109,8 @@ func isMessage(t reflect.Type) bool {
 	if t.Kind() != reflect.Struct || !reflect.PointerTo(t).Implements(message) {
 		return false
 	}
-	for field := range t.Fields() {
+	for i := range t.NumField() {
+		field := t.Field(i)
 		if field.Anonymous && (field.Type.Implements(message) || reflect.PointerTo(field.Type).Implements(message)) {
 			return false
 		}

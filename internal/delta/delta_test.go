@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/trafficshift/trafficshift/internal/ptr"
 )
 
 type tree = map[string]any
@@ -65,7 +67,7 @@ func TestCompareGoValuesInATree(t *testing.T) {
 	type label string
 	for _, tc := range [][2]any{
 		{int64(5), 5}, {int64(5), int32(5)}, {int64(5), uint32(5)}, {5.0, uint8(5)}, {int64(5), 5.0}, {int64(5), json.Number("5")},
-		{int64(5), new(5)}, {0.1, float32(0.1)}, {math.NaN(), math.NaN()}, {"a", label("a")}, {"aGk=", []byte("hi")},
+		{int64(5), ptr.To(5)}, {0.1, float32(0.1)}, {math.NaN(), math.NaN()}, {"a", label("a")}, {"aGk=", []byte("hi")},
 		{[]any{"a"}, []string{"a"}}, {tree{"a": "b"}, map[string]string{"a": "b"}}, {tree{"a": 1.0}, json.RawMessage(`{"a":1}`)},
 		{nil, tree(nil)}, {nil, map[string]string(nil)}, {nil, (*int)(nil)},
 	} {

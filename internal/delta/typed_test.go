@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -49,7 +51,7 @@ func TestCompareTyped(t *testing.T) {
 	}{
 		{typed{}, typed{Labels: map[string]string{}, inline: inline{Inner: []string{}}, Raw: tree{"a": nil}}, ""},
 		{typed{Name: "a"}, typed{inline: inline{Inner: []string{"x"}}}, "/Inner >[x]; /name a>"},
-		{typed{}, typed{Count: new(uint16(0))}, "/Count >0"},
+		{typed{}, typed{Count: ptr.To(uint16(0))}, "/Count >0"},
 		{typed{}, typed{Options: &inline{}}, "/Options >map[]"},
 		{typed{Choice: &left{"a"}}, typed{Choice: &right{"a"}}, "/Choice/left map[Value:a]>; /Choice/right >map[Value:a]"},
 		{typed{Timeout: durationpb.New(time.Second)}, typed{Timeout: durationpb.New(time.Minute)}, "/Timeout 1s>60s"},
@@ -72,8 +74,8 @@ func TestDifferenceThatJSONHidesIsStillAChange(t *testing.T) {
 func TestCloneSharesNothing(t *testing.T) {
 	full := func() *typed {
 		v := &typed{
-			inline: inline{Inner: []string{"a"}}, Count: new(uint16(1)), Labels: map[string]string{"a": "b"}, Choice: &left{"a"},
-			Timeout: durationpb.New(time.Second), Quantity: resource.MustParse("1"), Raw: tree{"a": []any{tree{}}}, Fixed: [1]*int{new(1)}, hidden: 1,
+			inline: inline{Inner: []string{"a"}}, Count: ptr.To(uint16(1)), Labels: map[string]string{"a": "b"}, Choice: &left{"a"},
+			Timeout: durationpb.New(time.Second), Quantity: resource.MustParse("1"), Raw: tree{"a": []any{tree{}}}, Fixed: [1]*int{ptr.To(1)}, hidden: 1,
 		}
 		v.Quantity.ToDec() // moves the number behind an unexported pointer
 		return v

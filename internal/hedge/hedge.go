@@ -21,8 +21,12 @@ func Start(ctx context.Context, count int, task func(ctx context.Context, i int)
 	running.Add(1)
 	timer := time.AfterFunc(delay, func() {
 		defer running.Done()
+		running.Add(count)
 		for i := range count {
-			running.Go(func() { task(ctx, i) })
+			go func() {
+				defer running.Done()
+				task(ctx, i)
+			}()
 		}
 	})
 	return func() {

@@ -103,7 +103,7 @@ func wholeClasses(canaries []router.Canary, sticky *router.Sticky, backends []ro
 
 // blame names the field of the Traffic that a class comes from.
 func blame(class Class, err error) error {
-	if failure, ok := errors.AsType[*router.Error](err); ok {
+	if failure := (*router.Error)(nil); errors.As(err, &failure) {
 		failure.Field = "Canaries"
 		if class.Kind == Matched {
 			failure.Field = fmt.Sprintf("Canaries[%d].Match", class.Backend-1)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -25,7 +27,7 @@ func TestClassesInOrderOfPrecedence(t *testing.T) {
 	}{
 		"weights need no copy":       {router.Canary{Percent: 10}, nil, ""},
 		"a match":                    {router.Canary{Match: header("a", "1")}, nil, "m0"},
-		"a match that takes nothing": {router.Canary{Match: header("a", "1"), MatchPercent: new(0.0)}, nil, ""},
+		"a match that takes nothing": {router.Canary{Match: header("a", "1"), MatchPercent: ptr.To(0.0)}, nil, ""},
 		"a header edit":              {router.Canary{RequestHeaders: router.HeaderEdits{Remove: []string{"a"}}}, nil, "all"},
 		"a match beats a cookie":     {router.Canary{Match: header("a", "1")}, sticky, "m0 s0 s1 all"},
 		"a mirror's match cuts each class in two": {

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
 	"github.com/trafficshift/trafficshift/internal/testsupport/notation"
@@ -71,7 +73,7 @@ func TestWhichSharesAreSafe(t *testing.T) {
 func TestWhichCopiesAreSafe(t *testing.T) {
 	beta := []router.Match{{Method: "GET"}}
 	matching := func(want *router.Traffic) { want.Canaries[0].Match = beta }
-	halfMatching := func(want *router.Traffic) { want.Canaries[0].Match, want.Canaries[0].MatchPercent = beta, new(50.0) }
+	halfMatching := func(want *router.Traffic) { want.Canaries[0].Match, want.Canaries[0].MatchPercent = beta, ptr.To(50.0) }
 	sticky := func(want *router.Traffic) { want.Sticky = &router.Sticky{Cookie: "side"} }
 	matched := &router.Canary{Service: "next", Match: beta}
 	nextEmpty, webEmpty := healths{"next": router.Empty}, healths{"web": router.Empty}
@@ -83,7 +85,7 @@ func TestWhichCopiesAreSafe(t *testing.T) {
 		"an empty one does not":         {situation{route: "web", traffic: "web next", edit: matching, health: nextEmpty}, ""},
 		"an emptied one loses it":       {situation{route: "web", traffic: "web next", edit: matching, health: nextEmpty, seen: "next", inEffect: matched}, ""},
 		"also half a match, while stable settles": {
-			situation{route: "web", traffic: "web next", edit: halfMatching, health: nextEmpty, seen: "next", settling: "web", inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: new(50.0)}}, "",
+			situation{route: "web", traffic: "web next", edit: halfMatching, health: nextEmpty, seen: "next", settling: "web", inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: ptr.To(50.0)}}, "",
 		},
 		"so does one that is to be retargeted": {
 			situation{route: "web", traffic: "web next", edit: matching, inEffect: matched, notRetargeted: []int{1}}, "",
@@ -93,7 +95,7 @@ func TestWhichCopiesAreSafe(t *testing.T) {
 		"also once the route is renamed": {
 			situation{
 				route: "web=50 next=50", traffic: "web next=50", edit: halfMatching, health: webEmpty, renamed: true,
-				inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: new(50.0)},
+				inEffect: &router.Canary{Service: "next", Match: beta, MatchPercent: ptr.To(50.0)},
 			}, "m0: next=100",
 		},
 		"a match that serves outlasts an abort to an empty stable": {

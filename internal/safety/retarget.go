@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
@@ -73,7 +75,7 @@ type retargeting struct {
 // waitForPods returns nil if the new selector has pods that serve.
 func (r retargeting) waitForPods(ctx context.Context, part record.Part) (*wait.Wait, error) {
 	if health, err := r.lookups.Health(ctx, r.next); err != nil || !Serves(health) {
-		return new(wait.Pods(part.Backend, health)), err
+		return ptr.To(wait.Pods(part.Backend, health)), err
 	}
 	return nil, nil
 }
@@ -127,7 +129,7 @@ func (u Usage) emptiesARoute(ctx context.Context, r retargeting) (*wait.Wait, er
 		if empties, health, err := r.empties(ctx, target); empties || err != nil {
 			pods := r.next.Backend
 			pods.Revision = pool.Merged(target.Revision, pods.Revision)
-			return new(wait.Pods(pods, health)), err
+			return ptr.To(wait.Pods(pods, health)), err
 		}
 	}
 	return nil, nil
@@ -154,7 +156,7 @@ func (u Usage) oldRevisionInUse(ctx context.Context, lookups Lookups, part recor
 	if !inUse {
 		return nil, nil
 	}
-	return new(wait.Draining(router.Backend{Service: part.Backend.Service}, remaining)), nil
+	return ptr.To(wait.Draining(router.Backend{Service: part.Backend.Service}, remaining)), nil
 }
 
 // stableHasCapacity asks about stable, and about each subset of the user's that a route reaches it through.
@@ -205,12 +207,12 @@ func (u Usage) ownSubsetLeftOut(r retargeting) *wait.Wait {
 	for _, object := range u.Objects {
 		for _, target := range object.Targets {
 			if r.leavesOut(target.Backend) {
-				return new(wait.Draining(target.Address(), 0))
+				return ptr.To(wait.Draining(target.Address(), 0))
 			}
 		}
 		for _, d := range object.Draining {
 			if remaining := u.Timer.Remaining(d.Since); remaining > 0 && r.leavesOut(d.Backend) {
-				return new(wait.Draining(d.Backend, remaining))
+				return ptr.To(wait.Draining(d.Backend, remaining))
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -211,7 +213,7 @@ func (s Survey) lastSeen(backend router.Backend, byPort bool) (last *record.Serv
 			continue
 		}
 		if last == nil || seen.Diverted && (!last.Diverted || seen.RecoveredAt > last.RecoveredAt) {
-			last = new(seen)
+			last = ptr.To(seen)
 		}
 	}
 	if last != nil && byPort {

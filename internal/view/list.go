@@ -69,7 +69,7 @@ func (v *View[B]) listed(ctx context.Context, query driver.Query) ([]diff.Ref, e
 
 // warnIfPartial turns ErrPartialList into a warning, and returns any other error.
 func (v *View[B]) warnIfPartial(err error) error {
-	if partial, ok := errors.AsType[*router.Error](err); ok && errors.Is(err, driver.ErrPartialList) {
+	if partial := (*router.Error)(nil); errors.As(err, &partial) && errors.Is(err, driver.ErrPartialList) {
 		v.Warn(router.Warning{Kind: router.WarningCannotRead, Message: partial.Message})
 		return nil
 	}

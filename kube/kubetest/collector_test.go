@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -55,6 +57,6 @@ func TestCollectorTakesWhatHasNoOwner(t *testing.T) {
 func TestOrphanKeepsDependents(t *testing.T) {
 	c := newCluster(t, rollout("a", "ua"), owned("web", reference("acme.io/v1", "Rollout", "a", "ua")))
 	must(t, c.resource("acme.io/v1", "rollouts").Namespace("shop").Delete(t.Context(), "a",
-		metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+		metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationOrphan)}))
 	equal(t, names(c.Objects("", "")), []string{"web"})
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -133,10 +135,10 @@ func TestList(t *testing.T) {
 func TestDelete(t *testing.T) {
 	c, ctx := newCluster(t, virtual("web", "")), t.Context()
 	live := c.Object("VirtualService", "shop", "web")
-	for _, wrong := range []metav1.Preconditions{{UID: new(types.UID("other"))}, {ResourceVersion: new("999")}} {
+	for _, wrong := range []metav1.Preconditions{{UID: ptr.To(types.UID("other"))}, {ResourceVersion: ptr.To("999")}} {
 		failsWith(t, c.virtual.Delete(ctx, "web", metav1.DeleteOptions{Preconditions: &wrong}), apierrors.IsConflict)
 	}
-	right := &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
+	right := &metav1.Preconditions{UID: ptr.To(live.GetUID()), ResourceVersion: ptr.To(live.GetResourceVersion())}
 	must(t, c.virtual.Delete(ctx, "web", metav1.DeleteOptions{Preconditions: right}))
 	failsWith(t, c.virtual.Delete(ctx, "web", metav1.DeleteOptions{}), apierrors.IsNotFound)
 }
@@ -310,7 +312,9 @@ func TestConcurrentWritersLoseNothing(t *testing.T) {
 	const writers = 16
 	var wg sync.WaitGroup
 	for i := range writers {
-		wg.Go(func() {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
 			for {
 				live := c.Object("HTTPRoute", "shop", "web")
 				live.Object = jsontree.With(live.Object, append(jsontree.List(live.Object, "spec", "hostnames"), strconv.Itoa(i)), "spec", "hostnames")
@@ -319,7 +323,7 @@ func TestConcurrentWritersLoseNothing(t *testing.T) {
 					return
 				}
 			}
-		})
+		}()
 	}
 	wg.Wait()
 	live := c.Object("HTTPRoute", "shop", "web")

@@ -1,7 +1,10 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
@@ -15,23 +18,60 @@ import (
 // share. The others then leave its settings alone.
 const HookedByAnnotation = ownership.KeyPrefix + "hooked-by"
 
-// Hook returns object with the spec, labels and annotations that a typed hook leaves it with.
-func Hook[T any](ref diff.Ref, object jsontree.Tree, hook func(*T) error) (jsontree.Tree, error) {
-	typed := new(T)
-	if err := Convert(ref, jsontree.With(object, nil, "status"), typed); err != nil {
-		return nil, err
+// Hook returns a generated object with the spec, labels and annotations that the caller's function has left it with.
+type Hook func(ref diff.Ref, object jsontree.Tree) (jsontree.Tree, error)
+
+// HookOf returns the Hook for a function of a typed object, or nil for nil.
+func HookOf[T any](adjust func(*T) error) Hook {
+	if adjust == nil {
+		return nil
 	}
-	if err := hook(typed); err != nil {
-		return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook", Cause: err}
+	return func(ref diff.Ref, object jsontree.Tree) (jsontree.Tree, error) {
+		typed := new(T)
+		var unhooked, hooked jsontree.Tree
+		if err := cmp.Or(Convert(ref, jsontree.With(object, nil, "status"), typed), Convert(ref, typed, &unhooked)); err != nil {
+			return nil, err
+		}
+		if field := firstLost(object["spec"], unhooked["spec"]); field != "" {
+			return nil, &router.Error{Kind: router.ErrUnsupported, Object: ref, Field: "Hook",
+				Message: fmt.Sprintf("its type %T has no field spec%s, which would be lost; use that of a newer release", typed, field)}
+		}
+		if err := adjust(typed); err != nil {
+			return nil, &router.Error{Kind: router.ErrInvalid, Object: ref, Field: "Hook", Cause: err}
+		}
+		if err := Convert(ref, typed, &hooked); err != nil {
+			return nil, err
+		}
+		for _, path := range [][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}} {
+			object = jsontree.With(object, jsontree.Get(hooked, path...), path...)
+		}
+		return object, nil
 	}
-	var hooked jsontree.Tree
-	if err := Convert(ref, typed, &hooked); err != nil {
-		return nil, err
+}
+
+// firstLost returns the path of a field that is set in a value, and missing from what a type has made of it.
+func firstLost(value, converted any) string {
+	for i, item := range jsontree.List(value) {
+		if items := jsontree.List(converted); i < len(items) {
+			if path := firstLost(item, items[i]); path != "" {
+				return fmt.Sprintf("[%d]%s", i, path)
+			}
+		}
 	}
-	for _, path := range [][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}} {
-		object = jsontree.With(object, jsontree.Get(hooked, path...), path...)
+	for _, key := range slices.Sorted(maps.Keys(jsontree.Map(value))) {
+		field, kept := jsontree.Get(value, key), jsontree.Get(converted, key)
+		if path := firstLost(field, kept); path != "" || kept == nil && !isZero(field) {
+			return "." + key + path
+		}
 	}
-	return object, nil
+	return ""
+}
+
+// isZero reports whether a raw value is one that Go's types leave out. An object is judged by its fields.
+func isZero(value any) bool {
+	number, isNumber := jsontree.Number(value)
+	_, isList := value.([]any)
+	return value == nil || value == "" || value == false || isNumber && number == 0 || isList && len(jsontree.List(value)) == 0 || jsontree.Map(value) != nil
 }
 
 // CheckHook refuses the work of a hook that has changed which requests go where. The engine

@@ -4,8 +4,11 @@ package manifest
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -81,4 +84,18 @@ func Settings(entry jsontree.Tree, notSettings ...string) uint64 {
 		}
 	}
 	return uint64(sum)
+}
+
+// ReadTemplate returns a typed or unstructured template as raw JSON, with its kind. For nil, or a nil pointer, it returns nothing.
+func ReadTemplate(ref diff.Ref, template runtime.Object) (_ jsontree.Tree, kind string, _ error) {
+	value := reflect.Indirect(reflect.ValueOf(template))
+	if !value.IsValid() {
+		return nil, "", nil
+	}
+	var tree jsontree.Tree
+	err := Convert(ref, template, &tree)
+	if _, isRaw := template.(runtime.Unstructured); isRaw {
+		return tree, jsontree.String(tree, "kind"), err
+	}
+	return tree, value.Type().Name(), err // A typed object's own TypeMeta is most often empty.
 }

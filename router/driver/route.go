@@ -128,7 +128,8 @@ func (e Edit) InPlace() (own *Copy, others []Copy) {
 	if last < 0 || len(e.Copies[last].When) > 0 {
 		return nil, e.Copies
 	}
-	own = new(e.Copies[last])
+	forAll := e.Copies[last]
+	own = &forAll
 	weighted := own.Targets
 	own.Targets = slices.Clone(e.Targets)
 	for i, t := range own.Targets {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/pool"
@@ -158,7 +160,7 @@ func buildDestination[B any](snap *snapshot[B], decided decisions[B], needed nee
 		}
 	}
 	if slices.Contains(decided.revived, ref) {
-		object.trimmed = new(*r) // A write that is made anyway serves as the renewal.
+		object.trimmed = ptr.To(*r) // A write that is made anyway serves as the renewal.
 		object.trimmed.IdleSince = snap.timer.Start()
 	}
 	if snap.config.Layer(ref.Kind) >= 0 {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -113,7 +115,7 @@ func buildCompanion[B any](snap *snapshot[B], c driver.Companion[B], owner desir
 	}
 	if snap.config.CompanionsActAlone() {
 		// Its write may come long after its route object's, so it is timed apart.
-		companion.drift, companion.trimmed = owner.drift, new(*r)
+		companion.drift, companion.trimmed = owner.drift, ptr.To(*r)
 		if snap.config.TimesSteps() {
 			companion.trimmed.Changed = settlingStart(snap.timer)
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/match"
@@ -118,7 +120,7 @@ func sameBackendsAndRoutes(rewrite safety.Rewrite, next *record.Record) bool {
 // withRelated returns two forms of the next record. The first differs from the recorded one only
 // where that needs a write. The second has also lost the objects and the drains that are over.
 func withRelated(next, recorded *record.Record, related []diff.Ref, timer wait.Timer) (needed, trimmed *record.Record) {
-	needed, trimmed = new(*next), new(*next)
+	needed, trimmed = ptr.To(*next), ptr.To(*next)
 	needed.Related, trimmed.Related = recorded.Related, related
 	if slices.ContainsFunc(related, func(ref diff.Ref) bool { return !slices.Contains(recorded.Related, ref) }) {
 		needed.Related = related
@@ -200,7 +202,7 @@ func smallerRecords(r *record.Record) (smaller []*record.Record) {
 		func(r *record.Record) { r.Draining, r.Rejected, r.Home = nil, nil, "" },
 		func(r *record.Record) { r.Related = nil }, // Without a Traffic, the next call searches anyway.
 	} {
-		r = new(*r)
+		r = ptr.To(*r)
 		shorten(r)
 		smaller = append(smaller, r)
 	}

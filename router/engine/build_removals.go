@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/safety"
@@ -139,7 +141,7 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	case len(parts.kept) == len(claims.Mine.Parts):
 		return keptInUse(snap, object, result), nil
 	default:
-		next.record = new(*claims.Mine)
+		next.record = ptr.To(*claims.Mine)
 		next.record.Parts = parts.kept
 	}
 	if !next.delete {

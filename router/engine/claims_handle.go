@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/view"
@@ -25,7 +27,7 @@ type claimHandle[B any] struct {
 func newClaimHandle[B any](releaser *engine[B], stored storedClaim) claimHandle[B] {
 	shifted, releasing, destinations := sortMarks(releaser, stored)
 	h := claimHandle[B]{
-		engine: new(*releaser), releaser: releaser, asked: stored.asked(),
+		engine: ptr.To(*releaser), releaser: releaser, asked: stored.asked(),
 		finalizing:      len(shifted) == 0 && len(releasing) > 0,
 		generatesRoutes: shifted.anyRecord(func(r *record.Record) bool { return r.Generates }),
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -104,7 +106,7 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 func admittedMarks[B any](snap *snapshot[B], after driver.Object[B], object desired[B]) (_ ownership.Marks, err error) {
 	fullest := cmp.Or(object.trimmed, object.record)
 	if fullest != nil && fullest.Home == "" && snap.home != "" {
-		fullest = new(*fullest)
+		fullest = ptr.To(*fullest)
 		fullest.Home = snap.home // It is not worth a write of its own.
 	}
 	for _, r := range append([]*record.Record{fullest}, object.smaller...) {
@@ -142,7 +144,7 @@ func compareContent[B any](view *view.View[B], object desired[B]) ([]diff.Change
 func inTwoWrites[B any](live, after *driver.Object[B], step diff.Step, dropsClaim bool) []write[B] {
 	marksStep := diff.Step{Action: diff.Update, Object: step.Object, Note: cmp.Or(step.Note, recordOnly), Reason: step.Reason}
 	contentStep := diff.Step{Action: diff.Update, Object: step.Object, Changes: step.Changes}
-	between := new(*after)
+	between := ptr.To(*after)
 	if dropsClaim {
 		between.Marks = live.Marks
 		return []write[B]{{after: between, step: contentStep}, {after: after, step: marksStep}}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -42,7 +44,7 @@ func withoutServerChanges[B any](view *view.View[B], object desired[B], changes 
 		if r == nil {
 			return nil
 		}
-		r = new(*r)
+		r = ptr.To(*r)
 		r.ServerChanges, r.Stamped = known, stamped
 		return r
 	}
@@ -57,7 +59,7 @@ func admitServerChanges[B any](snap *snapshot[B], after driver.Object[B], object
 	if !object.fromTemplate || r == nil || r.ServerChanges != 0 || snap.goal.alone != nil {
 		return nil
 	}
-	object.trimmed = new(*r)
+	object.trimmed = ptr.To(*r)
 	object.trimmed.ServerChanges = record.DigestOf(math.MaxUint64) // as long as any digest
 	_, err := admittedMarks(snap, after, object)
 	return err

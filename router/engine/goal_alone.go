@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/match"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -77,7 +79,7 @@ func lowered(want, earlier router.Traffic, percentStep float64) router.Traffic {
 		next := want.Canaries[at]
 		canary.Percent, canary.Match, canary.MatchPercent, canary.Mirror = roundDown(next.Percent), next.Match, nil, nil
 		if next.MatchPercent != nil && len(next.Match) > 0 {
-			canary.MatchPercent = new(roundDown(*next.MatchPercent))
+			canary.MatchPercent = ptr.To(roundDown(*next.MatchPercent))
 		}
 		if match.Mirrors(next) {
 			canary.Mirror = &router.Mirror{Percent: roundDown(next.Mirror.Percent), Match: next.Mirror.Match}
@@ -98,7 +100,7 @@ func withFewerCopies(g goal, lowers bool) []goal {
 	add := func(traffic router.Traffic, ifUnsafe bool) {
 		if !slices.ContainsFunc(goals, func(other goal) bool { return other.traffic.Equal(traffic) }) {
 			next := g
-			next.traffic, next.alone = &traffic, new(*g.alone)
+			next.traffic, next.alone = &traffic, ptr.To(*g.alone)
 			next.alone.withdraws, next.alone.urgent, next.alone.repeats, next.alone.ifUnsafe = true, lowers, false, ifUnsafe
 			goals = append(goals, next)
 		}

@@ -76,7 +76,7 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 		}
 	}
 	if err != nil {
-		if _, typed := errors.AsType[*router.Error](err); typed {
+		if errors.As(err, new(*router.Error)) {
 			return "", err
 		}
 		return "", &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("cannot tell whether %s is ready", backend), Cause: err}

@@ -61,7 +61,8 @@ func (e *engine[B]) rejectionOf(live *driver.Object[B], mine *record.Record, tim
 		return nil
 	}
 	_, err := e.config.Status(live)
-	refusal, isTyped := errors.AsType[*router.Error](err)
+	var refusal *router.Error
+	isTyped := errors.As(err, &refusal)
 	if !isTyped || !errors.Is(refusal.Kind, router.ErrRejected) {
 		return nil
 	}

@@ -82,7 +82,7 @@ func (e *engine[B]) checkBackend(field string, b router.Backend, more router.Fea
 
 // under gives an error its field, which is not worth formatting for a Traffic that is valid.
 func under(field string, err error) error {
-	if failure, ok := errors.AsType[*router.Error](err); ok {
+	if failure := (*router.Error)(nil); errors.As(err, &failure) {
 		failure.Field = field
 	}
 	return err

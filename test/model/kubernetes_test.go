@@ -185,10 +185,10 @@ func (c *cluster) router(process int, config config) router.Router {
 		onIstio.VirtualServices, onGateway.Routes = append(onIstio.VirtualServices, vs), append(onGateway.Routes, route)
 	}
 	if config.hook {
-		onIstio.Hook.DestinationRule = func(rule *networkingv1.DestinationRule) error {
+		onIstio.Hook.DestinationRule = kube.HookOf(func(rule *networkingv1.DestinationRule) error {
 			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{Tls: &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}}
 			return nil
-		}
+		})
 	}
 	if config.fickleHook {
 		onIstio.Hook = c.fickleHook()
@@ -207,17 +207,17 @@ func (c *cluster) router(process int, config config) router.Router {
 // fickleHook changes nothing that decides where a request goes.
 func (c *cluster) fickleHook() istio.Hook {
 	return istio.Hook{
-		VirtualService: func(vs *networkingv1.VirtualService) error {
+		VirtualService: kube.HookOf(func(vs *networkingv1.VirtualService) error {
 			c.hookCalls++
 			vs.Spec.Hosts = append(vs.Spec.Hosts, fmt.Sprintf("alias-%d.example", c.hookCalls))
 			return nil
-		},
-		DestinationRule: func(rule *networkingv1.DestinationRule) error {
+		}),
+		DestinationRule: kube.HookOf(func(rule *networkingv1.DestinationRule) error {
 			c.hookCalls++
 			pool := &networking.ConnectionPoolSettings{Tcp: &networking.ConnectionPoolSettings_TCPSettings{MaxConnections: c.hookCalls}}
 			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{ConnectionPool: pool}
 			return nil
-		},
+		}),
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/istio"
@@ -307,7 +309,7 @@ func aSweepCanKeepAPromotion(w *World, m Mesh) {
 func anUnprovenCanaryIsNeverGivenEverything(w *World, m Mesh) {
 	plain(w, m, "web")
 	r, want := w.Router(m, func(s *Setup) { s.Settings.DivertOnlyToStable = true }), Hosts(1, toCanary())
-	want.Canaries[0].MatchPercent = new(50.0)
+	want.Canaries[0].MatchPercent = ptr.To(50.0)
 	w.Shift(r, want)
 	w.Scale("v1", 0)
 	w.Try(r, want, router.ReasonEmptied)

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	networking "istio.io/api/networking/v1"
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	networking "istio.io/api/networking/v1beta1"
+	networkingv1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -31,10 +31,10 @@ func anotherOwnersHookStands(w *World) {
 	w.Create(m.Object("other", m.Rule("", "", "shared")))
 	before := plain(w, m, "shared")
 	hooked := w.Istio(func(c *istio.Config) {
-		c.Hook.DestinationRule = func(rule *networkingv1.DestinationRule) error {
+		c.Hook.DestinationRule = kube.HookOf(func(rule *networkingv1beta1.DestinationRule) error {
 			rule.Spec.TrafficPolicy = &networking.TrafficPolicy{Tls: &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}}
 			return nil
-		}
+		})
 	})
 	other := w.as(w.otherOwner("second"), m, func(s *Setup) { s.Objects = []string{"other"} })
 	w.Shift(hooked, Subsets("v1", "v2", 10))
@@ -81,8 +81,11 @@ func aHookThatNeverAgreesIsRefused(w *World) {
 	calls := 0
 	next := func() []string { calls++; return []string{"namespace-" + strconv.Itoa(calls)} }
 	for _, hook := range []istio.Hook{
-		{VirtualService: func(vs *networkingv1.VirtualService) error { vs.Spec.ExportTo = next(); return nil }},
-		{DestinationRule: func(rule *networkingv1.DestinationRule) error { rule.Spec.ExportTo = append(next(), "."); return nil }},
+		{VirtualService: kube.HookOf(func(vs *networkingv1beta1.VirtualService) error { vs.Spec.ExportTo = next(); return nil })},
+		{DestinationRule: kube.HookOf(func(rule *networkingv1beta1.DestinationRule) error {
+			rule.Spec.ExportTo = append(next(), ".")
+			return nil
+		})},
 	} {
 		r := w.Istio(w.Template(bareTemplate), func(c *istio.Config) { c.Hook = hook })
 		w.Writes()

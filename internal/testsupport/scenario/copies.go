@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"github.com/trafficshift/trafficshift/internal/ptr"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
@@ -109,7 +110,7 @@ func aCopyThatServesOutlastsItsAddress(w *World) {
 	w.Create(`{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: shared, namespace: $NS},
   spec: {host: shared, subsets: [{name: v1, labels: {version: v1}}]}}` + "\n" + vs("http: [{route: [{destination: {host: shared, subset: v1}}]}]"))
 	want := Clones("v2", "v1", 100, toCanary())
-	want.Canaries[0].MatchPercent = new(50.0)
+	want.Canaries[0].MatchPercent = ptr.To(50.0)
 	w.Shift(w.Istio(), want)
 	w.Scale("v1", 0)
 	_, err := w.Istio().Apply(w.Context(), only("shared"))

@@ -3,6 +3,8 @@ package scenario
 import (
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
@@ -64,7 +66,7 @@ func theRestOfAMatchAvoidsAnEmptyStable(w *World, m Mesh) {
 	plain(w, m, "web")
 	w.Scale("v1", 0)
 	want := Hosts(100, toCanary())
-	want.Canaries[0].MatchPercent = new(50.0)
+	want.Canaries[0].MatchPercent = ptr.To(50.0)
 	w.Try(w.Router(m), want, router.ReasonNotReady)
 	w.Expect("v2=100", marked("/"))
 }
@@ -86,7 +88,7 @@ func aRouteThatListsTheCanaryIsNoCopyOfOurs(w *World, m Mesh) {
 func matchesThatAreKeptKeepTheirOrder(w *World, m Mesh) {
 	plain(w, m, "web")
 	want := Hosts(10, toCanary())
-	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10, Match: []router.Match{toCanary()}, MatchPercent: new(50.0)})
+	want.Canaries = append(want.Canaries, router.Canary{Service: "legacy", Percent: 10, Match: []router.Match{toCanary()}, MatchPercent: ptr.To(50.0)})
 	w.Shift(w.Router(m), want)
 	w.Scale("old", 0)
 	next := only("web-canary")

@@ -5,8 +5,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
@@ -87,7 +88,7 @@ func templatesEqualTheirDefaultedSelves(w *World) {
   {matches: [{headers: [{name: a, value: b}]}, {}], ` + toWeb + `,
    filters: [{type: RequestMirror, requestMirror: {backendRef: {name: legacy, port: 80}, fraction: {numerator: 1}}}]}]}`} {
 		r := w.Gateway(func(c *gatewayapi.Config) {
-			c.Status, c.Routes[0].Template = gatewayapi.StatusOptional, Typed[gatewayv1.HTTPRoute](w, "spec: "+spec)
+			c.Status, c.Routes[0].Template = gatewayapi.StatusOptional, Typed[unstructured.Unstructured](w, "kind: HTTPRoute\nspec: "+spec)
 		})
 		w.Shift(r, want)
 		w.Expect("v1=90 v2=10")
@@ -184,7 +185,7 @@ func declaredGapsAreUnsupported(w *World) {
 	edited, traefik := Hosts(0, toCanary()), w.Gateway(func(c *gatewayapi.Config) { c.Gateway = gatewayapi.Traefik() })
 	edited.Canaries[0].RequestHeaders.Set = map[string]string{"a": "b"}
 	w.Shift(traefik, edited)
-	edited.Canaries[0].MatchPercent = new(50.0)
+	edited.Canaries[0].MatchPercent = ptr.To(50.0)
 	w.Refuses(traefik, edited, router.ErrUnsupported, "filter")
 	w.Shift(r, Hosts(0.5, toCanary(), Header("user", "a")))
 	w.Expect("v1=99.5 v2=0.5")

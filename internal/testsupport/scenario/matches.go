@@ -3,6 +3,8 @@ package scenario
 import (
 	"strings"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
@@ -82,7 +84,7 @@ func cookiesAreMatchedLiterally(w *World, m Mesh) {
 func partOfTheMatchingRequests(w *World, m Mesh) {
 	plain(w, m, "web")
 	want := Hosts(10, toCanary())
-	want.Canaries[0].MatchPercent = new(62.5)
+	want.Canaries[0].MatchPercent = ptr.To(62.5)
 	w.Shift(w.Router(m), want)
 	w.Expect("v1=37.5 v2=62.5", marked("/"))
 	w.Expect("v1=90 v2=10")

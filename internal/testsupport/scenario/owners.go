@@ -64,11 +64,13 @@ func manyOwnersDoNotStorm(w *World, m Mesh) {
 	w.Create(m.Object("web", rules...))
 	var group sync.WaitGroup
 	for i, r := range routers {
-		group.Go(func() {
+		group.Add(1)
+		go func() {
+			defer group.Done()
 			if result, err := r.Apply(w.Context(), Hosts(float64(i+1))); err != nil || !result.Done {
 				w.Errorf("owner %d: %+v, %v", i, result, err)
 			}
-		})
+		}()
 	}
 	group.Wait()
 	writes := len(w.Writes())

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -69,7 +71,7 @@ func aRefusedWayOutIsStillTaken(w *World, m Mesh) {
 	w.Expect("v1=90 v2=10")
 
 	abort, kind := only("web"), router.ErrUnsupported
-	if abort.Sticky = new(router.Sticky{Cookie: "side"}); m != Nginx() {
+	if abort.Sticky = ptr.To(router.Sticky{Cookie: "side"}); m != Nginx() {
 		abort.Sticky.Cookie, kind = "no name", router.ErrInvalid
 	}
 	w.fails(w.Router(m), abort, kind)

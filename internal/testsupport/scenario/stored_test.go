@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -25,7 +27,7 @@ var store = flag.String("store", "", "write this version's objects to a new dire
 func midRollout(s script, directory string) router.Traffic {
 	want := s.steps[0]
 	want.Canaries = slices.Clone(want.Canaries)
-	want.Canaries[0].Percent, want.Canaries[0].MatchPercent = 0.5, new(50.0)
+	want.Canaries[0].Percent, want.Canaries[0].MatchPercent = 0.5, ptr.To(50.0)
 	want.Canaries[0].Mirror, want.Canaries[0].RequestHeaders.Set = &router.Mirror{Percent: 1}, map[string]string{"a": "b"}
 	want.Sticky = &router.Sticky{Cookie: "side"}
 	if filepath.Base(directory) != "format-1" {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	networkingv1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/trafficshift/trafficshift/istio"
@@ -31,7 +31,9 @@ func Typed[V any](w *World, text string) *V {
 
 // Template has the VirtualService web generated from YAML.
 func (w *World) Template(text string) func(*istio.Config) {
-	return func(c *istio.Config) { c.VirtualServices[0].Template = Typed[networkingv1.VirtualService](w, text) }
+	return func(c *istio.Config) {
+		c.VirtualServices[0].Template = Typed[networkingv1beta1.VirtualService](w, text)
+	}
 }
 
 func delegation(w *World) {
@@ -100,7 +102,7 @@ func templatesThatIstiodRefusesAreInvalid(w *World) {
 		"hosts: [a], http: [{route: [{destination: {host: b}}, {destination: {host: c}}]}]", "hosts: [a], tls: [{}]",
 		"hosts: [a], http: [{headers: {request: {set: {a: 5%}}}}]", "gateways: [delegate]",
 	} {
-		template := Typed[networkingv1.VirtualService](w, "spec: {"+spec+"}")
+		template := Typed[networkingv1beta1.VirtualService](w, "spec: {"+spec+"}")
 		_, err := istio.New(w.Cluster, istio.Config{Owner: w.Owner, Namespace: w.Namespace,
 			VirtualServices: []istio.VirtualService{{Name: "web", Template: template, Delegate: strings.Contains(spec, "delegate")}}})
 		w.Check(errors.Is(err, router.ErrInvalid), "{%s} gave %v", spec, err)
@@ -111,7 +113,7 @@ func ruleTemplatesKeepOurSubsets(w *World) {
 	before := w.Snapshot()
 	with := func(mode string) router.Router {
 		return w.Istio(w.Template(bareTemplate), func(c *istio.Config) {
-			c.DestinationRules = append(c.DestinationRules, Typed[networkingv1.DestinationRule](w,
+			c.DestinationRules = append(c.DestinationRules, Typed[networkingv1beta1.DestinationRule](w,
 				"{metadata: {name: web}, spec: {host: shared, trafficPolicy: {loadBalancer: {simple: "+mode+"}}, subsets: [{name: first, labels: {version: v1}}]}}"))
 		})
 	}
@@ -125,14 +127,14 @@ func ruleTemplatesKeepOurSubsets(w *World) {
 }
 
 func hooksAdjustWhatIsGenerated(w *World) {
-	hooked := func(hook func(*networkingv1.VirtualService)) router.Router {
+	hooked := func(hook func(*networkingv1beta1.VirtualService)) router.Router {
 		return w.Istio(w.Template(bareTemplate), func(c *istio.Config) {
-			c.Hook.VirtualService = func(vs *networkingv1.VirtualService) error { hook(vs); return nil }
-			c.Hook.DestinationRule = func(rule *networkingv1.DestinationRule) error { rule.Spec.ExportTo = []string{"."}; return nil }
+			c.Hook.VirtualService = kube.HookOf(func(vs *networkingv1beta1.VirtualService) error { hook(vs); return nil })
+			c.Hook.DestinationRule = kube.HookOf(func(rule *networkingv1beta1.DestinationRule) error { rule.Spec.ExportTo = []string{"."}; return nil })
 		})
 	}
-	w.Refuses(hooked(func(vs *networkingv1.VirtualService) { vs.Spec.Http[0].Route[0].Weight++ }), Hosts(10), router.ErrInvalid, "Hook")
-	w.Shift(hooked(func(vs *networkingv1.VirtualService) { vs.Spec.ExportTo = []string{"."} }), Subsets("v1", "v2", 10, toCanary()))
+	w.Refuses(hooked(func(vs *networkingv1beta1.VirtualService) { vs.Spec.Http[0].Route[0].Weight++ }), Hosts(10), router.ErrInvalid, "Hook")
+	w.Shift(hooked(func(vs *networkingv1beta1.VirtualService) { vs.Spec.ExportTo = []string{"."} }), Subsets("v1", "v2", 10, toCanary()))
 	w.Check(strings.Count(w.Snapshot(), "exportTo") == 2, "got\n%s", w.Snapshot())
 }
 

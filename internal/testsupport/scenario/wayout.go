@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
-	networkingv1 "istio.io/client-go/pkg/apis/networking/v1"
+	"github.com/trafficshift/trafficshift/internal/ptr"
+
+	networkingv1beta1 "istio.io/client-go/pkg/apis/networking/v1beta1"
 
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/jsontree"
@@ -206,7 +208,7 @@ func aBrokenHookBlocksNoAbort(w *World) {
 	w.Shift(w.Istio(template), Hosts(50, toCanary()))
 	broken := errors.New("broken")
 	_, err := w.Istio(template, func(c *istio.Config) {
-		c.Hook.VirtualService = func(*networkingv1.VirtualService) error { return broken }
+		c.Hook.VirtualService = kube.HookOf(func(*networkingv1beta1.VirtualService) error { return broken })
 	}).Apply(w.Context(), only("web"))
 	w.Check(errors.Is(err, broken), "got %v", err)
 	w.Expect("v1=100", Get("/"), marked("/"))
@@ -289,7 +291,7 @@ func aTemplateStillAppliesAfterAWayOutWithoutIt(w *World) {
 	w.Shift(w.Istio(template), only("legacy"))
 	w.Shift(w.Istio(template), Hosts(10))
 	_, err := w.Istio(template, func(c *istio.Config) {
-		c.Hook.VirtualService = func(*networkingv1.VirtualService) error { return errors.New("broken") }
+		c.Hook.VirtualService = kube.HookOf(func(*networkingv1beta1.VirtualService) error { return errors.New("broken") })
 	}).Apply(w.Context(), only("web"))
 	w.Check(errors.Is(err, router.ErrInvalid), "got %v", err)
 	w.Shift(w.Istio(template), Hosts(20))
@@ -299,7 +301,7 @@ func aTemplateStillAppliesAfterAWayOutWithoutIt(w *World) {
 // At 100% the generated route lists only the canary, so it does not look like the template's.
 func aGeneratedRouteKeepsItsCopyWithoutItsTemplate(w *World) {
 	r, want := w.Istio(w.Template("spec: {hosts: [web], http: [{route: [{destination: {host: web}}]}]}")), Hosts(100, toCanary())
-	want.Canaries[0].MatchPercent = new(50.0)
+	want.Canaries[0].MatchPercent = ptr.To(50.0)
 	w.Shift(r, want)
 	w.Scale("v2", 0)
 	w.fails(r, Hosts(120), router.ErrInvalid)

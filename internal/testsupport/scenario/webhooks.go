@@ -59,7 +59,8 @@ func (w *World) expectUndone(r router.Router, want router.Traffic, field string)
 		w.Check(!result.Done, "it is Done:\n%s", w.Snapshot())
 		w.Advance(result.RequeueAfter)
 	}
-	refusal, isTyped := errors.AsType[*router.Error](err)
+	var refusal *router.Error
+	isTyped := errors.As(err, &refusal)
 	writes := w.Writes()
 	w.Check(isTyped && errors.Is(err, router.ErrRejected) && strings.Contains(refusal.Field, field) && len(writes) <= 4, "got %v after %v", err, writes)
 	for range 2 {

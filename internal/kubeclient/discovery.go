@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -12,19 +12,20 @@ import (
 
 const (
 	// acceptAggregated gets every group's kinds in one reply. A server before Kubernetes 1.30 lists only the groups.
-	acceptAggregated   = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
-	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+	acceptAggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
+	// AcceptMetadataList is AcceptMetadata for a list.
+	AcceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
-// discoveredKind is a kind that the cluster serves.
-type discoveredKind struct {
+// DiscoveredKind is a kind that the cluster serves.
+type DiscoveredKind struct {
 	Kind
-	namespaced bool
+	Namespaced bool
 }
 
-// listableKinds returns the kinds of some API groups, each at the first version that has it.
-func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) bool) (kinds []discoveredKind, _ error) {
-	reply, err := c.send(ctx, c.client.Get().AbsPath("/apis").SetHeader("Accept", acceptAggregated))
+// ListableKinds returns the kinds of some API groups, each at the first version that has it.
+func (c *Client) ListableKinds(ctx context.Context, inGroup func(name string) bool) (kinds []DiscoveredKind, _ error) {
+	reply, err := c.Send(ctx, c.Path("/apis").SetHeader("Accept", acceptAggregated))
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +39,12 @@ func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) b
 			at := schema.GroupVersion{Group: name, Version: jsontree.String(version, "version")}
 			if !aggregated {
 				// A group that is unavailable has a server of its own, and so holds no CRD.
-				if version, err = c.send(ctx, c.client.Get().AbsPath("/apis", at.String())); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
+				if version, err = c.Send(ctx, c.Path("/apis", at.String())); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsServiceUnavailable(err) {
 					return nil, err
 				}
 			}
 			for _, kind := range kindsAmong(at, jsontree.List(version, "resources")) {
-				if !slices.ContainsFunc(kinds[first:], func(other discoveredKind) bool { return other.Resource == kind.Resource }) {
+				if !slices.ContainsFunc(kinds[first:], func(other DiscoveredKind) bool { return other.Resource == kind.Resource }) {
 					kinds = append(kinds, kind)
 				}
 			}
@@ -53,12 +54,12 @@ func (c *Cluster) listableKinds(ctx context.Context, inGroup func(name string) b
 }
 
 // kindsAmong reads resources in either form of discovery.
-func kindsAmong(version schema.GroupVersion, resources []any) (kinds []discoveredKind) {
+func kindsAmong(version schema.GroupVersion, resources []any) (kinds []DiscoveredKind) {
 	for _, r := range resources {
 		namespaced := jsontree.String(r, "scope") == "Namespaced" || jsontree.Get(r, "namespaced") == true
 		if slices.Contains(jsontree.List(r, "verbs"), "list") {
 			kind := version.WithKind(jsontree.String(r, "responseKind", "kind") + jsontree.String(r, "kind"))
-			kinds = append(kinds, discoveredKind{Kind{kind, jsontree.String(r, "resource") + jsontree.String(r, "name")}, namespaced})
+			kinds = append(kinds, DiscoveredKind{Kind: Kind{kind, jsontree.String(r, "resource") + jsontree.String(r, "name")}, Namespaced: namespaced})
 		}
 	}
 	return kinds

@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// locks makes the routers of one process take turns on an object.
-type locks struct {
+// Locks makes the routers of one process take turns on an object.
+type Locks struct {
 	mu       sync.Mutex
 	byObject map[diff.Ref]*objectLock
 }
@@ -21,7 +21,8 @@ type objectLock struct {
 	users int
 }
 
-func (l *locks) acquire(ctx context.Context, ref diff.Ref) error {
+// Acquire waits for an object's turn, or for the context to end.
+func (l *Locks) Acquire(ctx context.Context, ref diff.Ref) error {
 	l.mu.Lock()
 	if l.byObject == nil {
 		l.byObject = map[diff.Ref]*objectLock{}
@@ -42,12 +43,13 @@ func (l *locks) acquire(ctx context.Context, ref diff.Ref) error {
 	}
 }
 
-func (l *locks) release(ref diff.Ref) {
+// Release ends a turn.
+func (l *Locks) Release(ref diff.Ref) {
 	lock := l.removeUser(ref)
 	<-lock.token
 }
 
-func (l *locks) removeUser(ref diff.Ref) *objectLock {
+func (l *Locks) removeUser(ref diff.Ref) *objectLock {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lock := l.byObject[ref]

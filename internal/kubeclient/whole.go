@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -11,21 +11,21 @@ import (
 )
 
 // A host's cache may have been transformed to save memory, and a write of what it holds would then delete what it
-// lacks. So the Cluster keeps each object that it may write as the API server last gave it, and the cache only
+// lacks. So the Client keeps each object that it may write as the API server last gave it, and the cache only
 // says whether that is still current.
 
 func isClaimed(object Tree) bool {
 	return jsontree.Get(object, "metadata", "labels", ownership.ClaimedLabel) != nil
 }
 
-// wholeOf returns all of a cached object, if that is known without a request. Otherwise it returns the cached one.
-func (c *Cluster) wholeOf(a address, cached Tree) (_ Tree, known bool) {
-	seen, _ := c.seen.of(a)
-	whole := seen.whole
+// WholeOf returns all of a cached object, if that is known without a request. Otherwise it returns the cached one.
+func (c *Client) WholeOf(a Address, cached Tree) (_ Tree, known bool) {
+	seen, _ := c.Seen.Of(a)
+	whole := seen.Whole
 	switch {
 	case whole == nil || cached == nil:
 		return cached, false
-	case versionOf(whole) == versionOf(cached):
+	case VersionOf(whole) == VersionOf(cached):
 		return whole, true
 	}
 	return cached, differsOnlyInStatus(whole, cached)
@@ -41,26 +41,27 @@ func differsOnlyInStatus(whole, newer Tree) bool {
 		return jsontree.With(jsontree.With(jsontree.Map(object, "metadata"), managers, "managedFields"), nil, "resourceVersion")
 	}
 	hasManagers := len(jsontree.List(newer, "metadata", "managedFields")) > 0
-	return hasManagers && sameJSON(withoutStatus(whole), withoutStatus(newer)) && sameJSON(whole["spec"], newer["spec"])
+	return hasManagers && SameJSON(withoutStatus(whole), withoutStatus(newer)) && SameJSON(whole["spec"], newer["spec"])
 }
 
-func sameJSON(a, b any) bool { return jsontree.Seed.Value(a) == jsontree.Seed.Value(b) }
+// SameJSON compares two raw values.
+func SameJSON(a, b any) bool { return jsontree.Seed.Value(a) == jsontree.Seed.Value(b) }
 
-// checkWhole makes sure that a write is about to replace just what it was built from. If that was less than the
+// CheckWhole makes sure that a write is about to replace just what it was built from. If that was less than the
 // whole object, the error is a conflict, so that the call builds again from live reads.
-func (c *Cluster) checkWhole(ctx context.Context, a address, read Tree, claim string) error {
+func (c *Client) CheckWhole(ctx context.Context, a Address, read Tree, claim string) error {
 	isAllOf := func(whole Tree) bool {
-		return sameJSON(read["metadata"], whole["metadata"]) && sameJSON(read["spec"], whole["spec"])
+		return SameJSON(read["metadata"], whole["metadata"]) && SameJSON(read["spec"], whole["spec"])
 	}
 	if c.cache == nil {
 		return nil
 	}
-	if whole, known := c.wholeOf(a, read); known && isAllOf(whole) {
+	if whole, known := c.WholeOf(a, read); known && isAllOf(whole) {
 		return nil
 	}
-	live, err := c.get(ctx, a, true, claim)
+	live, err := c.Get(ctx, a, true, claim)
 	if err == nil && !isAllOf(live) {
-		return &router.Error{Kind: router.ErrRetry, Object: a.ref(), Cause: driver.ErrConflict}
+		return &router.Error{Kind: router.ErrRetry, Object: a.Ref(), Cause: driver.ErrConflict}
 	}
 	return err
 }

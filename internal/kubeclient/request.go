@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -20,36 +20,45 @@ import (
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
+// What requests say of themselves.
 const (
-	acceptJSON = "application/json"
-	// acceptMetadata spares both ends from encoding a body that the client has already.
-	acceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	fieldManager   = "trafficshift"
+	AcceptJSON = "application/json"
+	// AcceptMetadata spares both ends from encoding a body that the client has already.
+	AcceptMetadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	FieldManager   = "trafficshift"
 )
 
-// address is an object or, without a name, a collection.
-type address struct {
-	kind            Kind
-	namespace, name string
+// Address is an object or, without a name, a collection.
+type Address struct {
+	Kind            Kind
+	Namespace, Name string
 }
 
-func (a address) ref() diff.Ref {
-	return diff.Ref{Kind: a.kind.Kind, Namespace: a.namespace, Name: a.name}
+// Ref names it as errors and plans do.
+func (a Address) Ref() diff.Ref {
+	return diff.Ref{Kind: a.Kind.Kind, Namespace: a.Namespace, Name: a.Name}
 }
 
-func (c *Cluster) request(method string, a address) *rest.Request {
-	path := a.kind.root()
-	if a.namespace != "" {
-		path += "/namespaces/" + a.namespace
+// Path begins a GET of something else than objects.
+func (c *Client) Path(segments ...string) *rest.Request {
+	return c.rest.Get().AbsPath(segments...).Timeout(c.timeout)
+}
+
+// Request begins one for an object or a collection.
+func (c *Client) Request(method string, a Address) *rest.Request {
+	path := RootOf(a.Kind)
+	if a.Namespace != "" {
+		path += "/namespaces/" + a.Namespace
 	}
-	path += "/" + a.kind.Resource
-	if a.name != "" && method != http.MethodPost {
-		path += "/" + a.name
+	path += "/" + a.Kind.Resource
+	if a.Name != "" && method != http.MethodPost {
+		path += "/" + a.Name
 	}
-	return c.client.Verb(method).AbsPath(path)
+	return c.rest.Verb(method).AbsPath(path)
 }
 
-func (c *Cluster) send(ctx context.Context, request *rest.Request) (jsontree.Tree, error) {
+// Send makes a request within the time limit, and decodes its reply.
+func (c *Client) Send(ctx context.Context, request *rest.Request) (Tree, error) {
 	result := request.Timeout(c.timeout).Do(ctx)
 	for _, warning := range result.Warnings() {
 		logr.FromContextOrDiscard(ctx).Info("The API server sent a warning", "warning", warning.Text)
@@ -58,19 +67,19 @@ func (c *Cluster) send(ctx context.Context, request *rest.Request) (jsontree.Tre
 		return nil, err
 	}
 	data, _ := result.Raw()
-	var reply jsontree.Tree
+	var reply Tree
 	err := json.Unmarshal(data, &reply)
 	return reply, err
 }
 
-// fetch reads from the API server. It returns nil if there is no such object.
-func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
-	if len(rest.IsValidPathSegmentName(a.name)) > 0 {
+// Fetch reads from the API server. It returns nil if there is no such object.
+func (c *Client) Fetch(ctx context.Context, a Address) (Tree, error) {
+	if len(rest.IsValidPathSegmentName(a.Name)) > 0 {
 		return nil, nil // No object has such a name, and a slash in it would reach a subresource.
 	}
-	object, err := c.do(ctx, a, func(a address) *rest.Request { return c.request(http.MethodGet, a) })
-	if err != nil && (!apierrors.IsNotFound(err) || isKindNotServed(err)) {
-		return nil, requestError("get", a, err)
+	object, err := c.Do(ctx, a, func(a Address) *rest.Request { return c.Request(http.MethodGet, a) })
+	if err != nil && (!apierrors.IsNotFound(err) || IsKindNotServed(err)) {
+		return nil, RequestError("get", a, err)
 	}
 	return object, nil
 }
@@ -78,11 +87,11 @@ func (c *Cluster) fetch(ctx context.Context, a address) (jsontree.Tree, error) {
 // pageSize bounds what the API server has to hold and encode for one reply.
 const pageSize = "500"
 
-// fetchAll lists from the API server. A kind that is not installed has no objects.
-func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selector) (objects []jsontree.Tree, _ error) {
+// FetchAll lists from the API server. A kind that is not installed has no objects.
+func (c *Client) FetchAll(ctx context.Context, a Address, selector labels.Selector) (objects []Tree, _ error) {
 	for next := ""; ; {
-		page, err := c.do(ctx, a, func(a address) *rest.Request {
-			request := c.request(http.MethodGet, a).Param("limit", pageSize)
+		page, err := c.Do(ctx, a, func(a Address) *rest.Request {
+			request := c.Request(http.MethodGet, a).Param("limit", pageSize)
 			if !selector.Empty() {
 				request = request.Param("labelSelector", selector.String())
 			}
@@ -92,7 +101,7 @@ func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selec
 			return request
 		})
 		if err != nil && (!apierrors.IsNotFound(err) || next != "") {
-			return nil, requestError("list", a, err)
+			return nil, RequestError("list", a, err)
 		}
 		for _, item := range jsontree.List(page, "items") {
 			if object := jsontree.Map(item); object != nil {
@@ -105,9 +114,9 @@ func (c *Cluster) fetchAll(ctx context.Context, a address, selector labels.Selec
 	}
 }
 
-// isKindNotServed reports whether a 404 is about the path and not an object, whose name it would have in its details.
-// That is so when a CRD is not installed, and also behind a broken proxy. Cluster.do tells the two apart.
-func isKindNotServed(err error) bool {
+// IsKindNotServed reports whether a 404 is about the path and not an object, whose name it would have in its details.
+// That is so when a CRD is not installed, and also behind a broken proxy. Client.Do tells the two apart.
+func IsKindNotServed(err error) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsNotFound(err) || !errors.As(err, &status) {
 		return false
@@ -116,23 +125,23 @@ func isKindNotServed(err error) bool {
 	return details == nil || details.Name == ""
 }
 
-// requestError turns the error of a request into a router.Error that says what to do about it.
-func requestError(verb string, a address, err error) error {
-	if _, typed := errors.AsType[*router.Error](err); typed {
+// RequestError turns the error of a request into a router.Error that says what to do about it.
+func RequestError(verb string, a Address, err error) error {
+	if errors.As(err, new(*router.Error)) {
 		return err
 	}
-	e := &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "cannot " + verb + " it", Cause: err}
+	e := &router.Error{Kind: router.ErrRetry, Object: a.Ref(), Message: "cannot " + verb + " it", Cause: err}
 	switch {
-	case isKindNotServed(err):
+	case IsKindNotServed(err):
 		e.Kind = router.ErrUnsupported
-		e.Message = fmt.Sprintf("the cluster does not serve %s; install that CRD", a.kind.GroupVersionResource().GroupResource())
+		e.Message = fmt.Sprintf("the cluster does not serve %s; install that CRD", a.Kind.GroupVersionResource().GroupResource())
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && verb != "create":
 		e.Cause = fmt.Errorf("%w: %w", driver.ErrConflict, err)
 	case apierrors.IsForbidden(err) && refusedByAdmission(err):
 		e.Kind = router.ErrRejected
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
 		e.Kind = router.ErrForbidden
-		e.Message = fmt.Sprintf("it takes the verb %q on %q in API group %q", verb, a.kind.Resource, a.kind.Group)
+		e.Message = fmt.Sprintf("it takes the verb %q on %q in API group %q", verb, a.Kind.Resource, a.Kind.Group)
 	case strings.Contains(err.Error(), "unknown field"):
 		e.Kind, e.Message = router.ErrUnsupported, "the cluster's CRD is too old for it"
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), apierrors.IsNotFound(err):

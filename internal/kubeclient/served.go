@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"cmp"
@@ -15,27 +15,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// A provider declares each kind at one version, and an older cluster may serve it at another. The Cluster
+// A provider declares each kind at one version, and an older cluster may serve it at another. The Client
 // learns that from the first 404, and translates only where it talks to the API server or to the cache.
-
-// Served returns those of some kinds that the cluster has, each at the version that routers will read.
-// Watch and cache these. Routers need no such call: they find the version themselves.
-func (c *Cluster) Served(ctx context.Context, kinds ...Kind) ([]Kind, error) {
-	if err := checkCluster(c, nil); err != nil {
-		return nil, err
-	}
-	var served []Kind
-	for _, kind := range kinds {
-		version, err := c.discoverVersion(ctx, kind)
-		if err != nil {
-			return nil, requestError("discover", address{kind: kind}, err)
-		}
-		if kind.Version = version; version != "" {
-			served = append(served, kind)
-		}
-	}
-	return served, nil
-}
 
 // equivalentVersions returns the versions of a group, newest first, in which the fields that routers use mean the same.
 func equivalentVersions(group string) []string {
@@ -59,7 +40,7 @@ type resourceName struct{ group, resource string }
 
 func (k Kind) name() resourceName { return resourceName{k.Group, k.Resource} }
 
-// of returns a kind at the version to ask for.
+// Of returns a kind at the version to ask for.
 func (s *servedVersions) of(kind Kind) Kind {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -78,36 +59,36 @@ func (s *servedVersions) set(kind Kind, version string) {
 	s.versions[kind.name()] = version
 }
 
-// do sends the request that build makes for an address, at the version that the cluster serves. The
+// Do sends the request that build makes for an address, at the version that the cluster serves. The
 // error satisfies isKindNotServed only if the cluster has the kind at no version at all.
-func (c *Cluster) do(ctx context.Context, a address, build func(served address) *rest.Request) (Tree, error) {
-	declared := a.kind
-	a.kind = c.served.of(declared)
-	reply, err := c.send(ctx, build(a))
-	if !isKindNotServed(err) {
+func (c *Client) Do(ctx context.Context, a Address, build func(served Address) *rest.Request) (Tree, error) {
+	declared := a.Kind
+	a.Kind = c.AsServed(declared)
+	reply, err := c.Send(ctx, build(a))
+	if !IsKindNotServed(err) {
 		return reply, err
 	}
-	version, failure := c.discoverVersion(ctx, declared)
+	version, failure := c.DiscoverVersion(ctx, declared)
 	if failure != nil {
 		return nil, failure
 	}
 	if version == "" {
 		return nil, err
 	}
-	a.kind.Version = version
-	if reply, err = c.send(ctx, build(a)); isKindNotServed(err) {
-		return nil, &router.Error{Kind: router.ErrRetry, Object: a.ref(), Message: "the server has its kind, and answers 404 for that; a CRD is being changed, or a proxy is in the way"}
+	a.Kind.Version = version
+	if reply, err = c.Send(ctx, build(a)); IsKindNotServed(err) {
+		return nil, &router.Error{Kind: router.ErrRetry, Object: a.Ref(), Message: "the server has its kind, and answers 404 for that; a CRD is being changed, or a proxy is in the way"}
 	}
 	return reply, err
 }
 
-// discoverVersion finds and remembers the version at which to read a kind: the declared one if it can. It
+// DiscoverVersion finds and remembers the version at which to read a kind: the declared one if it can. It
 // returns "" for a kind that is not installed, and an error for one whose objects could not be understood.
-func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, error) {
+func (c *Client) DiscoverVersion(ctx context.Context, declared Kind) (string, error) {
 	if declared.Group == "" {
 		return declared.Version, nil
 	}
-	versions, err := c.versionsOf(ctx, declared.Group)
+	versions, err := c.VersionsOf(ctx, declared.Group)
 	if err != nil {
 		return "", err
 	}
@@ -115,9 +96,9 @@ func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, e
 	rank := func(version string) int { return slices.Index(append(usable, version), version) }
 	slices.SortStableFunc(versions, func(a, b string) int { return rank(a) - rank(b) })
 	for _, version := range versions {
-		list, err := c.send(ctx, c.client.Get().AbsPath("/apis", declared.Group, version))
+		list, err := c.Send(ctx, c.Path("/apis", declared.Group, version))
 		if err != nil {
-			return "", discoveryError(err)
+			return "", DiscoveryError(err)
 		}
 		if !slices.ContainsFunc(jsontree.List(list, "resources"), func(r any) bool { return jsontree.String(r, "name") == declared.Resource }) {
 			continue
@@ -133,11 +114,11 @@ func (c *Cluster) discoverVersion(ctx context.Context, declared Kind) (string, e
 	return "", nil
 }
 
-// versionsOf returns those at which an API group is served. Only this list can show that a group is absent: a 404 may come from a proxy.
-func (c *Cluster) versionsOf(ctx context.Context, group string) (versions []string, _ error) {
-	reply, err := c.send(ctx, c.client.Get().AbsPath("/apis"))
+// VersionsOf returns those at which an API group is served. Only this list can show that a group is absent: a 404 may come from a proxy.
+func (c *Client) VersionsOf(ctx context.Context, group string) (versions []string, _ error) {
+	reply, err := c.Send(ctx, c.Path("/apis"))
 	if err != nil || reply["groups"] == nil {
-		return nil, discoveryError(err)
+		return nil, DiscoveryError(err)
 	}
 	for _, served := range jsontree.List(reply, "groups") {
 		for _, version := range jsontree.List(served, "versions") {
@@ -149,10 +130,13 @@ func (c *Cluster) versionsOf(ctx context.Context, group string) (versions []stri
 	return versions, nil
 }
 
-// discoveryError hides the status of err, so that nothing takes a 404 for the absence of an object.
-func discoveryError(err error) error {
+// DiscoveryError hides the status of err, so that nothing takes a 404 for the absence of an object.
+func DiscoveryError(err error) error {
 	if apierrors.IsForbidden(err) {
 		return &router.Error{Kind: router.ErrForbidden, Message: `API discovery takes the verb "get" on the URL /apis`}
 	}
 	return &router.Error{Kind: router.ErrRetry, Message: fmt.Sprintf("API discovery does not say which kinds the cluster has: %v", cmp.Or(err, errors.New("its reply lists none")))}
 }
+
+// AsServed returns a kind at the version to ask for.
+func (c *Client) AsServed(kind Kind) Kind { return c.served.of(kind) }
