@@ -1,4 +1,4 @@
-MODULES := . ctrlkit plugins/argo examples/operator test
+MODULES := . ctrlkit cmd/kubectl-trafficshift plugins/argo examples/operator test
 # REF is the release that api-check compares with.
 REF ?= 4875c36
 # The tags noistiod and noargo leave out istiod and Argo Rollouts, and their long builds.

@@ -235,6 +235,9 @@ func (d *disturbed) fail(n int, f failure) {
 }
 
 func TestRolloutSurvivesTheFailureOfEveryRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs a rollout for each request")
+	}
 	for name, r := range rollouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -30,6 +31,9 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 	b := probe.Backend
 	if probe.Namespace = cmp.Or(b.Namespace, probe.Namespace); !isService(b) {
 		return c.otherKindHealth(ctx, probe, live)
+	}
+	if strings.Contains(b.Service, "/") {
+		return router.Missing, nil // It is a subset that does not exist, which goes by its Service's name and its own.
 	}
 	var endpoints []Tree
 	if len(b.Revision) == 0 {

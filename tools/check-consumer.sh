@@ -4,24 +4,8 @@
 # tutorial's test does not pass.
 set -eu
 cd "$(dirname "$0")/.."
-module=$(go list -m)
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-
-root=$PWD
+. tools/from-git.sh
 mkdir "$scratch/app" "$scratch/split"
-# The kit requires an earlier commit of the library, so the copy has the history.
-git clone -q . "$scratch/repo"
-git -C "$scratch/repo" checkout -q -B check
-git -C "$scratch/repo" rm -qr .
-git ls-files -z | tar -c --null -T - | tar -x -C "$scratch/repo"
-git -C "$scratch/repo" add -A
-git -C "$scratch/repo" -c user.name=check -c user.email=check@example.com commit -q --allow-empty -m check
-version=$(git -C "$scratch/repo" rev-parse HEAD)
-export GOPRIVATE="$module" GOBIN="$scratch" GOWORK=off GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1 \
-	GIT_CONFIG_KEY_0="url.file://$scratch/repo.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
-# Only this module bypasses the proxy, whatever the environment says.
-export GONOPROXY="$module"
 
 {
 	echo 'package main'
@@ -59,7 +43,7 @@ go mod init example.com/split 2>/dev/null
 go get "$module/ctrlkit@$version" 2>get.log || { cat get.log >&2 && exit 1; }
 go mod tidy 2>get.log || { cat get.log >&2 && exit 1; }
 go test -v . | grep -e '--- PASS: TestSplit'
-if grep -q controller-runtime "$root/go.mod"; then
-	echo "The library requires controller-runtime." >&2
+if grep -q -e controller-runtime -e ^replace "$root/go.mod"; then
+	echo "The library requires controller-runtime, or has a replace line." >&2
 	exit 1
 fi

@@ -10,6 +10,7 @@ if [ "$before" != "$(mocks)" ]; then
 	echo "The mocks were stale. They have been generated again: commit them." >&2
 	exit 1
 fi
-for module in . ctrlkit plugins/argo examples/operator test; do
-	(cd $module && go mod tidy -diff)
+. tools/from-git.sh
+for dir in . ctrlkit cmd/kubectl-trafficshift plugins/argo examples/operator test; do
+	(cd $dir && go mod tidy -diff)
 done

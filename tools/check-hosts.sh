@@ -1,43 +1,51 @@
 #!/bin/sh
-# Builds an outside module at the library versions of each host, with the lines that the manual says to
-# paste. In each, go mod tidy must succeed, every package must compile, and a rollout must run.
+# Takes an outside module at the library versions of each host, and runs only go get and go mod tidy in it. None of those
+# versions may change, every package must compile, and a rollout must run on an HTTPRoute and a VirtualService.
 set -eu
 cd "$(dirname "$0")/.."
-root=$PWD
-module=$(go list -m)
 packages=$(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -v -e /internal/ -e /examples/)
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-export GOWORK=off
+. tools/from-git.sh
 
-# pasted prints the block of the manual that begins with a comment.
-pasted() { awk -v first="// $1" '$0 == first { inside = 1 } /^```/ { inside = 0 } inside' "$root/docs/embedding.md"; }
+quietly() { "$@" >log 2>&1 || { cat log >&2 && exit 1; }; }
+imports() { echo 'package main' && for package in $1; do echo "import _ \"$package\""; done; }
+versions() { go list -m -f '{{.Path}} {{(or .Replace .).Version}}' $(awk '/k8s\.io|istio\.io/ && !/=>/ { print ($1 == "require" ? $2 : $1) }' before.mod); }
 
-# check takes a name, the version of client-go to expect, the lines for go.mod, and the packages to import.
+# check takes a name, the host's go.mod, the packages that it uses, and a pattern for what its own types must yield.
 check() {
 	mkdir "$scratch/$1"
 	cd "$scratch/$1"
-	printf 'module example.com/host\ngo 1.26.0\nrequire %s v0.0.0\nreplace %s => %s\n%s\n' "$module" "$module" "$root" "$3" >go.mod
+	printf 'module example.com/host\n%s\n' "$2" >go.mod
+	imports "$3" >theirs.go
+	quietly go mod tidy
+	cp go.mod before.mod
+	versions >before
+
 	cp "$root/tools/testdata/host.go" .
-	{
-		echo 'package main'
-		for package in $4; do echo "import _ \"$package\""; done
-	} >imports.go
-	go mod tidy 2>tidy.log || { cat tidy.log >&2 && exit 1; }
-	go build -o host .
-	go version -m host | grep -q "k8s.io/client-go	$2" || { echo "$1 is not built with client-go $2" >&2 && exit 1; }
-	./host | tee output
-	grep -qF '[{web{version=v1} 90} {web{version=v2} 10}] [{web 50} {next 50}] [{web{version=v2} 100}] Everything is handed back.' output
-	echo "$1 works, with client-go $2."
+	[ -z "$4" ] || cp "$root/tools/testdata/$1.go" .
+	imports "$packages" >ours.go
+	quietly go get "$module@$version"
+	quietly go mod tidy
+	versions | diff before - || { echo "go get has changed the versions of $1." >&2 && exit 1; }
+	go run . >output
+	grep -F 'VirtualService=10 HTTPRoute=10 VirtualService=50 HTTPRoute=50 true' output
+	grep -q "$4" output
+	echo "$1 works, and keeps its $(wc -l <before) versions, among them $(grep k8s.io/client-go before)."
 }
 
-most=$(echo "$packages" | grep -v -e /gatewayapi -e /routing)
-check kruise v0.28.9 "require sigs.k8s.io/controller-runtime v0.16.6
-$(pasted 'Kruise Rollouts')" "$most sigs.k8s.io/controller-runtime/pkg/scheme sigs.k8s.io/gateway-api/apis/v1beta1"
-check argo v0.34.5 "$(pasted 'Argo Rollouts')" "$most"
-check newest v0.37.2 "require (
-k8s.io/api v0.37.2
-k8s.io/apimachinery v0.37.2
-k8s.io/client-go v0.37.2
-istio.io/client-go v1.32.0
-)" "$packages"
+kubernetes="k8s.io/api/core/v1 k8s.io/client-go/dynamic"
+check kruise "go 1.19
+require k8s.io/api v0.26.3
+require k8s.io/apimachinery v0.26.3
+require k8s.io/client-go v0.26.3
+require sigs.k8s.io/controller-runtime v0.14.6
+require sigs.k8s.io/gateway-api v0.7.1" "$kubernetes sigs.k8s.io/controller-runtime/pkg/scheme sigs.k8s.io/gateway-api/apis/v1beta1" hooked.example
+check argo "go 1.26.1
+require k8s.io/api v0.34.5
+require k8s.io/apimachinery v0.34.5
+require k8s.io/client-go v0.34.5" "$kubernetes" ""
+check newest "go 1.26.0
+require k8s.io/api v0.37.2
+require k8s.io/apimachinery v0.37.2
+require k8s.io/client-go v0.37.2
+require istio.io/client-go v1.32.0
+require sigs.k8s.io/gateway-api v1.6.0" "$kubernetes istio.io/client-go/pkg/apis/networking/v1 sigs.k8s.io/gateway-api/apis/v1" exportTo

@@ -81,7 +81,7 @@ func (c *collector) addFile(file string, data []byte) error {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096)
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)) // JSON is YAML too.
 	for n := 1; ; n++ {
 		var raw runtime.RawExtension
 		var document any

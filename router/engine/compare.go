@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/internal/ptr"
+	"github.com/trafficshift/trafficshift/jsontree"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
@@ -130,13 +133,30 @@ const recordOnly = "record only"
 func compareContent[B any](view *view.View[B], object desired[B]) ([]diff.Change, error) {
 	changes, err := view.Compare(object.ref, object.body)
 	if err == nil {
-		return changes, nil
+		return keyByKey(changes), nil
 	}
 	failure := &router.Error{Kind: router.ErrInvalid, Object: object.ref, Cause: err}
 	if errors.Is(err, diff.ErrLiveMutated) {
 		failure.Message = "the provider or a hook changed the object that it was given"
 	}
 	return nil, failure
+}
+
+// keyByKey spells an object's first labels or annotations as it would any others. A plan's objects do not show our
+// marks among those, and the plan would otherwise read differently from the writes that follow it.
+func keyByKey(changes []diff.Change) []diff.Change {
+	for at, change := range slices.Backward(changes) {
+		added := jsontree.Map(change.New)
+		if change.Old != nil || len(added) == 0 || change.Path != "/metadata/labels" && change.Path != "/metadata/annotations" {
+			continue
+		}
+		var each []diff.Change
+		for _, key := range slices.Sorted(maps.Keys(added)) {
+			each = append(each, diff.Change{Path: change.Path + "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(key), New: added[key]})
+		}
+		changes = slices.Replace(changes, at, at+1, each...)
+	}
+	return changes
 }
 
 // inTwoWrites is for a store that cannot write marks and content in one step. The record must cover

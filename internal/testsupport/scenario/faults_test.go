@@ -198,6 +198,9 @@ func (s script) faultPoints(t *testing.T, start checkpoint, step int, f fault) (
 }
 
 func TestEveryRequestFailsInTurn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs a rollout for each request")
+	}
 	for _, s := range append(scripts(), ingressScripts()...) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()

@@ -188,6 +188,8 @@ func objectsMapBackToOwners(w *World, m Mesh) {
 	watch := kube.Watch{Cluster: w.Cluster, Kinds: append(istio.Kinds(), gatewayapi.Kinds()...)}
 	expect := func(kind string, object kube.Tree, want ...ownership.Owner) {
 		owners, err := watch.Owners(w.Context(), kind, &unstructured.Unstructured{Object: object})
+		// On a shared cluster, the routes of other scenarios are neighbours on the same host.
+		owners = slices.DeleteFunc(owners, func(owner ownership.Owner) bool { return owner.Namespace != w.Namespace })
 		w.Check(err == nil && slices.Equal(owners, want), "got %v, %v for %v", owners, err, object)
 	}
 	expect(m.Kind, w.Get(m.Kind, "web"), w.Owner)
@@ -201,4 +203,12 @@ func objectsMapBackToOwners(w *World, m Mesh) {
 			expect("EndpointSlice", slice)
 		}
 	}
+}
+
+// Wakes reports whether an event for an object would wake the owner.
+func (w *World) Wakes(kinds []kube.Kind, kind, name string) bool {
+	w.Helper()
+	owners, err := kube.Watch{Cluster: w.Cluster, Kinds: kinds}.Owners(w.Context(), kind, &unstructured.Unstructured{Object: w.Get(kind, name)})
+	w.Must(err)
+	return slices.Contains(owners, w.Owner)
 }

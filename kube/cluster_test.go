@@ -1,4 +1,4 @@
-package clustertest
+package kube_test
 
 import (
 	"context"

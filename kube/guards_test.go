@@ -1,15 +1,12 @@
-package clustertest
+package kube_test
 
 import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
@@ -31,33 +28,26 @@ func withACopy(t *testing.T) *scenario.World {
 	w, m := scenario.NewWorld(t, scenario.InMemory(), "shop"), scenario.Meshes()[1]
 	w.Create(m.Object("web", m.Rule("members", "", "web")) + "---\n" + securityPolicy("other"))
 	w.Restart(kube.WithCache(w.Server.Cache()))
-	w.Shift(w.Gateway(), beta(10))
+	w.Shift(w.Gateway(), scenario.Beta(10))
 	return w
 }
 
 // wakes reports whether an event for an object of the world's wakes its owner.
-func wakes(w *scenario.World, kinds []kube.Kind, kind, name string) bool {
-	w.Helper()
-	owners, err := kube.Watch{Cluster: w.Cluster, Kinds: kinds}.Owners(w.Context(), kind, &unstructured.Unstructured{Object: w.Get(kind, name)})
-	w.Must(err)
-	return slices.Contains(owners, w.Owner)
-}
-
 func TestRoutersShareOneLookForPoliciesAMinute(t *testing.T) {
 	w, m := withACopy(t), scenario.Meshes()[1]
 	w.Create(m.Object("blog", m.Rule("readers", "", "web")))
 	blog := w.Gateway(func(c *gatewayapi.Config) {
 		c.Owner, c.Routes[0].Name = ownership.Owner{Kind: "Rollout", Namespace: "shop", Name: "blog", UID: "blog"}, "blog"
 	})
-	w.Shift(blog, beta(10))
+	w.Shift(blog, scenario.Beta(10))
 	for _, c := range []struct {
 		later time.Duration
 		lists int
 	}{{30 * time.Second, 0}, {30 * time.Second, 1}, {59 * time.Second, 0}} {
 		w.Advance(c.later)
 		w.Requests()
-		w.Shift(w.Gateway(), beta(10))
-		w.Shift(blog, beta(10))
+		w.Shift(w.Gateway(), scenario.Beta(10))
+		w.Shift(blog, scenario.Beta(10))
 		requests := w.Requests()
 		lists := strings.Count(strings.Join(requests, " "), "securitypolicies")
 		w.Check(lists == c.lists && (lists > 0 || len(requests) == 0), "%v later, no-ops request %v", c.later, requests)
@@ -67,14 +57,14 @@ func TestRoutersShareOneLookForPoliciesAMinute(t *testing.T) {
 func TestAWatchedPolicyIsNoticedAtOnce(t *testing.T) {
 	w := withACopy(t)
 	w.Create(securityPolicy("web"))
-	w.Check(wakes(w, gatewayapi.Kinds(), "SecurityPolicy", "login"), "nobody is woken")
-	_, err := w.Gateway().Apply(t.Context(), beta(10))
+	w.Check(w.Wakes(gatewayapi.Kinds(), "SecurityPolicy", "login"), "nobody is woken")
+	_, err := w.Gateway().Apply(t.Context(), scenario.Beta(10))
 	w.Check(errors.Is(err, router.ErrUnsupported) && strings.Contains(err.Error(), "SecurityPolicy/login"), "got %v", err)
 	w.Expect("v1=90 v2=10", scenario.Get("/", "x-beta", "yes"))
 
 	w = withACopy(t)
 	w.Shift(w.Gateway(), scenario.Hosts(10))
-	w.Check(!wakes(w, gatewayapi.Kinds(), "SecurityPolicy", "login"), "an owner with weights alone is woken")
+	w.Check(!w.Wakes(gatewayapi.Kinds(), "SecurityPolicy", "login"), "an owner with weights alone is woken")
 }
 
 func TestANeighbourWakesThoseOnItsHost(t *testing.T) {
@@ -92,22 +82,22 @@ func TestANeighbourWakesThoseOnItsHost(t *testing.T) {
 		w := scenario.NewWorld(t, scenario.InMemory(), "shop")
 		w.Create(on("store", "web", "web"))
 		w.Restart(kube.WithCache(w.Server.Cache()))
-		w.Shift(w.Router(c.mesh), beta(0))
+		w.Shift(w.Router(c.mesh), scenario.Beta(0))
 		w.Create(on("store", "near", "legacy") + on("blog", "far", "legacy"))
-		got := fmt.Sprint(wakes(w, c.kinds, c.mesh.Kind, "near"), wakes(w, c.kinds, c.mesh.Kind, "far"))
+		got := fmt.Sprint(w.Wakes(c.kinds, c.mesh.Kind, "near"), w.Wakes(c.kinds, c.mesh.Kind, "far"))
 		w.Check(got == "true false", "%s: the one on its host and the one on another wake it: %s", c.mesh.Name, got)
 	}
 }
 
 func TestALateIngressForStablesServiceGetsNoMore(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
 	w.Restart(kube.WithCache(w.Server.Cache()))
-	w.Shift(w.router(), scenario.Hosts(10))
+	w.Shift(w.RouterFor(), scenario.Hosts(10))
 	w.Create(scenario.Ingress("other", "", "b/=web"))
-	w.Check(wakes(w.World, nginx.Kinds(), "Ingress", "other"), "nobody is woken")
-	_, err := w.router().Apply(t.Context(), scenario.Hosts(60))
+	w.Check(w.Wakes(nginx.Kinds(), "Ingress", "other"), "nobody is woken")
+	_, err := w.RouterFor().Apply(t.Context(), scenario.Hosts(60))
 	w.Check(errors.Is(err, router.ErrUnsupported) && strings.Contains(err.Error(), "shop/other"), "got %v", err)
-	w.sends("b/", "web=100")
+	w.Sends("b/", "web=100")
 }
 
 func TestPoliciesAreFoundWithoutAggregatedDiscovery(t *testing.T) {
@@ -117,5 +107,5 @@ func TestPoliciesAreFoundWithoutAggregatedDiscovery(t *testing.T) {
 		request.Header.Set("Accept", "application/json")
 		return send()
 	}
-	w.Refuses(w.Gateway(), beta(0), router.ErrUnsupported, "SecurityPolicy/login")
+	w.Refuses(w.Gateway(), scenario.Beta(0), router.ErrUnsupported, "SecurityPolicy/login")
 }

@@ -1,4 +1,4 @@
-package clustertest
+package nginx_test
 
 import (
 	"slices"
@@ -30,8 +30,8 @@ session-cookie-conditional-samesite-none session-cookie-domain session-cookie-ex
 session-cookie-samesite session-cookie-secure ssl-ciphers ssl-prefer-server-ciphers ssl-redirect temporal-redirect temporal-redirect-code upstream-hash-by
 upstream-hash-by-subset upstream-hash-by-subset-size upstream-vhost use-port-in-redirects use-regex whitelist-source-range x-forwarded-prefix`
 
-func annotated(t *testing.T, annotations ...string) ingressWorld {
-	return behind(t, scenario.Nginx(), scenario.Ingress("web", nginxKey+strings.Join(annotations, ", "+nginxKey), "a/=web"))
+func annotated(t *testing.T, annotations ...string) scenario.IngressWorld {
+	return scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", nginxKey+strings.Join(annotations, ", "+nginxKey), "a/=web"))
 }
 
 func TestEachAnnotationIsCopiedOrLeftOut(t *testing.T) {
@@ -42,14 +42,14 @@ func TestEachAnnotationIsCopiedOrLeftOut(t *testing.T) {
 		annotations = append(annotations, name+": set")
 	}
 	w := annotated(t, annotations...)
-	w.Shift(w.router(), scenario.Hosts(10))
-	has := jsontree.Strings(w.canaryIngresses()[0], "metadata", "annotations")
+	w.Shift(w.RouterFor(), scenario.Hosts(10))
+	has := jsontree.Strings(canaryIngresses(w)[0], "metadata", "annotations")
 	for _, name := range names {
 		if isCopied := has[nginxKey+name] == "set"; isCopied == slices.Contains(leftOut, name) {
 			t.Errorf("%s is copied: %v", name, isCopied)
 		}
 	}
-	w.Restores(w.router(), w.before)
+	w.Restores(w.RouterFor(), w.Before)
 }
 
 func TestAnnotationsUnderWhichNothingWouldShiftAreRefused(t *testing.T) {
@@ -60,11 +60,11 @@ func TestAnnotationsUnderWhichNothingWouldShiftAreRefused(t *testing.T) {
 		"in the mesh":     {viaService, "upstream-vhost: '$service_name.$namespace.svc.cluster.local:80'"},
 	} {
 		w := annotated(t, annotations...)
-		w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, word)
+		w.Refuses(w.RouterFor(), scenario.Hosts(50), router.ErrUnsupported, word)
 	}
 	for _, annotations := range [][]string{{"ssl-passthrough: 'false'"}, {viaService}, {viaService, "upstream-vhost: shop.example"}, {"upstream-vhost: web"}} {
 		w := annotated(t, annotations...)
-		w.Shift(w.router(), scenario.Hosts(50))
-		w.sends("a/", "web-canary=50 web=50")
+		w.Shift(w.RouterFor(), scenario.Hosts(50))
+		w.Sends("a/", "web-canary=50 web=50")
 	}
 }

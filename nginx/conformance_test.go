@@ -1,4 +1,4 @@
-package kubeharness_test
+package nginx_test
 
 import (
 	"testing"
@@ -8,6 +8,6 @@ import (
 	"github.com/trafficshift/trafficshift/router/routertest"
 )
 
-func TestConformanceOfIstio(t *testing.T) {
-	routertest.Run(t, kubeharness.Istio(func() kubeharness.Cluster { return kubeharness.InMemory(kubetest.New()) }))
+func TestConformance(t *testing.T) {
+	routertest.Run(t, kubeharness.Nginx(func() kubeharness.Cluster { return kubeharness.InMemory(kubetest.New()) }))
 }

@@ -1,4 +1,4 @@
-package clustertest
+package nginx_test
 
 import (
 	"errors"
@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -17,87 +16,45 @@ import (
 
 const nginxKey = "nginx.ingress.kubernetes.io/"
 
-// ingressWorld follows requests through the Ingresses or the IngressRoutes of a world.
-type ingressWorld struct {
-	*scenario.World
-	mesh   scenario.Mesh
-	before string
-}
-
-func behind(t *testing.T, mesh scenario.Mesh, manifests string) ingressWorld {
-	w := scenario.NewWorld(t, scenario.InMemory(), "shop")
-	w.Create(manifests)
-	return ingressWorld{w, mesh, w.Snapshot()}
-}
-
-func (w ingressWorld) router(objects ...string) router.Router {
-	return w.Router(w.mesh, func(s *scenario.Setup) { s.Objects = append(s.Objects, objects...) })
-}
-
-// sends checks where a request for "host/path" goes. header is a name and a value.
-func (w ingressWorld) sends(where, want string, header ...string) meshsim.Outcome {
-	w.Helper()
-	host, path, _ := strings.Cut(where, "/")
-	request := meshsim.Request{Host: host, Path: "/" + path}
-	if len(header) > 0 {
-		request.Headers = map[string]string{header[0]: header[1]}
-	}
-	outcome, err := meshsim.Traefik(slices.Concat(w.List("IngressRoute"), w.List("TraefikService"), w.List("Middleware")), request)
-	if w.Must(err); w.mesh == scenario.Nginx() {
-		outcome = meshsim.Nginx(w.List("Ingress"), request)
-	}
-	var got []string
-	for _, d := range outcome.Destinations {
-		got = append(got, fmt.Sprintf("%s=%.6g", d.Service, d.Percent))
-	}
-	slices.Sort(got)
-	w.Check(strings.Join(got, " ") == want, "%s %v goes to %v, want %s\n%s", where, header, got, want, w.Snapshot())
-	return outcome
-}
-
-func (w ingressWorld) canaryIngresses() []kube.Tree {
+func canaryIngresses(w scenario.IngressWorld) []kube.Tree {
 	return slices.DeleteFunc(w.List("Ingress"), func(i kube.Tree) bool { return jsontree.Get(i, "metadata", "annotations", nginxKey+"canary") == nil })
 }
 
-func onlyTo(service string) router.Traffic {
-	return router.Traffic{Stable: router.Backend{Service: service}}
-}
-
 func TestSeveralIngressesHostsAndPaths(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web", "a/old=legacy", "b/api=web")+scenario.Ingress("more", "", "c/=web"))
-	r := w.router("more")
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web", "a/old=legacy", "b/api=web")+scenario.Ingress("more", "", "c/=web"))
+	r := w.RouterFor("more")
 	for _, step := range []struct {
 		percent float64
 		want    string
 	}{{0.01, "web-canary=0.01 web=99.99"}, {100, "web-canary=100"}, {30, "web-canary=30 web=70"}, {100, "web-canary=100"}} {
 		w.Shift(r, scenario.Hosts(step.percent, scenario.Header("x-beta", "yes")))
 		for _, where := range []string{"a/", "b/api", "c/"} {
-			w.sends(where, step.want)
-			w.sends(where, "web-canary=100", "x-beta", "yes")
+			w.Sends(where, step.want)
+			w.Sends(where, "web-canary=100", "x-beta", "yes")
 		}
-		w.sends("a/old", "legacy=100", "x-beta", "yes")
+		w.Sends("a/old", "legacy=100", "x-beta", "yes")
 	}
-	w.Restores(r, w.before)
+	w.Restores(r, w.Before)
 }
 
 func TestTheNextRolloutMayLeadBackToTheUsersOwnService(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
-	r, back := w.router(), onlyTo("web-canary")
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	r, back := w.RouterFor(), scenario.Only("web-canary")
 	w.Shift(r, scenario.Hosts(100))
 	w.Shift(r, back)
 	back.Canaries = []router.Canary{{Service: "web", Percent: 20, Match: []router.Match{scenario.Header("x-beta", "yes")}}}
 	w.Shift(r, back)
-	w.sends("a/", "web-canary=80 web=20")
-	w.sends("a/", "web=100", "x-beta", "yes")
-	w.Restores(r, w.before)
+	w.Sends("a/", "web-canary=80 web=20")
+	w.Sends("a/", "web=100", "x-beta", "yes")
+	w.Restores(r, w.Before)
 }
 
 func TestTheCanaryIngressKeepsWhatProtectsItsSource(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", nginxKey+"auth-url: 'http://login', "+nginxKey+"whitelist-source-range: 10.0.0.0/8, "+
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", nginxKey+"auth-url: 'http://login', "+nginxKey+"whitelist-source-range: 10.0.0.0/8, "+
 		nginxKey+"affinity: cookie, external-dns.alpha.kubernetes.io/target: cdn, cert-manager.io/issuer: acme, meta.helm.sh/release-name: web", "a/=web"))
 	for percent, affinity := range map[float64]string{0: "legacy", 10: ""} {
-		w.Shift(w.router(), scenario.Hosts(percent, scenario.Header("x-beta", "yes")))
-		canary := w.canaryIngresses()[0]
+		w.Shift(w.RouterFor(), scenario.Hosts(percent, scenario.Header("x-beta", "yes")))
+		canary := canaryIngresses(w)[0]
 		notes := jsontree.Strings(canary, "metadata", "annotations")
 		w.Check(notes[nginxKey+"auth-url"] == "http://login" && notes[nginxKey+"whitelist-source-range"] != "", "it is unprotected: %v", notes)
 		w.Check(jsontree.List(canary, "spec", "tls") != nil && jsontree.String(canary, "spec", "ingressClassName") == "nginx", "its spec is %v", canary["spec"])
@@ -119,118 +76,118 @@ func TestNeighboursThatWouldSpoilACanaryAreRefused(t *testing.T) {
 		"a default backend": {"{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: other, namespace: $NS}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}", router.ErrUnsupported, "its default backend"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+			w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
 			w.Create(c.neighbour)
-			w.Refuses(w.router(), scenario.Hosts(10), c.kind, "shop/other", c.words)
+			w.Refuses(w.RouterFor(), scenario.Hosts(10), c.kind, "shop/other", c.words)
 			w.Delete("Ingress", "other")
-			w.Shift(w.router(), scenario.Hosts(10))
+			w.Shift(w.RouterFor(), scenario.Hosts(10))
 
 			// One that comes later does not stand in the way of an abort.
 			w.Create(c.neighbour)
-			w.Shift(w.router(), onlyTo("web"))
+			w.Shift(w.RouterFor(), scenario.Only("web"))
 			w.Delete("Ingress", "other")
-			w.sends("a/", "web=100")
+			w.Sends("a/", "web=100")
 		})
 	}
 }
 
 func TestTraefiksNginxAllowsAPreviewHost(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("preview", "", "preview/=web-canary"))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("preview", "", "preview/=web-canary"))
 	r, err := nginx.New(w.Cluster, nginx.Config{
 		Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Controller: nginx.Traefik,
 	})
 	w.Must(err)
 	w.Shift(r, scenario.Hosts(10))
-	w.Check(len(w.canaryIngresses()) == 1, "there is no canary Ingress")
+	w.Check(len(canaryIngresses(w)) == 1, "there is no canary Ingress")
 }
 
 func TestAPathIsNeverSplitThreeWays(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
 	w.Scale("v1", 0)
-	w.Try(w.router(), scenario.Hosts(50), router.ReasonUnserved)
+	w.Try(w.RouterFor(), scenario.Hosts(50), router.ReasonUnserved)
 	next := router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "legacy", Percent: 10}}}
-	result := w.Try(w.router(), next, router.ReasonNotReady)
-	w.sends("a/", "web-canary=50 web=50")
+	result := w.Try(w.RouterFor(), next, router.ReasonNotReady)
+	w.Sends("a/", "web-canary=50 web=50")
 	w.Check(len(result.Drift) == 0, "we did not write what we recorded: %v", result.Drift)
 	w.Scale("v1", 1)
-	w.Shift(w.router(), next)
-	w.sends("a/", "legacy=10 web=90")
+	w.Shift(w.RouterFor(), next)
+	w.Sends("a/", "legacy=10 web=90")
 }
 
 func TestACanaryIngressIsFoundWhateverBecomesOfItsSource(t *testing.T) {
 	source := scenario.Ingress("web", "", "a/=web")
-	for name, mishap := range map[string]func(w ingressWorld){
-		"replaced": func(w ingressWorld) { w.Create(source) },
-		"deleted":  func(w ingressWorld) { w.Delete("Ingress", "web") },
-		"kept, and taken up again": func(w ingressWorld) {
-			w.Finalize(w.router(), router.Keep())
-			w.sends("a/", "web-canary=30 web=70")
-			w.Shift(w.router(), onlyTo("web"))
+	for name, mishap := range map[string]func(w scenario.IngressWorld){
+		"replaced": func(w scenario.IngressWorld) { w.Create(source) },
+		"deleted":  func(w scenario.IngressWorld) { w.Delete("Ingress", "web") },
+		"kept, and taken up again": func(w scenario.IngressWorld) {
+			w.Finalize(w.RouterFor(), router.Keep())
+			w.Sends("a/", "web-canary=30 web=70")
+			w.Shift(w.RouterFor(), scenario.Only("web"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := behind(t, scenario.Nginx(), source)
-			w.Shift(w.router(), scenario.Hosts(30))
+			w := scenario.Behind(t, scenario.Nginx(), source)
+			w.Shift(w.RouterFor(), scenario.Hosts(30))
 			mishap(w)
-			w.Finalize(w.router())
-			w.Check(len(w.canaryIngresses()) == 0, "it is left:\n%s", w.Snapshot())
+			w.Finalize(w.RouterFor())
+			w.Check(len(canaryIngresses(w)) == 0, "it is left:\n%s", w.Snapshot())
 		})
 	}
 }
 
 func TestAnEditedCanaryIngressIsMended(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
-	w.Shift(w.router(), scenario.Hosts(30))
-	w.Edit("Ingress", jsontree.String(w.canaryIngresses()[0], "metadata", "name"), func(canary kube.Tree) {
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	w.Shift(w.RouterFor(), scenario.Hosts(30))
+	w.Edit("Ingress", jsontree.String(canaryIngresses(w)[0], "metadata", "name"), func(canary kube.Tree) {
 		notes := jsontree.Map(canary, "metadata", "annotations")
 		notes[nginxKey+"canary-weight"], notes[nginxKey+"canary-by-header"] = "100", "x-door"
 	})
-	result := w.Shift(w.router(), scenario.Hosts(30))
-	w.sends("a/", "web-canary=30 web=70", "x-door", "always")
+	result := w.Shift(w.RouterFor(), scenario.Hosts(30))
+	w.Sends("a/", "web-canary=30 web=70", "x-door", "always")
 	w.Check(len(result.Drift) == 1, "the drift is %v", result.Drift)
 }
 
 func TestAPortsNameIsKeptOrLookedUp(t *testing.T) {
-	w := behind(t, scenario.Nginx(), strings.Replace(scenario.Ingress("web", "", "a/=web"), "number: 80", "name: http", 1))
+	w := scenario.Behind(t, scenario.Nginx(), strings.Replace(scenario.Ingress("web", "", "a/=web"), "number: 80", "name: http", 1))
 	for ports, want := range map[string]string{"{name: http, port: 81}": "map[name:http]", "{name: grpc, port: 90}, {name: web, port: 80}": "map[number:80]"} {
 		w.Create("{apiVersion: v1, kind: Service, metadata: {name: web-canary, namespace: $NS}, spec: {selector: {version: v2}, ports: [" + ports + "]}}")
-		w.Shift(w.router(), scenario.Hosts(10))
-		path := jsontree.List(jsontree.List(w.canaryIngresses()[0], "spec", "rules")[0], "http", "paths")[0]
+		w.Shift(w.RouterFor(), scenario.Hosts(10))
+		path := jsontree.List(jsontree.List(canaryIngresses(w)[0], "spec", "rules")[0], "http", "paths")[0]
 		w.Check(fmt.Sprint(jsontree.Get(path, "backend", "service", "port")) == want, "with the ports %s, the canary's path is %v", ports, path)
 	}
 }
 
 func TestAMatchThatServesKeepsTheCanaryIngressWhileStableIsEmpty(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
 	w.Scale("v1", 0)
-	w.Try(w.router(), scenario.Hosts(10, scenario.Header("x-beta", "yes")), router.ReasonUnserved)
+	w.Try(w.RouterFor(), scenario.Hosts(10, scenario.Header("x-beta", "yes")), router.ReasonUnserved)
 	next := router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "legacy", Percent: 10}}}
-	w.Try(w.router(), next, router.ReasonNotReady)
-	w.sends("a/", "web-canary=100", "x-beta", "yes")
+	w.Try(w.RouterFor(), next, router.ReasonNotReady)
+	w.Sends("a/", "web-canary=100", "x-beta", "yes")
 	w.Scale("v1", 1)
-	w.Shift(w.router(), next)
-	w.sends("a/", "legacy=10 web=90", "x-beta", "yes")
+	w.Shift(w.RouterFor(), next)
+	w.Sends("a/", "legacy=10 web=90", "x-beta", "yes")
 }
 
 func TestANeighbourIsFoundOnTheWayDownFromAnotherPort(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("other", "", "b/=web"))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web")+scenario.Ingress("other", "", "b/=web"))
 	w.Create("{apiVersion: v1, kind: Service, metadata: {name: web-canary, namespace: $NS}, spec: {selector: {version: v2}, ports: [{port: 8080}]}}")
-	w.Shift(w.router(), scenario.Hosts(100))
-	_, err := w.router().Apply(w.Context(), scenario.Hosts(50))
+	w.Shift(w.RouterFor(), scenario.Hosts(100))
+	_, err := w.RouterFor().Apply(w.Context(), scenario.Hosts(50))
 	w.Check(errors.Is(err, router.ErrUnsupported) && strings.Contains(err.Error(), "would be split with it"), "got %v", err)
-	w.sends("a/", "web=100")
-	w.sends("b/", "web=100")
+	w.Sends("a/", "web=100")
+	w.Sends("b/", "web=100")
 }
 
 func TestTheUsersBackendSurvivesAnEditOfItsPathWhileItIsTheCanary(t *testing.T) {
-	w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
-	back := onlyTo("web-canary")
-	w.Shift(w.router(), scenario.Hosts(100))
+	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web"))
+	back := scenario.Only("web-canary")
+	w.Shift(w.RouterFor(), scenario.Hosts(100))
 	back.Canaries = []router.Canary{{Service: "web", Percent: 10}}
-	w.Shift(w.router(), back)
+	w.Shift(w.RouterFor(), back)
 	w.Edit("Ingress", "web", func(object kube.Tree) { jsontree.Map(jsontree.List(object, "spec", "rules")[0])["host"] = "b" })
-	w.Finalize(w.router())
-	w.sends("b/", "web=100")
+	w.Finalize(w.RouterFor())
+	w.Sends("b/", "web=100")
 }
 
 func TestOnTraefikAHeaderTestThatWouldOutrankANarrowerPathIsRefused(t *testing.T) {
@@ -239,15 +196,15 @@ func TestOnTraefikAHeaderTestThatWouldOutrankANarrowerPathIsRefused(t *testing.T
 		{"a/=web", "b/admin=legacy"}: false, {"a/api=web", "a/=legacy"}: false, {"a/api=web", "a/apikeys=legacy"}: false,
 		{"a/=web", "a/a/path/that/stays/ahead=legacy"}: false, {"a/=web", "a/api=web"}: false,
 	} {
-		w := behind(t, scenario.Nginx(), scenario.Ingress("web", "", paths[:]...))
+		w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", paths[:]...))
 		r, err := nginx.New(w.Cluster, nginx.Config{
 			Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Controller: nginx.Traefik,
 		})
 		w.Must(err)
 		if w.Shift(r, scenario.Hosts(10)); isRefused {
-			w.Refuses(r, beta(10), router.ErrUnsupported, "weight alone")
-			r = w.router()
+			w.Refuses(r, scenario.Beta(10), router.ErrUnsupported, "weight alone")
+			r = w.RouterFor()
 		}
-		w.Shift(r, beta(10))
+		w.Shift(r, scenario.Beta(10))
 	}
 }

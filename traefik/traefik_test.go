@@ -1,4 +1,4 @@
-package clustertest
+package traefik_test
 
 import (
 	"errors"
@@ -16,23 +16,19 @@ import (
 
 const wholeHost = `Host("a")`
 
-func onTraefik(t *testing.T, routes ...string) ingressWorld {
-	return behind(t, scenario.Traefik(), scenario.IngressRoute("web", routes...))
-}
-
-func beta(percent float64) router.Traffic {
-	return scenario.Hosts(percent, scenario.Header("x-beta", "yes"))
+func onTraefik(t *testing.T, routes ...string) scenario.IngressWorld {
+	return scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", routes...))
 }
 
 func TestACopyStealsNothingFromARouteJustAhead(t *testing.T) {
 	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 10, "web"), scenario.TraefikRoute(`PathPrefix("/near")`, 11, "legacy"),
 		scenario.TraefikRoute(`PathPrefix("/far")`, 12, "legacy"), scenario.TraefikRoute(`PathPrefix("/behind")`, 9, "legacy"))
 	w.Create(scenario.IngressRoute("other", scenario.TraefikRoute(`PathPrefix("/theirs")`, 11, "legacy")))
-	w.Shift(w.router(), beta(0))
+	w.Shift(w.RouterFor(), scenario.Beta(0))
 	for _, where := range []string{"a/near", "a/far", "a/theirs"} {
-		w.sends(where, "legacy=100", "x-beta", "yes")
+		w.Sends(where, "legacy=100", "x-beta", "yes")
 	}
-	w.sends("a/behind", "web-canary=100", "x-beta", "yes")
+	w.Sends("a/behind", "web-canary=100", "x-beta", "yes")
 }
 
 func TestRoutesThatCannotBeCopiedStillTakeWeights(t *testing.T) {
@@ -41,22 +37,22 @@ func TestRoutesThatCannotBeCopiedStillTakeWeights(t *testing.T) {
 		"its priority is -1":  scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, -1, "web")),
 		"at least 2 apart":    scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 0, "web")) + scenario.IngressRoute("other", scenario.TraefikRoute(wholeHost, 0, "legacy")),
 	} {
-		w := behind(t, scenario.Traefik(), manifests)
-		w.Refuses(w.router(), beta(10), router.ErrUnsupported, words)
-		w.Shift(w.router(), scenario.Hosts(10))
+		w := scenario.Behind(t, scenario.Traefik(), manifests)
+		w.Refuses(w.RouterFor(), scenario.Beta(10), router.ErrUnsupported, words)
+		w.Shift(w.RouterFor(), scenario.Hosts(10))
 	}
 }
 
 func TestHeaderEditsStayWithTheCanary(t *testing.T) {
 	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 0, "web"))
-	want := beta(0)
+	want := scenario.Beta(0)
 	want.Canaries[0].RequestHeaders = router.HeaderEdits{Set: map[string]string{"x-track": "canary"}, Remove: []string{"x-beta"}}
-	w.Shift(w.router(), want)
-	edited, other := w.sends("a/", "web-canary=100", "x-beta", "yes").Destinations[0], w.sends("a/", "web=100").Destinations[0]
+	w.Shift(w.RouterFor(), want)
+	edited, other := w.Sends("a/", "web-canary=100", "x-beta", "yes").Destinations[0], w.Sends("a/", "web=100").Destinations[0]
 	w.Check(edited.RequestHeaders["x-track"] == "canary" && len(edited.Removed) == 1 && len(other.RequestHeaders) == 0, "got %+v and %+v", edited, other)
 	want.Canaries[0].Percent = 10
-	w.Refuses(w.router(), want, router.ErrUnsupported, "one side of a split")
-	w.Restores(w.router(), w.before)
+	w.Refuses(w.RouterFor(), want, router.ErrUnsupported, "one side of a split")
+	w.Restores(w.RouterFor(), w.Before)
 }
 
 // Traefik hears of each kind apart, and fails a route that names an object which it does not know.
@@ -66,49 +62,49 @@ func TestACompanionOutlastsItsRouteOnBothSides(t *testing.T) {
 	mirrored.Canaries[0].Mirror = &router.Mirror{Percent: 10}
 	expect := func(want router.Traffic, companions, mirrors int) {
 		t.Helper()
-		result, err := w.router().Apply(w.Context(), want)
+		result, err := w.RouterFor().Apply(w.Context(), want)
 		w.Must(err)
-		outcome := w.sends("a/", "web=100")
+		outcome := w.Sends("a/", "web=100")
 		w.Check(len(w.List("TraefikService")) == companions && len(outcome.Mirrors) == mirrors, "%s\n%s", result.Message, w.Snapshot())
 		w.Advance(result.RequeueAfter)
 	}
 	expect(mirrored, 2, 0)
 	expect(mirrored, 2, 1)
-	expect(onlyTo("web"), 2, 0)
-	expect(onlyTo("web"), 0, 0)
+	expect(scenario.Only("web"), 2, 0)
+	expect(scenario.Only("web"), 0, 0)
 }
 
 func TestAnEmptyMirrorIsDroppedEvenWithoutDiverting(t *testing.T) {
 	w := onTraefik(t, scenario.TraefikRoute(wholeHost, 0, "web"))
-	r := w.Router(w.mesh, func(s *scenario.Setup) { s.Settings.NoDivert = true })
+	r := w.Router(w.Mesh, func(s *scenario.Setup) { s.Settings.NoDivert = true })
 	mirrored := scenario.Hosts(0)
 	mirrored.Canaries[0].Mirror = &router.Mirror{Percent: 10}
 	w.Shift(r, mirrored)
 	w.Scale("v2", 0)
 	w.Try(r, mirrored, router.ReasonNotReady)
-	w.Check(!slices.Contains(w.sends("a/", "web=100").Needs, "web-canary"), "it is still listed:\n%s", w.Snapshot())
+	w.Check(!slices.Contains(w.Sends("a/", "web=100").Needs, "web-canary"), "it is still listed:\n%s", w.Snapshot())
 }
 
 func TestFinalizeDoesNotListAnEmptyServiceAgain(t *testing.T) {
 	w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web-canary, port: 80, weight: 0, scheme: h2c}, {name: web, port: 80, weight: 5}]}")
-	r := w.router()
+	r := w.RouterFor()
 	w.Shift(r, scenario.Hosts(10))
-	w.Shift(r, onlyTo("web"))
+	w.Shift(r, scenario.Only("web"))
 	w.Scale("v2", 0)
 	result := w.Run(func() (router.Result, error) { return r.Finalize(w.Context()) })
 	w.Check(result.Done && strings.Contains(result.Message, "left without web-canary"), "got %+v", result)
-	w.Check(slices.Equal(w.sends("a/", "web=100").Needs, []string{"web"}), "it is listed:\n%s", w.Snapshot())
+	w.Check(slices.Equal(w.Sends("a/", "web=100").Needs, []string{"web"}), "it is listed:\n%s", w.Snapshot())
 }
 
 func TestAnOmittedServiceSurvivesAnEditOfItsRule(t *testing.T) {
 	w := onTraefik(t, scenario.TraefikRoute(`Host("preview")`, 0, "web-canary"), scenario.TraefikRoute(wholeHost, 0, "web"))
-	w.Shift(w.router(), scenario.Hosts(100))
+	w.Shift(w.RouterFor(), scenario.Hosts(100))
 	w.Edit("IngressRoute", "web", func(object kube.Tree) {
 		jsontree.Map(jsontree.List(object, "spec", "routes")[1])["match"] = `Host("b")`
 	})
-	w.Shift(w.router(), onlyTo("web"))
-	w.sends("b/", "web=100")
-	w.sends("preview/", "web-canary=100")
+	w.Shift(w.RouterFor(), scenario.Only("web"))
+	w.Sends("b/", "web=100")
+	w.Sends("preview/", "web-canary=100")
 }
 
 func TestASplitThatWouldMixUpTheSettingsOfEntriesIsRefused(t *testing.T) {
@@ -118,22 +114,22 @@ func TestASplitThatWouldMixUpTheSettingsOfEntriesIsRefused(t *testing.T) {
 		scenario.IngressRoute("web", plain, `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`]}`),
 		scenario.IngressRoute("web", plain) + scenario.IngressRoute("other", `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`, {name: legacy, port: 80}]}`),
 	} {
-		w := behind(t, scenario.Traefik(), manifests)
-		w.Refuses(w.router(), scenario.Hosts(10), router.ErrUnsupported, "one definition")
+		w := scenario.Behind(t, scenario.Traefik(), manifests)
+		w.Refuses(w.RouterFor(), scenario.Hosts(10), router.ErrUnsupported, "one definition")
 	}
 	// A route that is not split has a definition of its own.
-	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", plain)+scenario.IngressRoute("other", `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`]}`))
-	w.Shift(w.router(), scenario.Hosts(10))
+	w := scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", plain)+scenario.IngressRoute("other", `{kind: Rule, match: 'Host("admin")', services: [`+guarded+`]}`))
+	w.Shift(w.RouterFor(), scenario.Hosts(10))
 }
 
 func TestARivalOnSomeEntryPointsOnlyIsRefused(t *testing.T) {
 	rival := strings.Replace(scenario.IngressRoute("redirect", scenario.TraefikRoute(wholeHost, 11, "legacy")), "spec: {", "spec: {entryPoints: [web], ", 1)
-	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 10, "web"))+rival)
-	w.Refuses(w.router(), beta(0), router.ErrUnsupported, "shop/redirect")
+	w := scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 10, "web"))+rival)
+	w.Refuses(w.RouterFor(), scenario.Beta(0), router.ErrUnsupported, "shop/redirect")
 }
 
 func TestWhatIsGeneratedGetsTheLabelsThatAProxySelectsBy(t *testing.T) {
-	w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 0, "web"))+scenario.Ingress("web", "", "a/=web"))
+	w := scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", scenario.TraefikRoute(wholeHost, 0, "web"))+scenario.Ingress("web", "", "a/=web"))
 	labels, want := map[string]string{"release": "edge"}, scenario.Hosts(10)
 	r, err := nginx.New(w.Cluster, nginx.Config{Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Labels: labels})
 	w.Must(err)
@@ -142,7 +138,7 @@ func TestWhatIsGeneratedGetsTheLabelsThatAProxySelectsBy(t *testing.T) {
 	w.Must(err)
 	want.Sticky = &router.Sticky{Cookie: "side"}
 	w.Shift(r, want)
-	for _, object := range []kube.Tree{w.canaryIngresses()[0], w.List("TraefikService")[0]} {
+	for _, object := range []kube.Tree{w.List("Ingress")[1], w.List("TraefikService")[0]} {
 		w.Check(jsontree.String(object, "metadata", "labels", "release") == "edge", "it has %v", object["metadata"])
 	}
 }
@@ -159,28 +155,28 @@ func TestACanaryHasStablesMiddlewaresThroughEveryKindOfService(t *testing.T) {
 		service("failover: {service: {name: legacy, port: 80}, fallback: {name: web, port: 80}}"),
 		service("highestRandomWeight: {services: [{name: web-canary, port: 80}]}"),
 	} {
-		w := behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded)+other)
-		w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "shop/other", "middlewares")
+		w := scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded)+other)
+		w.Refuses(w.RouterFor(), scenario.Hosts(50), router.ErrUnsupported, "shop/other", "middlewares")
 
 		// One that comes later would take the login off the canary, or put it on the other route.
-		w = behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded))
-		w.Shift(w.router(), scenario.Hosts(50))
+		w = scenario.Behind(t, scenario.Traefik(), scenario.IngressRoute("web", guarded))
+		w.Shift(w.RouterFor(), scenario.Hosts(50))
 		w.Create(other)
-		_, err := w.router().Apply(t.Context(), scenario.Hosts(50))
+		_, err := w.RouterFor().Apply(t.Context(), scenario.Hosts(50))
 		w.Check(errors.Is(err, router.ErrUnsupported), "got %v", err)
-		w.sends("a/", "web=100")
+		w.Sends("a/", "web=100")
 	}
 	w := onTraefik(t, strings.Replace(guarded, "}]}]}", "}]}, {name: web-canary, port: 80, weight: 0}]}", 1))
-	w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, "middleware login")
+	w.Refuses(w.RouterFor(), scenario.Hosts(50), router.ErrUnsupported, "middleware login")
 }
 
 func TestACopyNamesNoHostOfARival(t *testing.T) {
 	w := onTraefik(t, scenario.TraefikRoute(`HostRegexp(".+")`, 10, "web"))
 	w.Create(scenario.IngressRoute("other", scenario.TraefikRoute(`Host("admin.example")`, 11, "legacy")))
-	w.Shift(w.router(), beta(0))
-	w.sends("admin.example/", "legacy=100", "x-beta", "yes")
+	w.Shift(w.RouterFor(), scenario.Beta(0))
+	w.Sends("admin.example/", "legacy=100", "x-beta", "yes")
 	// Traefik would take it for one that the copy serves, and reset that host's TLS options.
-	rule := jsontree.String(w.sends("adminXexample/", "web-canary=100", "x-beta", "yes").Route, "match")
+	rule := jsontree.String(w.Sends("adminXexample/", "web-canary=100", "x-beta", "yes").Route, "match")
 	w.Check(!strings.Contains(rule, "Host("), "the copy's rule is %s", rule)
 }
 
@@ -188,12 +184,12 @@ func TestALateRivalKeepsItsRequests(t *testing.T) {
 	admin := scenario.IngressRoute("other", scenario.TraefikRoute(wholeHost+` && PathPrefix("/admin")`, 11, "legacy"))
 	for rival, kind := range map[string]error{admin: nil, strings.Replace(admin, "spec: {", "spec: {entryPoints: [web], ", 1): router.ErrUnsupported} {
 		w := onTraefik(t, scenario.TraefikRoute(wholeHost, 10, "web"))
-		w.Shift(w.router(), beta(0))
+		w.Shift(w.RouterFor(), scenario.Beta(0))
 		w.Create(rival)
-		w.Check(wakes(w.World, traefik.Kinds(), "IngressRoute", "other"), "nobody is woken")
-		_, err := w.router().Apply(t.Context(), beta(0))
+		w.Check(w.Wakes(traefik.Kinds(), "IngressRoute", "other"), "nobody is woken")
+		_, err := w.RouterFor().Apply(t.Context(), scenario.Beta(0))
 		w.Check(errors.Is(err, kind), "got %v, want %v", err, kind)
-		w.sends("a/admin", "legacy=100", "x-beta", "yes")
+		w.Sends("a/admin", "legacy=100", "x-beta", "yes")
 	}
 }
 
@@ -202,11 +198,11 @@ func TestAChildOfAnotherParentIsNoRival(t *testing.T) {
 		return strings.Replace(scenario.IngressRoute(name, route), "spec: {", "spec: {parentRefs: [{name: "+parent+"}], ", 1)
 	}
 	for parent, want := range map[string]string{"theirs": "web-canary=100", "ours": "web=100"} {
-		w := behind(t, scenario.Traefik(), childOf("ours", "web", scenario.TraefikRoute(`PathPrefix("/")`, 10, "web"))+
+		w := scenario.Behind(t, scenario.Traefik(), childOf("ours", "web", scenario.TraefikRoute(`PathPrefix("/")`, 10, "web"))+
 			childOf(parent, "other", scenario.TraefikRoute(`PathPrefix("/api")`, 10, "legacy")))
-		w.Shift(w.router(), beta(0))
+		w.Shift(w.RouterFor(), scenario.Beta(0))
 		w.Delete("IngressRoute", "other") // The simulator knows no parents.
-		w.sends("a/api", want, "x-beta", "yes")
+		w.Sends("a/api", want, "x-beta", "yes")
 	}
 }
 
@@ -221,21 +217,21 @@ func TestEachFieldOfAnEntryIsCopiedLeftOutOrRefused(t *testing.T) {
 		w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web, port: 80, "+field+"}]}")
 		name, _, _ := strings.Cut(field, ":")
 		if want == refused {
-			w.Refuses(w.router(), scenario.Hosts(50), router.ErrUnsupported, name)
+			w.Refuses(w.RouterFor(), scenario.Hosts(50), router.ErrUnsupported, name)
 			continue
 		}
-		w.Shift(w.router(), scenario.Hosts(50))
-		entries := jsontree.List(w.sends("a/", "web-canary=50 web=50").Route, "services")
+		w.Shift(w.RouterFor(), scenario.Hosts(50))
+		entries := jsontree.List(w.Sends("a/", "web-canary=50 web=50").Route, "services")
 		w.Check(jsontree.Get(entries[0], name) != nil && (jsontree.Get(entries[1], name) != nil) == (want == copied), "%s is not %s: %v", name, want, entries)
-		w.Restores(w.router(), w.before)
+		w.Restores(w.RouterFor(), w.Before)
 	}
 }
 
 func TestAnEntryThatSticksIsSplitIfTheSplitSticksToo(t *testing.T) {
 	w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web, port: 80, sticky: {cookie: {name: pod}}}]}")
-	w.Shift(w.router(), beta(0))
+	w.Shift(w.RouterFor(), scenario.Beta(0))
 	want := scenario.Hosts(50)
 	want.Sticky = &router.Sticky{Cookie: "side"}
-	w.Shift(w.router(), want)
-	w.sends("a/", "web-canary=100", "cookie", "side=on-web-canary")
+	w.Shift(w.RouterFor(), want)
+	w.Sends("a/", "web-canary=100", "cookie", "side=on-web-canary")
 }

@@ -1,0 +1,13 @@
+package istio_test
+
+import (
+	"testing"
+
+	"github.com/trafficshift/trafficshift/internal/testsupport/kubeharness"
+	"github.com/trafficshift/trafficshift/kube/kubetest"
+	"github.com/trafficshift/trafficshift/router/routertest"
+)
+
+func TestConformance(t *testing.T) {
+	routertest.Run(t, kubeharness.Istio(func() kubeharness.Cluster { return kubeharness.InMemory(kubetest.New()) }))
+}
