@@ -16,7 +16,7 @@
 //
 // Packages diff and ownership are useful in any controller. For tests there are
 // router/routertest, router/routermock, kube/kubetest and appmesh/appmeshtest. A new provider is
-// written against router/driver, with the help of jsontree and kube/manifest.
+// written against router/driver and run by router/engine, with the help of jsontree, router/matching and kube/manifest.
 //
 // The README and the pages under docs/ are the manual.
 package trafficshift

@@ -37,7 +37,7 @@ func Example() {
 	// no changes
 	// Waiting for proxies to learn of web{color=green}.
 	// update Service shop/web (claim it: Shared)
-	//   + /metadata/labels: {"trafficshift.dev/pin-gkjqn278":"blue"}
+	//   + /metadata/labels/trafficshift.dev~1pin-gkjqn278: "blue"
 	//   - /spec/selector/color: "blue"
 	//   + /spec/selector/color: "green"
 }

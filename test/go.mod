@@ -13,6 +13,7 @@ require (
 	github.com/hashicorp/go-hclog v1.6.3
 	github.com/hashicorp/go-plugin v1.8.0
 	github.com/trafficshift/trafficshift v0.0.0
+	github.com/trafficshift/trafficshift/ctrlkit v0.0.0
 	golang.org/x/sys v0.48.0
 	google.golang.org/grpc v1.85.0
 	istio.io/api v1.32.0-alpha.0.0.20261021173038-97748e4cb005
@@ -38,7 +39,6 @@ require (
 	github.com/mattn/go-colorable v0.1.14 // indirect
 	github.com/mattn/go-isatty v0.0.20 // indirect
 	github.com/oklog/run v1.2.0 // indirect
-	github.com/trafficshift/trafficshift/ctrlkit v0.0.0 // indirect
 	gomodules.xyz/jsonpatch/v2 v2.4.0 // indirect
 )
 

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"testing"
 
-	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -37,7 +36,7 @@ func TestRollouts(t *testing.T) {
 		"edits in place":        {istio, "web", []step{{mirrored, "v1=90 v2=10"}, {scenario.Only("web"), "v1=100"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := scenario.NewWorld(t, scenario.InMemory(), "shop")
+			w := scenario.WorldOn(t, c.mesh)
 			w.Restart(kube.WithClusterCache(w.Server.Cache()))
 			w.Create(c.mesh.Object("web", c.mesh.Rule("", "", c.service)))
 			before := w.Snapshot()
@@ -45,7 +44,7 @@ func TestRollouts(t *testing.T) {
 				plan, err := w.Router(c.mesh).Plan(t.Context(), s.want)
 				w.Check(err == nil && len(plan) > 0, "the plan is %v, %v", plan, err)
 				w.Shift(w.Router(c.mesh), s.want)
-				w.Expect(s.shares, meshsim.Request{Host: "web.shop"})
+				w.Expect(s.shares)
 			}
 			w.Restores(w.Router(c.mesh), before)
 		})

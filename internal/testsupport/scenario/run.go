@@ -90,3 +90,10 @@ func marked(path string) meshsim.Request { return Get(path, "version", "canary")
 func only(service string) router.Traffic {
 	return router.Traffic{Stable: router.Backend{Service: service}}
 }
+
+// WorldOn returns a world in memory whose requests, and whose watchdog, go through one provider's objects.
+func WorldOn(t T, m Mesh) *World {
+	w := NewWorld(t, InMemory(), "shop")
+	w.mesh = m
+	return w
+}
