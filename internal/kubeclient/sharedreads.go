@@ -82,6 +82,7 @@ func (s *SharedReads[K, V]) join(key K, f Freshness) (_ *sharedRead[V], isOurs b
 	return s.reads[key], true
 }
 
+// Forget has the next Get read again, for the keys that are stale.
 func (s *SharedReads[K, V]) Forget(isStale func(K) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

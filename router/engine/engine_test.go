@@ -23,9 +23,7 @@ type call struct {
 	outcome, weights string
 }
 
-func empties(service string) func(*balancer) {
-	return func(b *balancer) { b.health[service] = router.Empty }
-}
+func canaryEmpties(b *balancer) { b.health["next"] = router.Empty }
 
 // judged is a provider whose gateway rejects any weight of 50.
 type judged struct{ *balancer }
@@ -42,12 +40,12 @@ func TestCalls(t *testing.T) {
 	abort := router.Traffic{Stable: canaryAt(0).Stable}
 	for name, calls := range map[string][]call{
 		"an abort drains":               {ten, {nil, abort, "Draining", "web=100"}, {nil, abort, "Done", "web=100"}},
-		"an empty canary gains nothing": {{empties("next"), canaryAt(10), "NotReady", "web=100"}},
+		"an empty canary gains nothing": {{canaryEmpties, canaryAt(10), "NotReady", "web=100"}},
 		"an emptied one is diverted": {
-			ten, {empties("next"), canaryAt(10), "Diverted", "web=100"}, {func(b *balancer) { clear(b.health) }, canaryAt(10), "Settling", "web=100"}, ten,
+			ten, {canaryEmpties, canaryAt(10), "Diverted", "web=100"}, {func(b *balancer) { clear(b.health) }, canaryAt(10), "Settling", "web=100"}, ten,
 		},
-		"also on the way to 100%":      {ten, {empties("next"), canaryAt(100), "Diverted", "web=100"}},
-		"also under a refused Traffic": {ten, {empties("next"), canaryAt(120), "invalid", "web=100"}},
+		"also on the way to 100%":      {ten, {canaryEmpties, canaryAt(100), "Diverted", "web=100"}},
+		"also under a refused Traffic": {ten, {canaryEmpties, canaryAt(120), "invalid", "web=100"}},
 		"a step settles where it must": {
 			{func(b *balancer) { b.proxy.Steps = driver.StepsSettle }, canaryAt(10), "Settling", "web=90 next=10"}, ten,
 		},
