@@ -33,7 +33,7 @@ func (p *provider) listenersOf(ctx context.Context, v view, name string) ([]int3
 	return portsOf(value(live).Body.Node), err
 }
 
-// Derive is driver.Config.Derive. A target gets its source's port if its own node listens there, and else that node's only one.
+// Derive makes it a driver.Deriver. A target gets its source's port if its own node listens there, and else that node's only one.
 func (p *provider) Derive(ctx context.Context, v view, in diff.Ref, source, target driver.Target) (driver.Target, error) {
 	port := source.Backend.Port
 	if vr, _ := v.Get(ctx, in); port == 0 && slices.Contains(portsNamed(vr, target.Backend.Service), 0) {

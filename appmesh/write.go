@@ -12,7 +12,7 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// writer makes the API calls of one Store.Write. read and body follow the object's state from call
+// writer makes the API calls of one Platform.Write. read and body follow the object's state from call
 // to call, and overwrote is set if an update replaced someone else's write.
 type writer struct {
 	store

@@ -48,7 +48,7 @@ func (d *dialect) Routes(_ context.Context, _ kube.View, object *kube.Object) ([
 	return routes, nil
 }
 
-// MayLeadTo is driver.Config.MayLeadTo.
+// MayLeadTo makes it a driver.Prefilter.
 func (d *dialect) MayLeadTo(body kube.Tree, service string) bool {
 	namesIt := func(ref any) bool {
 		name := jsontree.String(ref, "name")

@@ -56,7 +56,7 @@ func (m *mesh) Routes(ctx context.Context, view kube.View, object *kube.Object) 
 	return routes, r.err
 }
 
-// MayLeadTo is driver.Config.MayLeadTo.
+// MayLeadTo makes it a driver.Prefilter.
 func (m *mesh) MayLeadTo(body kube.Tree, service string) bool {
 	name, _, _ := strings.Cut(service, ".")
 	leadsThere := func(entry any) bool {

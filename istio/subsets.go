@@ -1,7 +1,6 @@
 package istio
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -44,7 +43,7 @@ func (m *mesh) Add(ctx context.Context, view kube.View, need driver.Need) ([]dri
 		}
 	}
 	// Clones come from the Traffic, so that one keeps its rule while it waits to be retargeted.
-	for _, b := range cmp.Or(need.Want, new(router.Traffic)).Backends() {
+	for _, b := range need.Want.Backends() {
 		if b.Kind, b.Namespace = "", ""; b.CloneOf != "" {
 			if err := e.addClonePolicy(ctx, b); err != nil {
 				return nil, err

@@ -10,10 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/istio"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -95,4 +97,32 @@ func TestAHookLosesNoFieldThatItsTypeLacks(t *testing.T) {
 	w.Shift(r, scenario.Hosts(10))
 	w.Check(len(jsontree.List(w.Get("VirtualService", "web"), "spec", "exportTo")) == 1, "the hook has not run")
 	w.Refuses(r, with(scenario.Hosts(10), func(c *router.Canary) { c.Mirror = &router.Mirror{Percent: 5} }), router.ErrUnsupported, "spec.http[0].mirrors")
+}
+
+func TestAHookKeepsAnEnumThatItsTypeLeavesOut(t *testing.T) {
+	hook := kube.HookOf(func(*istiov1beta1.DestinationRule) error { return nil })
+	rule := func(tls kube.Tree) kube.Tree {
+		return kube.Tree{"spec": kube.Tree{"subsets": []any{kube.Tree{"name": "a", "trafficPolicy": kube.Tree{"tls": tls}}}}}
+	}
+	hooked, err := hook(diff.Ref{}, rule(kube.Tree{"mode": "DISABLE"}))
+	// To Istio, tls without a mode is DISABLE.
+	if err != nil || jsontree.Get(jsontree.List(hooked, "spec", "subsets")[0], "trafficPolicy", "tls") == nil {
+		t.Errorf("got %v, %v", hooked, err)
+	}
+	if _, err := hook(diff.Ref{}, rule(kube.Tree{"newer": "DISABLE"})); !errors.Is(err, router.ErrUnsupported) {
+		t.Errorf("for a field that the type lacks, got %v", err)
+	}
+}
+
+func TestAGeneratedRouteNamesItsSuccessorBeforeThatIsClaimed(t *testing.T) {
+	w := worldOf(t, "")
+	w.Create("{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: next, namespace: $NS}, spec: {hosts: [next.example], http: [{route: [{destination: {host: web}}]}]}}")
+	generating := w.Istio(w.Template("spec: {hosts: [web]}"))
+	w.Shift(generating, scenario.Only("web"))
+	w.KillAfter(func(r kubetest.Request) bool { return r.Write && r.Name == "next" })
+	_, err := w.Istio(func(c *istio.Config) { c.VirtualServices[0].Name = "next" }).Apply(w.Context(), scenario.Hosts(10))
+	w.Server.Intercept(nil)
+	w.Check(err != nil && jsontree.Get(w.Get("VirtualService", "next"), "metadata", "labels") != nil, "it is not claimed: %v", err)
+	w.Shift(generating, scenario.Only("web"))
+	w.Check(jsontree.Get(w.Get("VirtualService", "next"), "metadata", "labels") == nil, "it is still claimed:\n%s", w.Snapshot())
 }

@@ -24,7 +24,7 @@ type Cluster struct {
 	index    ownerIndex
 	schemas  schemas
 	policies policyReads
-	// ownerResources has the plural of each discoveredKind of owner.
+	// ownerResources has the plural of each kubeclient.DiscoveredKind of owner.
 	ownerResources sync.Map
 }
 

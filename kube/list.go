@@ -25,7 +25,7 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		return nil, err
 	}
 	cluster, a := s.locate(collection)
-	if a.Kind == kubeclient.ServiceKind() {
+	if a.Kind == kubeclient.ServiceKind() && query.Label != "" { // A router claims no Service elsewhere.
 		a.Namespace = cmp.Or(a.Namespace, s.namespace)
 	}
 	selector, byClaimLabel := labels.Everything(), claimID(query.Label) != ""

@@ -9,6 +9,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/kubetest"
 	"github.com/trafficshift/trafficshift/nginx"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/traefik"
@@ -234,4 +235,20 @@ func TestAnEntryThatSticksIsSplitIfTheSplitSticksToo(t *testing.T) {
 	want.Sticky = &router.Sticky{Cookie: "side"}
 	w.Shift(w.RouterFor(), want)
 	w.Sends("a/", "web-canary=100", "cookie", "side=on-web-canary")
+}
+
+func TestTheUsersWeightsSurviveACallThatEndsAfterTheCompanionsWrite(t *testing.T) {
+	w := onTraefik(t, "{kind: Rule, match: '"+wholeHost+"', services: [{name: web, port: 80, weight: 100}]}")
+	before := w.Snapshot()
+	mirrored := func(percent float64) router.Traffic {
+		return router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "web-canary", Percent: percent, Mirror: &router.Mirror{Percent: 10}}}}
+	}
+	w.Shift(w.RouterFor(), mirrored(0))
+	w.KillAfter(func(r kubetest.Request) bool { return r.Write && r.Kind == "TraefikService" })
+	_, err := w.RouterFor().Apply(w.Context(), mirrored(100))
+	w.Check(errors.Is(err, router.ErrRetry), "got %v", err)
+	w.Server.Intercept(nil)
+	w.Sends("a/", "web-canary=100")
+	w.Shift(w.RouterFor(), mirrored(100))
+	w.Restores(w.RouterFor(), before)
 }

@@ -309,3 +309,16 @@ func TestAnotherProvidersClaimIsShownAndNotJudged(t *testing.T) {
 	t.Log(s.writesNothing(0, "status", "(acme-traefik, claim ", "90% web, 10% web-canary", "TraefikService shop/web", "cannot judge the state"))
 	t.Log(s.writesNothing(1, "finalize traefikservice/web --yes", "lacks the provider"))
 }
+
+func TestAStrangersKindThatFailsOnlyWarns(t *testing.T) {
+	s := newShell(t)
+	s.Shift(s.Router(s.mesh), scenario.Hosts(10))
+	s.Create("{apiVersion: acme.io/v1, kind: Widget, metadata: {name: a, namespace: $NS}}")
+	s.Server.Intercept(func(r kubetest.Request) (fault kubetest.Fault) {
+		if r.Kind == "Widget" {
+			fault.Status = http.StatusInternalServerError
+		}
+		return fault
+	})
+	s.writesNothing(0, "status", "90% web", "Warning", "Widget")
+}

@@ -79,7 +79,10 @@ func findClaims(ctx context.Context, s *session, c connection, name string) (fou
 		return nil, split(err)[0] // The server is out of reach, which every other kind would say again.
 	}
 	others, failure := routing.OtherClaims(ctx, c.cluster, s.scope, query)
-	claims, err = append(claims, others...), errors.Join(err, failure)
+	for _, err := range split(failure) {
+		s.errOut.printf("Warning: there may be claims of other providers: %s\n", err.Error())
+	}
+	claims = append(claims, others...)
 	for _, claim := range claims {
 		if name == "" || isNamed(claim, name) {
 			found = append(found, withManualAdvice(claim))

@@ -52,6 +52,7 @@ func TestARolloutRunsToItsEnd(t *testing.T) {
 		"a shell's list":   {[]string{"-f", write(t, twoSubsets), write(t, theirRule)}, []string{"100%  web{rev=two}"}},
 		"a folder":         {[]string{"-f", folder}, []string{"100%  web{rev=two}"}},
 		"JSON":             {[]string{"-f", write(t, tcpOnly)}, []string{"left out", "no Service default/db", "50%  db{version=v2}"}},
+		"a stream of JSON": {[]string{"-f", write(t, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}`+"\n"+strings.Replace(tcpOnly, "/", `\/`, 1))}, []string{"50%  db{version=v2}"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -81,11 +82,15 @@ func (c *collector) addFile(file string, data []byte) error {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)) // JSON is YAML too.
+	// YAML has no stream of values without "---", as jq prints them, and may itself begin with a brace.
+	decode := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)).Decode
+	if isJSON := stdjson.NewDecoder(strings.NewReader(text)).Decode(new(map[string]any)) == nil; isJSON && !strings.Contains(text, "\n---") {
+		decode = stdjson.NewDecoder(strings.NewReader(text)).Decode
+	}
 	for n := 1; ; n++ {
 		var raw runtime.RawExtension
 		var document any
-		err := decoder.Decode(&raw)
+		err := decode(&raw)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

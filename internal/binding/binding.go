@@ -73,6 +73,7 @@ func Bind[B any](config driver.Config, platform driver.Platform[B], provider dri
 	}
 	b.Limits = limitsOf(b.Proxy)
 	b.bindProvider()
+	b.Limits.NamesCompanions = b.NamesCompanions()
 	b.bindPlatform()
 	b.bindEither()
 	return b, b.check()

@@ -40,7 +40,7 @@ func (c *Client) usable(a Address, cached Tree, claim string) (_ Tree, ok bool) 
 	return whole, !c.Seen.isAheadOf(a, cached) && (isWhole || !isClaimed(cached) && !isClaimed(seen.Whole))
 }
 
-// GetReadOnly is get for an object that we will not write. isCached says whether the cache had it.
+// GetReadOnly is Get for an object that we will not write. isCached says whether the cache had it.
 func (c *Client) GetReadOnly(ctx context.Context, a Address, live bool) (_ Tree, isCached bool, _ error) {
 	if !live {
 		if object, _ := c.Cached(ctx, a); object != nil && !c.Seen.isAheadOf(a, object) {
@@ -74,7 +74,7 @@ func (c *Client) List(ctx context.Context, a Address, selector labels.Selector, 
 	return c.FetchAll(ctx, a, selector)
 }
 
-// CachedList is cached for a collection.
+// CachedList is Cached for a collection.
 func (c *Client) CachedList(ctx context.Context, a Address, selector labels.Selector) (objects []Tree, ok bool) {
 	if c.cache == nil {
 		return nil, false

@@ -21,7 +21,7 @@ type LastSeen struct {
 	// writes counts our writes, to tell whether one happened during a read.
 	writes  uint64
 	objects map[Address]Sighting
-	// byClaim has, by claim ID, the objects that a router has read or written, and a searchAddress for each kind that it has searched.
+	// byClaim has, by claim ID, the objects that a router has read or written, and a SearchAddress for each kind that it has searched.
 	byClaim AddressSets[string]
 }
 
@@ -69,7 +69,7 @@ func IsNewer(a, b string) bool {
 	return isNumber(a) && isNumber(b) && cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0
 }
 
-// WriteCount is taken before a live read, and passed to recordRead after it.
+// WriteCount is taken before a live read, and passed to RecordRead after it.
 func (l *LastSeen) WriteCount() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()

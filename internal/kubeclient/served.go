@@ -40,7 +40,7 @@ type resourceName struct{ group, resource string }
 
 func (k Kind) name() resourceName { return resourceName{k.Group, k.Resource} }
 
-// Of returns a kind at the version to ask for.
+// of returns a kind at the version to ask for.
 func (s *servedVersions) of(kind Kind) Kind {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -60,7 +60,7 @@ func (s *servedVersions) set(kind Kind, version string) {
 }
 
 // Do sends the request that build makes for an address, at the version that the cluster serves. The
-// error satisfies isKindNotServed only if the cluster has the kind at no version at all.
+// error satisfies IsKindNotServed only if the cluster has the kind at no version at all.
 func (c *Client) Do(ctx context.Context, a Address, build func(served Address) *rest.Request) (Tree, error) {
 	declared := a.Kind
 	a.Kind = c.AsServed(declared)

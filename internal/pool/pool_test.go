@@ -167,6 +167,8 @@ func TestSelectionsThatAreRefused(t *testing.T) {
 		says    string
 	}{
 		"nothing leads to stable":     {object("legacy", nil), "web", nil, router.ErrNoRoute, "[legacy]"},
+		"its routes have no names":    {object("web", nil), "web", []string{"main"}, router.ErrNoRoute, "have no names"},
+		"stable has no weight":        {object("web=0 legacy=0", nil), "web", nil, router.ErrNoRoute, "no weight"},
 		"no route has that name":      {object("main> web", nil), "web", []string{"mian"}, router.ErrNoRoute, "[main]"},
 		"the named one leads away":    {object("main> legacy | web", nil), "web", []string{"main"}, router.ErrNoRoute, "sends nothing"},
 		"two subsets could be meant":  {object("web/a | web/b", nil), "web/v1", nil, router.ErrInvalid, "either subset"},

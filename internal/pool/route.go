@@ -167,7 +167,7 @@ func withoutPort(key string) string {
 	return key
 }
 
-// Limits is how a provider reads and bounds weights, as in driver.Limits.
+// Limits is how a provider reads and bounds weights, as in driver.Proxy.
 type Limits struct {
 	MaxWeight, MaxTotal                           int64
 	LoneTakesAll, DistinctTargets, FirstMatchWins bool
@@ -175,6 +175,8 @@ type Limits struct {
 	OmitsIdle, NativeSticky                       bool
 	// HasSubsets is set if routes can tell apart the revisions of one Service.
 	HasSubsets bool
+	// NamesCompanions is set if a route that is edited in place may have its weights in another object.
+	NamesCompanions bool
 	// Paths is how the proxy matches a path prefix.
 	Paths match.PathRule
 }

@@ -140,6 +140,9 @@ func checkNames(ref diff.Ref, routes []Route, names, found []string, wanted Want
 		if slices.Contains(existing, name) {
 			return noRoute(ref, "route %q sends nothing to %s", name, wanted.Backends[0].Service)
 		}
+		if len(existing) == 0 {
+			return noRoute(ref, "it has no route named %q; its routes have no names, so leave the names out to shift all that lead to stable", name)
+		}
 		return noRoute(ref, "it has no route named %q; its names are [%s]", name, strings.Join(existing, ", "))
 	}
 	return nil
@@ -161,6 +164,14 @@ func checkCount(ref diff.Ref, routes []Route, selected int, wanted Wanted) error
 				services = AppendNew(services, target.Backend.Service)
 			}
 		}
+	}
+	isIdleStable := func(target Target) bool {
+		return target.Backend.Service == wanted.Backends[0].Service && target.Weight <= 0
+	}
+	if slices.ContainsFunc(routes, func(route Route) bool {
+		return len(route.Targets) > 1 && slices.ContainsFunc(route.Targets, isIdleStable)
+	}) {
+		return noRoute(ref, "no route sends traffic to %s in %q; one lists it, but with no weight", wanted.Backends[0].Service, wanted.Namespace)
 	}
 	if slices.ContainsFunc(routes, func(route Route) bool { return len(route.Targets) == 0 }) {
 		return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], and if it delegates, name the delegate in its place",

@@ -61,7 +61,9 @@ func (m *Managed) undo(recorded *record.Route, limits Limits) {
 			e.EditedFrom = e.ID
 		}
 	}
-	if recorded.Total == 0 {
+	// A companion is written before the record, so weights that are there may be ours although the record does not say so.
+	mayBeInCompanion := limits.NamesCompanions && m.Route.InPlace != "" && recorded.UserWeights != nil
+	if recorded.Total == 0 && !mayBeInCompanion {
 		return // We left the weights alone, so they are the user's as they stand.
 	}
 	if len(users) == 0 {

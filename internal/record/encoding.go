@@ -34,11 +34,6 @@ func (r *Record) Encode() (string, error) {
 // IsQualified reports whether a backend has a Kind or a Namespace.
 func IsQualified(b router.Backend) bool { return b.Kind != "" || b.Namespace != "" }
 
-// HasCookieAttributes reports whether a Sticky, which may be nil, has more than a name and a lifetime.
-func HasCookieAttributes(s *router.Sticky) bool {
-	return s != nil && *s != router.Sticky{Cookie: s.Cookie, MaxAgeSeconds: s.MaxAgeSeconds}
-}
-
 func checksum(text string) string { return jsontree.Seed.Text(text).Short(8) }
 
 // Decode reads the record that is stored on an object under a claim's ID. Its error is a

@@ -66,7 +66,7 @@ func (v *View[B]) scan(ctx context.Context, kind string) (s scan[B], err error) 
 	if v.Mode.Full {
 		query.From = driver.CompleteCache
 	}
-	s.listing, err = v.Config.Platform.List(ctx, query)
+	s.listing, err = v.askPlatform(ctx, query)
 	s.partial = errors.Is(err, driver.ErrPartialList)
 	if err = v.warnIfPartial(err); err == nil {
 		v.scans = record.With(v.scans, kind, s)

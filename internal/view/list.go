@@ -53,7 +53,7 @@ func (v *View[B]) listed(ctx context.Context, query driver.Query) ([]diff.Ref, e
 	if v.Mode.Live || v.Mode.Full && query.Label == "" {
 		asked.From = driver.Live
 	}
-	listing, err := v.Config.Platform.List(ctx, asked)
+	listing, err := v.askPlatform(ctx, asked)
 	if err = v.warnIfPartial(err); err != nil {
 		if errors.Is(err, router.ErrForbidden) {
 			v.forbidden = record.With(v.forbidden, query, err)
@@ -65,6 +65,15 @@ func (v *View[B]) listed(ctx context.Context, query driver.Query) ([]diff.Ref, e
 		v.lists = record.With(v.lists, query, refs)
 	}
 	return refs, err
+}
+
+// askPlatform takes a nil Listing for an empty one.
+func (v *View[B]) askPlatform(ctx context.Context, query driver.Query) (driver.Listing[B], error) {
+	listing, err := v.Config.Platform.List(ctx, query)
+	if listing == nil {
+		listing = driver.ListingOf[B](nil)
+	}
+	return listing, err
 }
 
 // warnIfPartial turns ErrPartialList into a warning, and returns any other error.

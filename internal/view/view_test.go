@@ -46,6 +46,9 @@ func (s *store) Get(_ context.Context, ref diff.Ref, live bool) (*object, error)
 
 func (s *store) List(_ context.Context, query driver.Query) (driver.Listing[string], error) {
 	s.reads = append(s.reads, "list "+[]string{"any", "complete", "live"}[query.From])
+	if s.live == nil {
+		return nil, s.listErr
+	}
 	var all []*object
 	for _, name := range slices.Sorted(maps.Keys(s.live)) {
 		all = append(all, &object{Ref: refTo(name), Body: s.live[name]})
@@ -237,5 +240,15 @@ func TestACompanionIsKnownByItsName(t *testing.T) {
 	supposed := names(v.Companions(of))
 	if undo(); supposed != companion.Name || len(v.Companions(of)) > 0 {
 		t.Errorf("its companions are %q, and then %v", supposed, v.Companions(of))
+	}
+}
+
+func TestANilListingIsEmpty(t *testing.T) {
+	v, s := viewOf(t, Mode{})
+	s.live = nil
+	listed, err := v.List(t.Context(), "Route", "")
+	targets, failure := v.TargetsOf(t.Context(), "")
+	if len(listed)+len(targets) > 0 || err != nil || failure != nil {
+		t.Errorf("got %v, %v, %v and %v", listed, err, targets, failure)
 	}
 }

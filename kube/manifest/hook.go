@@ -32,7 +32,9 @@ func HookOf[T any](adjust func(*T) error) Hook {
 		if err := cmp.Or(Convert(ref, jsontree.With(object, nil, "status"), typed), Convert(ref, typed, &unhooked)); err != nil {
 			return nil, err
 		}
-		if field := firstLost(object["spec"], unhooked["spec"]); field != "" {
+		// A type refuses a value of the wrong shape for a field that it has, and ignores one for a field that it lacks.
+		isIgnored := func(spec any) bool { return Convert(ref, jsontree.Tree{"spec": spec}, new(T)) == nil }
+		if field := firstLost(object["spec"], unhooked["spec"], isIgnored); field != "" {
 			return nil, &router.Error{Kind: router.ErrUnsupported, Object: ref, Field: "Hook",
 				Message: fmt.Sprintf("its type %T has no field spec%s, which would be lost; use that of a newer release", typed, field)}
 		}
@@ -49,18 +51,20 @@ func HookOf[T any](adjust func(*T) error) Hook {
 	}
 }
 
-// firstLost returns the path of a field that is set in a value, and missing from what a type has made of it.
-func firstLost(value, converted any) string {
+// firstLost returns the path of a field that is set in a value, and missing from what a type has made of it. That is no
+// loss if the type has the field, as with an enum at its default. isIgnored is given a value that has only that field.
+func firstLost(value, converted any, isIgnored func(value any) bool) string {
 	for i, item := range jsontree.List(value) {
 		if items := jsontree.List(converted); i < len(items) {
-			if path := firstLost(item, items[i]); path != "" {
+			if path := firstLost(item, items[i], func(probe any) bool { return isIgnored([]any{probe}) }); path != "" {
 				return fmt.Sprintf("[%d]%s", i, path)
 			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(jsontree.Map(value))) {
 		field, kept := jsontree.Get(value, key), jsontree.Get(converted, key)
-		if path := firstLost(field, kept); path != "" || kept == nil && !isZero(field) {
+		isIgnoredHere := func(probe any) bool { return isIgnored(jsontree.Tree{key: probe}) }
+		if path := firstLost(field, kept, isIgnoredHere); path != "" || kept == nil && !isZero(field) && isIgnoredHere([]any{[]any{}}) {
 			return "." + key + path
 		}
 	}

@@ -90,7 +90,7 @@ type Query struct {
 	// Label, if set, selects objects that have a label of this key: ownership.ClaimedLabel,
 	// or ownership.KeyPrefix and a claim's ID.
 	Label string
-	// From matters only to a Platform that has a cache.
+	// From matters only to a Platform that has a cache. View.Find, which looks at strangers' objects, never asks for Live.
 	From Source
 }
 

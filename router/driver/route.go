@@ -8,7 +8,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// NoWeight is the Weight of a target that has none written. It counts as 0.
+// NoWeight is the Weight of a target that has none written. It counts as 0, except on a route's only target
+// under Weights.LoneTakesAll. Where the proxy has another default, report that number instead.
 const NoWeight = -1
 
 // Route is one route of an object, as Dialect.Routes fills it in.

@@ -214,7 +214,7 @@ func buildRenewals[B any](snap *snapshot[B], revived []diff.Ref) (objects []desi
 func buildAnnouncements[B any](snap *snapshot[B], batch []write[B]) (objects []desired[B]) {
 	for _, o := range snap.routeObjects {
 		mine := o.claims.Original()
-		if mine == nil || o.toBeDeleted() {
+		if mine == nil {
 			continue
 		}
 		related := slices.Clip(mine.Related)

@@ -153,7 +153,7 @@ func release[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]
 	return result, nil
 }
 
-// storeChecksForUsers reports whether an object's deletion can simply be tried, since the Store would
+// storeChecksForUsers reports whether an object's deletion can simply be tried, since the Platform would
 // refuse it if anything used the object.
 func storeChecksForUsers[B any](snap *snapshot[B], look *lookups[B], object *driver.Object[B]) bool {
 	claims := snap.view.ClaimsOn(object.Ref)

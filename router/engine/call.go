@@ -263,7 +263,7 @@ func (c *call[B]) write(ctx context.Context, snap *snapshot[B], needed []neededO
 	return nil
 }
 
-// store is the only function that writes to the Store. built is the timer that the write was built with.
+// store is the only function that writes to the Platform. built is the timer that the write was built with.
 func (c *call[B]) store(ctx context.Context, built wait.Timer, before *driver.Object[B], w write[B]) (*driver.Object[B], error) {
 	if c.goal.dryRun {
 		return w.after, nil

@@ -51,7 +51,7 @@ func newRouteNamer[B any](snap *snapshot[B], ref diff.Ref) routeNamer {
 	return n
 }
 
-// next names a route. A route may be binding.Renamed, and its copies with it, so the gate knows each by the
+// next names a route. A route may be renamed, and its copies with it, so the gate knows each by the
 // requests that it takes. Of two with the same ID, only the first gets any.
 func (n routeNamer) next(route driver.Route) (_ gate.Route, judged bool) {
 	if prefix, class, generated := pool.SplitCopyName(route.Name); generated {

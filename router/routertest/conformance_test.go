@@ -15,6 +15,20 @@ func TestConformance(t *testing.T) {
 	Run(t, Harness{New: func(testing.TB) Mesh { return meshOf(NewFake()) }, Features: ^router.Feature(0)})
 }
 
+func TestAProviderWithoutRouteNamesIsGivenNone(t *testing.T) {
+	Run(t, Harness{Unnamed: true, Features: ^router.Feature(0), New: func(t testing.TB) Mesh {
+		mesh := meshOf(NewFake())
+		newRouter := mesh.Router
+		mesh.Router = func(config Config) (router.Router, error) {
+			if len(config.Routes) > 0 {
+				t.Errorf("it is given the names %v", config.Routes)
+			}
+			return newRouter(config)
+		}
+		return mesh
+	}})
+}
+
 // editRules plays a writer that is not a router.
 func (f *Fake) editRules(edit func(rules []rule) []rule) {
 	f.mu.Lock()

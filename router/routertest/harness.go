@@ -19,6 +19,8 @@ type Harness struct {
 	// SingleCanary is for a provider whose routes lead to one Service, beside which one canary can get a
 	// share and a test of one header. Run then writes no other Route, and checks that more is refused.
 	SingleCanary bool
+	// Unnamed is for a provider whose routes have no names. Run then skips the checks that select a route by one.
+	Unnamed bool
 	// Generated, if set, names a Service that a new Mesh lacks, and that its routers create from
 	// a template when a Traffic names it. It must select the pods of version v2.
 	Generated string

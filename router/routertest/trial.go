@@ -83,6 +83,9 @@ func (t *trial) setReady(version string, ready bool) {
 // router returns a new router of the named owner.
 func (t *trial) router(owner string, routes ...string) router.Router {
 	t.Helper()
+	if len(routes) > 0 && t.harness.Unnamed {
+		t.Skip("the rest of it selects routes by name, and Harness.Unnamed is set")
+	}
 	settings := t.settings
 	settings.Clock, settings.Settle = &t.clock, settle
 	r, err := t.mesh.Router(Config{

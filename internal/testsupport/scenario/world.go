@@ -297,3 +297,15 @@ func (w *World) Snapshot() string {
 
 // Settings returns those of a router that follows the world's clock.
 func (w *World) Settings() router.Settings { return router.Settings{Clock: w} }
+
+// KillAfter has the in-memory server fail every request that follows the first for which isLast is true.
+func (w *World) KillAfter(isLast func(kubetest.Request) bool) {
+	var isKilled atomic.Bool
+	w.Server.Intercept(func(r kubetest.Request) kubetest.Fault {
+		if isKilled.Load() {
+			return kubetest.Fault{Status: http.StatusInternalServerError}
+		}
+		isKilled.Store(isLast(r))
+		return kubetest.Fault{}
+	})
+}
