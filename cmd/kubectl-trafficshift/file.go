@@ -63,7 +63,8 @@ func onlyDocument(data []byte) (only []byte, _ error) {
 		return data, nil // Not all JSON is YAML: it may be indented with tabs.
 	}
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	documents := yamlutil.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+	// Without a final newline, the reader drops a last line that just fills its buffer.
+	documents := yamlutil.NewYAMLReader(bufio.NewReader(bytes.NewReader(append(data, '\n'))))
 	for {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) && only == nil {

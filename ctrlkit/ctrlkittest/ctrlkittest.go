@@ -47,7 +47,8 @@ func Cluster(t testing.TB, c client.Client) *kube.Cluster {
 // Objects returns the objects in YAML or JSON documents, for a fake client's WithObjects.
 func Objects(t testing.TB, manifests string) (objects []client.Object) {
 	t.Helper()
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests))
+	// Without a final newline, the reader drops a last line that just fills its buffer.
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests + "\n"))
 	for n := 1; ; n++ {
 		var object *unstructured.Unstructured
 		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {

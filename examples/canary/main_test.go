@@ -40,19 +40,20 @@ func TestARolloutRunsToItsEnd(t *testing.T) {
 		}
 	}
 	for name, test := range map[string]struct{ args, want []string }{
-		"demo":             {nil, []string{"in-memory", "NotReady", "(x-canary)", "25%  web{version=v2}"}},
-		"kubectl's list":   {[]string{"-f", "testdata/bookshop.yaml"}, []string{"4%  reviews{release=r41-next}", "20%  archive.example"}},
-		"HTTPRoute":        {[]string{"-f", "testdata/httproute.yaml"}, []string{"25%  store-canary", "delete Service shop/store-canary"}},
-		"CRLF and a BOM":   {[]string{"-f", write(t, "\ufeff"+strings.ReplaceAll("---\n# nothing\n---\n"+string(demo), "\n", "\r\n"))}, nil},
-		"Argo's subsets":   {[]string{"-f", "testdata/argo.yaml"}, []string{"25%  demo{version=v2}"}},
-		"a canary Service": {[]string{"-f", write(t, twoServices)}, []string{" 25%  web-next", "100%  web-next"}},
-		"an idle canary":   {[]string{"-f", write(t, idleService)}, []string{" 25%  web-next", "100%  web-next"}},
-		"no rule":          {[]string{"-f", write(t, twoSubsets)}, []string{"subset b of web, so it is made up", "100%  web{subset=b}"}},
-		"a rule apart":     {[]string{"-f", write(t, twoSubsets), "-f", write(t, theirRule)}, []string{"100%  web{rev=two}"}},
-		"a shell's list":   {[]string{"-f", write(t, twoSubsets), write(t, theirRule)}, []string{"100%  web{rev=two}"}},
-		"a folder":         {[]string{"-f", folder}, []string{"100%  web{rev=two}"}},
-		"JSON":             {[]string{"-f", write(t, tcpOnly)}, []string{"left out", "no Service default/db", "50%  db{version=v2}"}},
-		"a stream of JSON": {[]string{"-f", write(t, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}`+"\n"+strings.Replace(tcpOnly, "/", `\/`, 1))}, []string{"50%  db{version=v2}"}},
+		"demo":                 {nil, []string{"in-memory", "NotReady", "(x-canary)", "25%  web{version=v2}"}},
+		"kubectl's list":       {[]string{"-f", "testdata/bookshop.yaml"}, []string{"4%  reviews{release=r41-next}", "20%  archive.example"}},
+		"HTTPRoute":            {[]string{"-f", "testdata/httproute.yaml"}, []string{"25%  store-canary", "delete Service shop/store-canary"}},
+		"CRLF and a BOM":       {[]string{"-f", write(t, "\ufeff"+strings.ReplaceAll("---\n# nothing\n---\n"+string(demo), "\n", "\r\n"))}, nil},
+		"Argo's subsets":       {[]string{"-f", "testdata/argo.yaml"}, []string{"25%  demo{version=v2}"}},
+		"a canary Service":     {[]string{"-f", write(t, twoServices)}, []string{" 25%  web-next", "100%  web-next"}},
+		"an idle canary":       {[]string{"-f", write(t, idleService)}, []string{" 25%  web-next", "100%  web-next"}},
+		"no rule":              {[]string{"-f", write(t, twoSubsets)}, []string{"subset b of web, so it is made up", "100%  web{subset=b}"}},
+		"a rule apart":         {[]string{"-f", write(t, twoSubsets), "-f", write(t, theirRule)}, []string{"100%  web{rev=two}"}},
+		"a shell's list":       {[]string{"-f", write(t, twoSubsets), write(t, theirRule)}, []string{"100%  web{rev=two}"}},
+		"a folder":             {[]string{"-f", folder}, []string{"100%  web{rev=two}"}},
+		"JSON":                 {[]string{"-f", write(t, tcpOnly)}, []string{"left out", "no Service default/db", "50%  db{version=v2}"}},
+		"a last line of 4 KiB": {[]string{"-f", write(t, fmt.Sprintf("%-4096s", strings.ReplaceAll(twoServices, "\n", "")))}, []string{"100%  web-next"}},
+		"a stream of JSON":     {[]string{"-f", write(t, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}`+"\n"+strings.Replace(tcpOnly, "/", `\/`, 1))}, []string{"50%  db{version=v2}"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder

@@ -81,7 +81,8 @@ func (c *collector) addFile(file string, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	// Without a final newline, the reader drops a last line that just fills its buffer.
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)) + "\n"
 	// YAML has no stream of values without "---", as jq prints them, and may itself begin with a brace.
 	decode := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)).Decode
 	if isJSON := stdjson.NewDecoder(strings.NewReader(text)).Decode(new(map[string]any)) == nil; isJSON && !strings.Contains(text, "\n---") {

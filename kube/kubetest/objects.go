@@ -49,7 +49,8 @@ func (s *Server) Apply(manifests string) error {
 
 func parseManifests(manifests string) ([]tree, error) {
 	var objects []tree
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifests)))
+	// Without a final newline, the reader drops a last line that just fills its buffer.
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifests + "\n")))
 	for n := 1; ; n++ {
 		document, err := reader.Read()
 		if errors.Is(err, io.EOF) {

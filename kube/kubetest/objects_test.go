@@ -19,6 +19,15 @@ func TestApplyFormats(t *testing.T) {
 	equal(t, c.Object("VirtualService", "shop", "a").GetAPIVersion(), istio)
 }
 
+func TestApplyKeepsALastLineThatFillsTheReadersBuffer(t *testing.T) {
+	c := newCluster(t)
+	const service = "{apiVersion: v1, kind: Service, metadata: {name: a}}"
+	if err := c.Apply(service + strings.Repeat(" ", 4096-len(service))); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, names(c.Objects("", "")), []string{"a"})
+}
+
 func TestApplyRefusals(t *testing.T) {
 	c := newCluster(t, virtual("web, uid: a", ""), "{apiVersion: acme.io/v1, kind: Fleet, metadata: {name: all}}")
 	before := c.Objects("", "")

@@ -23,7 +23,8 @@ import (
 // and creates their namespaces as needed. An object that names none goes in
 // "default". A field that the server would prune is an error, to catch typos.
 func (cp *ControlPlane) Apply(ctx context.Context, yaml string) error {
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(yaml)))
+	// Without a final newline, the reader drops a last line that just fills its buffer.
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(yaml + "\n")))
 	for {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
