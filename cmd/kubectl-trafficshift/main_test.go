@@ -224,7 +224,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain": tenPercentFile, "notepad": "\ufeff" + windows, "powershell": utf16, "mac": strings.ReplaceAll(tenPercentFile, "\n", "\r"),
 		"markers": "# note\n---\n" + tenPercentFile + "---\n", "latin1": "# caf\xe9\n" + tenPercentFile,
-		"a last line of 4 KiB": strings.TrimSuffix(tenPercentFile, "\n") + strings.Repeat(" ", 4096-len("  - {service: web-canary, percent: 10}")),
+		"long-last-line": strings.TrimSuffix(tenPercentFile, "\n") + strings.Repeat(" ", 4096-len("  - {service: web-canary, percent: 10}")),
 		"json": "{\n\t\"routes\": [{\"kind\": \"VirtualService\", \"name\": \"web\"}],\n\t\"traffic\": " +
 			`{"stable": {"service": "web"}, "canaries": [{"service": "web-canary", "percent": 10}]}}`,
 	} {
