@@ -91,6 +91,18 @@ func (m Move) abandonsABackend() bool {
 	return false
 }
 
+// narrowsStable reports whether requests are to leave an address that has served, and that reaches all of stable's pods
+// anyway. Whenever stable recovers that one does too, but not the other way round.
+func (m Move) narrowsStable() bool {
+	stable := m.States[0].Backend
+	for i, s := range m.States {
+		if i > 0 && m.Live[i] > 0 && m.Want[i] == 0 && s.Seen != nil && s.Backend.Service == stable.Service && pool.Contains(stable.Revision, s.Backend.Revision) {
+			return true
+		}
+	}
+	return false
+}
+
 // lostNow returns the share that reaches no pods.
 func (m Move) lostNow() (lost int64) {
 	for i, s := range m.States {
@@ -134,7 +146,7 @@ func (g Guard) Split(move Move) ([]int64, Holdups) {
 // should give its share up, and cannot.
 func (g Guard) largestShare(move Move, backend int, receivesDiverted bool) (int64, Holdups) {
 	s, stable, has := move.States[backend], move.States[g.StandIn], move.Live[backend]
-	isWayOut := backend == 0 && !g.Promoting
+	isWayOut := backend == 0 && !g.Promoting && !move.narrowsStable()
 	nothingToLose := !move.anyServes() && (move.Restoring || g.canGainInOutage(s, isWayOut) && (isWayOut || !move.abandonsABackend()))
 	switch {
 	case s.AwaitsRetarget && stable.CanGain():

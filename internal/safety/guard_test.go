@@ -48,8 +48,14 @@ func TestWhichSharesAreSafe(t *testing.T) {
 		"in an outage, one that has served may gain": {
 			situation{route: "web", traffic: "web next=10", health: outage, seen: "next"}, "next=10 web=90", router.ReasonUnserved,
 		},
-		"and one that never has may not":   {situation{route: "web", traffic: "web next=10", health: outage, seen: "web"}, "web=100", router.ReasonNotReady},
-		"an abort needs no pods":           {situation{route: "web=90 next=10", traffic: "web", health: outage}, "web=100", router.ReasonUnserved},
+		"and one that never has may not": {situation{route: "web", traffic: "web next=10", health: outage, seen: "web"}, "web=100", router.ReasonNotReady},
+		"an abort needs no pods":         {situation{route: "web=90 next=10", traffic: "web", health: outage}, "web=100", router.ReasonUnserved},
+		"in an outage, nothing moves from a Service to a part of it": {
+			situation{route: "web=100 web/v1=0", traffic: "web/v1", health: healths{"web": router.Empty, "web/v1": router.Empty}, seen: "web"}, "web=100", router.ReasonNotReady,
+		},
+		"but it does from another part": {
+			situation{route: "web/v1=0 web/v2=100", traffic: "web/v1", health: healths{"web/v2": router.Empty, "web/v1": router.Empty}, seen: "web/v2"}, "web/v1=100", router.ReasonUnserved,
+		},
 		"an abort waits for stable's pods": {situation{route: "web=0 next=100", traffic: "web", health: webEmpty}, "next=100", router.ReasonNotReady},
 		"and so does Finalize":             {situation{route: "web=0 next=100", health: webEmpty}, "next=100", router.ReasonNotReady},
 		"a superseded canary's share goes to stable": {

@@ -123,8 +123,10 @@ func buildCompanion[B any](snap *snapshot[B], c driver.Companion[B], owner desir
 	return companion, err
 }
 
-// retire takes companions out of effect, and then deletes those that we created.
+// retire takes companions out of effect, and then deletes those that we created. All are idle before
+// the first goes, since one may have been hiding another.
 func retire[B any](snap *snapshot[B], companions ...*driver.Object[B]) (steps []desired[B]) {
+	var deletions []desired[B]
 	for _, c := range companions {
 		adopted := snap.view.Adopted(c.Ref)
 		if idle := snap.config.IdleCompanion; idle != nil {
@@ -135,10 +137,10 @@ func retire[B any](snap *snapshot[B], companions ...*driver.Object[B]) (steps []
 			steps = append(steps, step)
 		}
 		if !adopted && !c.Deleting {
-			steps = append(steps, desired[B]{ref: c.Ref, phase: withRoutes, delete: true, reason: "we created it, and no route needs it"})
+			deletions = append(deletions, desired[B]{ref: c.Ref, phase: withRoutes, delete: true, reason: "we created it, and no route needs it"})
 		}
 	}
-	return steps
+	return append(steps, deletions...)
 }
 
 // orphans returns the companions whose route object is gone, or has lost all our work.

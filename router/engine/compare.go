@@ -25,6 +25,8 @@ type write[B any] struct {
 	// after is nil for a deletion.
 	after *driver.Object[B]
 	step  diff.Step
+	// notesServerChanges is set if its record says more than the live one of what the server does to the object.
+	notesServerChanges bool
 	// The rest is as in the desired object.
 	phase                     phase
 	drift                     string
@@ -102,7 +104,7 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 	if len(changes) == 0 {
 		step.Note = cmp.Or(step.Note, recordOnly)
 	}
-	return []write[B]{{after: after, step: step}}, nil
+	return []write[B]{{after: after, step: step, notesServerChanges: knowsMoreOfServer(object.record, view.ClaimsOn(object.ref).Original())}}, nil
 }
 
 // admittedMarks returns the marks to write, with the first of the object's records for which it has room.

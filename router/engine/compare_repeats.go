@@ -52,6 +52,10 @@ func withoutServerChanges[B any](view *view.View[B], object desired[B], changes 
 	return object, changes
 }
 
+func knowsMoreOfServer(next, live *record.Record) bool {
+	return next != nil && live != nil && (next.ServerChanges != live.ServerChanges || len(next.Stamped) > len(live.Stamped))
+}
+
 // admitServerChanges refuses a write from a template that leaves no room to record what the server
 // makes of it. Every call would otherwise repeat the write. The way out is made regardless.
 func admitServerChanges[B any](snap *snapshot[B], after driver.Object[B], object desired[B]) error {

@@ -97,7 +97,7 @@ func evaluate[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (
 // It has to change more than records, and be urgent or get requests off a backend that has emptied.
 func isWorthAWrite[B any](ctx context.Context, snap *snapshot[B], decided decisions[B], look *lookups[B], writes []write[B]) (bool, error) {
 	// What the server has altered is noted in a record, or the next call would try to undo that again.
-	if slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) == 0 && snap.view.WasAltered(w.step.Object) }) {
+	if slices.ContainsFunc(writes, func(w write[B]) bool { return len(w.step.Changes) == 0 && w.notesServerChanges }) {
 		return true, nil
 	}
 	changesContent := func(w write[B]) bool { return len(w.step.Changes) > 0 || w.after == nil }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -17,6 +18,7 @@ func canaryIngressScenarios() []func(*World) {
 	return []func(*World){
 		aFinalizerKeepsNoShare, aCanaryIngressThatIsBeingDeletedIsStillAborted, aLateCreationIsUndone, aRenamedIngressLeavesNoCanary,
 		withoutTheRightToDeleteItIsMadeIdle, aPredecessorsCanaryIsTakenOver, aPredecessorIsAbortedByTheFirstCall, aPredecessorWithOtherPathsIsRefused,
+		aShadowedCanaryIngressNeverGetsItsTurn,
 	}
 }
 
@@ -116,4 +118,22 @@ func aPredecessorIsAbortedByTheFirstCall(w *World) {
 func aPredecessorWithOtherPathsIsRefused(w *World) {
 	predecessor(w, Nginx().Rule("", "/old", "shared"))
 	w.Refuses(w.Router(Nginx(), adopting), Hosts(20), router.ErrOwned, "theirs")
+}
+
+// Two processes have raced, and left a second canary Ingress on the path. It counts as soon as the first is gone.
+func aShadowedCanaryIngressNeverGetsItsTurn(w *World) {
+	second := w.Get("Ingress", atHalf(w))
+	metadata, path := jsontree.Map(second, "metadata"), jsontree.List(jsontree.List(second, "spec", "rules")[0], "http", "paths")[0]
+	metadata["name"], jsontree.Map(path, "backend", "service")["name"] = jsontree.String(metadata, "name")+"-2", "legacy"
+	for key := range jsontree.Map(metadata, "annotations") {
+		if strings.HasPrefix(key, ownership.KeyPrefix) {
+			delete(jsontree.Map(metadata, "annotations"), key)
+		}
+	}
+	w.recreate(second, w.Namespace)
+	w.Edit("Ingress", "web", func(object kube.Tree) { delete(jsontree.Map(object, "metadata"), "annotations") }) // The next call searches.
+	w.Scale("old", 0)
+	w.Shift(w.Router(Nginx()), only("web"))
+	w.Expect("v1=100", Get("/"), marked("/"))
+	w.Check(len(w.List("Ingress")) == 1, "got\n%s", w.Snapshot())
 }
