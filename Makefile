@@ -1,7 +1,7 @@
 MODULES := . ctrlkit cmd/kubectl-trafficshift plugins/argo examples/operator test
 # REF is the release that api-check compares with.
 REF ?= 4875c36
-# The tags noistiod and noargo leave out istiod and Argo Rollouts, and their long builds.
+# The tags noistiod, noargo and noenvoy leave out istiod, Argo Rollouts, and Contour with Envoy Gateway, and their long builds.
 E2E_TAGS ?= e2e
 
 # SEQUENCES is how many soak draws for each Kubernetes provider. App Mesh gets a tenth.

@@ -80,7 +80,7 @@ var _ interface {
 	driver.UseChecker[body]
 } = (*provider)(nil)
 
-func (*provider) Proxy(*object) driver.Proxy {
+func (*provider) Proxy() driver.Proxy {
 	return driver.Proxy{
 		Features: router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch |
 			router.PathMatch | router.PathRegex | router.MethodMatch,

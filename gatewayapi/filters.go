@@ -46,7 +46,8 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 	}
 	refs := slices.Clone(jsontree.List(rule, "backendRefs"))
 	for i, target := range c.Targets {
-		if d.Gateway.NoBackendFilters && (!target.RequestHeaders.IsZero() || !target.ResponseHeaders.IsZero()) {
+		editsRequest, editsResponse := !target.RequestHeaders.IsZero(), !target.ResponseHeaders.IsZero()
+		if d.Gateway.NoBackendFilters && (editsRequest || editsResponse) || d.Gateway.noBackendResponseEdits && editsResponse {
 			return nil, unsupported(noBackendFilters)
 		}
 		refs[i], err = d.withHeaderEdits(jsontree.Map(refs[i]), target)
@@ -66,6 +67,10 @@ func (d *dialect) withFilters(ref diff.Ref, rule, source kube.Tree, c *driver.Co
 			spec = kube.Tree{"backendRef": backend, "fraction": kube.Tree{"numerator": int64(math.Round(mirror.Percent * 100)), "denominator": int64(10000)}}
 		}
 		filters = append(filters, filterWithDefaults(kube.Tree{"type": "RequestMirror", "requestMirror": spec}))
+		mirrors := slices.DeleteFunc(slices.Clone(filters), func(filter any) bool { return jsontree.Get(filter, "requestMirror") == nil })
+		if most := d.Gateway.maxMirrors; most > 0 && len(mirrors) > most {
+			return nil, tooMany("mirrors in a rule", len(mirrors), most)
+		}
 	}
 	return jsontree.With(jsontree.With(rule, refs, "backendRefs"), jsontree.OrNil(filters), "filters"), nil
 }

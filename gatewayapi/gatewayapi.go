@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,13 +22,15 @@ import (
 )
 
 const (
-	group      = "gateway.networking.k8s.io"
-	apiVersion = group + "/v1"
-	kindHTTP   = "HTTPRoute"
-	kindGRPC   = "GRPCRoute"
-	kindTCP    = "TCPRoute"
-	kindTLS    = "TLSRoute"
-	kindGrant  = "ReferenceGrant"
+	group       = "gateway.networking.k8s.io"
+	apiVersion  = group + "/v1"
+	kindHTTP    = "HTTPRoute"
+	kindGRPC    = "GRPCRoute"
+	kindTCP     = "TCPRoute"
+	kindTLS     = "TLSRoute"
+	kindGrant   = "ReferenceGrant"
+	kindGateway = "Gateway"
+	kindClass   = "GatewayClass"
 )
 
 // Config configures New.
@@ -43,8 +46,8 @@ type Config struct {
 
 	// Workloads is the cluster of the Services and Pods, if it is not that of the routes.
 	Workloads *kube.Cluster
-	// Gateway declares what the gateway cannot do, so that asking for it is an error. By default
-	// it is recognised from each route's status.
+	// Gateway declares what serves the routes. Few need it: by default that is found from each route's
+	// status, or else from the class of its Gateway.
 	Gateway Gateway
 	// Status says what the gateway must have reported before a result is Done.
 	Status StatusPolicy
@@ -76,7 +79,7 @@ type Hook struct {
 // New returns a Router over the cluster that holds the routes. It does no I/O.
 func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	g := config.Gateway
-	negativeLimit := min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders, g.MaxCookies) < 0
+	negativeLimit := min(g.MaxWeight, g.MaxBackends, g.MaxRules, g.MaxMatches, g.MaxHeaders, g.MaxCookies) < 0 || g.Settle < 0
 	weightTooSmall := g.MaxWeight > 0 && g.MaxWeight < 100
 	switch {
 	case len(config.Routes) == 0:
@@ -138,18 +141,21 @@ type dialect struct {
 func (d *dialect) setup() kube.Setup {
 	return kube.Setup{
 		Config:   driver.Config{ProviderName: "gatewayapi", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: d.objects},
-		Provider: d, RouteKinds: Kinds(), ReadKinds: append(istiomesh.Kinds(), kind(kindGrant, "referencegrants")), Workloads: d.Workloads,
+		Provider: d, RouteKinds: Kinds(), Workloads: d.Workloads,
+		ReadKinds: append(istiomesh.Kinds(), kind(kindGrant, "referencegrants"), kind(kindGateway, "gateways"), kind(kindClass, "gatewayclasses")),
 	}
 }
 
 var _ interface {
 	driver.Validator
+	driver.Recogniser[kube.Tree]
 	driver.Templater[kube.Tree]
 	driver.StatusReporter[kube.Tree]
 	driver.Prefilter[kube.Tree]
 	driver.Naming
 	driver.Mesh[kube.Tree]
 	kube.PolicyChecker
+	kube.RightsLister
 } = (*dialect)(nil)
 
 // features are those of the API. A gateway may lack some.
@@ -157,13 +163,28 @@ const features = router.Weights | router.HeaderMatch | router.HeaderPattern | ro
 	router.PathMatch | router.MethodMatch | router.Mirroring | router.HeaderEditing | router.HostRewrite |
 	router.Stickiness | router.ServiceEditing | router.OtherKinds | router.OtherNamespaces
 
-func (d *dialect) Proxy(route *kube.Object) driver.Proxy {
-	g := d.gatewayOf(route)
+func (d *dialect) Proxy() driver.Proxy { return d.Gateway.proxy() }
+
+func (g Gateway) proxy() driver.Proxy {
 	return driver.Proxy{
-		Features: features &^ g.Lacks,
-		Weights:  driver.Weights{Max: int64(limit(g.MaxWeight, 1_000_000))},
+		Features: features &^ g.Lacks, Settle: g.Settle,
+		Weights:  driver.Weights{Max: int64(limit(g.MaxWeight, 1_000_000)), MaxTotal: int64(g.maxTotalWeight), Total: int64(g.totalWeight)},
 		Matching: driver.Matching{FirstWins: g.FirstRuleWins, PrefixBySegment: true},
 	}
+}
+
+func (d *dialect) Rights(want router.Traffic) []kube.Access {
+	rights := istiomesh.Rights(want, d.Namespace)
+	if d.Gateway == (Gateway{}) { // Until the route may be read, nothing says where its Gateways are.
+		rights = append(rights, kube.Access{Kind: kind(kindGateway, "gateways"), Verbs: []string{"get"}}, kube.Access{Kind: kind(kindClass, "gatewayclasses"), Verbs: []string{"get"}})
+	}
+	for _, b := range want.Backends() {
+		namespace := cmp.Or(b.Namespace, d.Namespace)
+		if slices.ContainsFunc(d.objects, func(route driver.Selection) bool { return route.Ref.Namespace != namespace }) {
+			rights = append(rights, kube.Access{Kind: kind(kindGrant, "referencegrants"), Namespace: namespace, Verbs: []string{"list"}})
+		}
+	}
+	return rights
 }
 
 // limit returns the gateway's declared limit, or the API's if that is lower or none is declared.

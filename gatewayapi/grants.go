@@ -3,7 +3,6 @@ package gatewayapi
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 )
 
 // checkGrants refuses to add a backend in another namespace than the route's that no ReferenceGrant
-// allows, since the gateway would answer 500. It is left to the gateway if grants cannot be read.
+// allows, since the gateway would answer 500.
 func checkGrants(ctx context.Context, view kube.View, before, after *kube.Object) error {
 	known := backendsElsewhere(before)
 	var refused []diff.Ref
@@ -24,11 +23,7 @@ func checkGrants(ctx context.Context, view kube.View, before, after *kube.Object
 			continue
 		}
 		grants, err := view.List(ctx, kindGrant, backend.Namespace)
-		if errors.Is(err, router.ErrForbidden) {
-			view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
-				"No ReferenceGrant has been checked. That takes the verb \"list\" on \"referencegrants\" in API group %q, in namespace %q.", group, backend.Namespace)})
-			continue
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		granted := func(b diff.Ref) bool {

@@ -50,7 +50,7 @@ func (d *dialect) withHosts(kind string, rule kube.Tree, c *driver.Copy) (_ kube
 			continue
 		case soleTarget(c) == i && hostSetBy(ref) == "":
 			return d.withHost(kind, rule, host)
-		case d.Gateway.NoBackendFilters:
+		case d.Gateway.NoBackendFilters || d.Gateway.noBackendHost:
 			return nil, unsupported(noBackendFilters)
 		case hostSetBy(rule) != "":
 			return nil, unsupported("a rule sets the Host for all its backends, and gateways differ in whether one backend's can replace it")

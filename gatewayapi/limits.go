@@ -18,7 +18,7 @@ func tooMany(what string, count, most int) error {
 	return unsupported("it would have %d %s, and the limit is %d", count, what, most)
 }
 
-func (d *dialect) checkLimits(rules []any) (err error) {
+func (d *dialect) checkLimits(kind string, rules []any) (err error) {
 	check := func(what string, count, most int) {
 		if count > most && err == nil {
 			err = tooMany(what, count, most)
@@ -29,6 +29,9 @@ func (d *dialect) checkLimits(rules []any) (err error) {
 	for _, rule := range rules {
 		matches += len(jsontree.List(rule, "matches"))
 		check("backends in a rule", len(jsontree.List(rule, "backendRefs")), limit(d.Gateway.MaxBackends, maxListItems))
+		if kind == kindTLS && d.Gateway.oneTLSBackend {
+			check("backends in a rule", len(jsontree.List(rule, "backendRefs")), 1)
+		}
 		check("filters in a rule", len(jsontree.List(rule, "filters")), maxListItems)
 		for _, m := range jsontree.List(rule, "matches") {
 			check("headers in a match", len(jsontree.List(m, "headers")), limit(d.Gateway.MaxHeaders, maxListItems))

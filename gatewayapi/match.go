@@ -110,7 +110,7 @@ func (m match) kind() string {
 func conditionMatch(kind string, condition router.Match) (match, error) {
 	m := readMatch(kind, nil)
 	for name, test := range condition.Headers {
-		if strings.HasPrefix(name, ":") {
+		if strings.HasPrefix(name, ":") || name == "host" { // Proxies keep the Host apart from other headers.
 			return m, unsupported("Gateway API cannot match on the header %q", name)
 		}
 		m.tests[headerKey+name] = test

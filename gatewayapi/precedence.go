@@ -2,6 +2,7 @@ package gatewayapi
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -233,4 +234,21 @@ func takesRequests(m match, rule *rankedRule, wanted match, intended []*rankedRu
 		}
 	}
 	return true
+}
+
+// checkNoMatchRepeats fails if a copy has a match that another rule has too.
+func checkNoMatchRepeats(groups, neighbours []*ruleGroup) error {
+	for _, g := range groups {
+		for _, c := range g.copies() {
+			repeats := func(theirs match) bool {
+				return slices.ContainsFunc(c.matches, func(m match) bool { return m.path == theirs.path && maps.Equal(m.tests, theirs.tests) })
+			}
+			for _, other := range slices.Concat(groups, neighbours) {
+				if slices.ContainsFunc(other.rules, func(rule *rankedRule) bool { return rule != c && slices.ContainsFunc(rule.matches, repeats) }) {
+					return unsupported("narrowed to that condition, rule %s would repeat a match of rule %s, and this gateway drops one of two such rules", g.name, other.name)
+				}
+			}
+		}
+	}
+	return nil
 }

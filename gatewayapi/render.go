@@ -34,13 +34,12 @@ func (d *dialect) Render(ctx context.Context, view kube.View, object *kube.Objec
 }
 
 func (d *dialect) withEdits(ctx context.Context, view kube.View, object *kube.Object, edits []driver.Edit) (kube.Tree, error) {
-	live, err := view.Get(ctx, object.Ref)
+	var err error
 	adds := view.Want() != nil && slices.ContainsFunc(edits, addsRulesOrBackends)
-	if err == nil && adds {
-		d, err = d.on(live, *view.Want())
-	}
-	if err != nil {
-		return nil, err
+	if adds {
+		if d, err = d.on(ctx, view, object, slices.ContainsFunc(edits, func(edit driver.Edit) bool { return len(edit.Copies) > 0 })); err != nil {
+			return nil, err
+		}
 	}
 	before, notes := jsontree.List(object.Body, "spec", section), manifest.ReadEdits(object.Body)
 	var rules []any
@@ -54,7 +53,7 @@ func (d *dialect) withEdits(ctx context.Context, view kube.View, object *kube.Ob
 		})
 	}
 	if err == nil && adds {
-		err = d.checkLimits(rules)
+		err = d.checkLimits(object.Ref.Kind, rules)
 	}
 	if err != nil {
 		return nil, err
@@ -110,6 +109,9 @@ func (d *dialect) withCopies(ctx context.Context, view kube.View, object *kube.O
 		return nil, err
 	}
 	ordered, err := orderRules(groups, neighbours, d.Gateway.FirstRuleWins)
+	if err == nil && d.Gateway.dropsRepeatedMatches {
+		err = checkNoMatchRepeats(groups, neighbours)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -162,9 +164,34 @@ func (d *dialect) addCopies(ref diff.Ref, notes *manifest.Edits, g *ruleGroup, e
 		}
 		g.rules = append(g.rules, c)
 	}
-	source.rule, err = d.ownRule(ref, notes, plain, edit)
+	if source.rule, err = d.ownRule(ref, notes, plain, edit); err == nil && d.Gateway.picksPathFirst {
+		err = g.addRuleForTheRest(source)
+	}
 	g.rules = append(g.rules, source)
 	return err
+}
+
+// addRuleForTheRest is for a gateway that chooses a path before it looks at anything else. Where a copy has a narrower path than
+// its source, the requests for that path which the copy does not take need a rule there that does what the source does.
+func (g *ruleGroup) addRuleForTheRest(source *rankedRule) error {
+	rest := &rankedRule{rule: source.rule, standing: source.standing}
+	for _, c := range g.rules {
+		for _, m := range c.matches {
+			original := readMatch(m.kind(), m.source)
+			if m.path == original.path || len(m.tests) == 0 || slices.ContainsFunc(rest.matches, func(other match) bool { return other.path == m.path }) {
+				continue
+			}
+			if len(original.tests) > 0 {
+				return unsupported("this gateway would answer 404 on that path to the requests that rule %s does not match; leave the path out of the match", g.name)
+			}
+			original.path, original.precedence = m.path, m.precedence
+			rest.matches, rest.copy = append(rest.matches, original), &driver.Copy{Name: c.copy.Name + "-rest"}
+		}
+	}
+	if rest.copy != nil {
+		g.rules = append(g.rules, rest)
+	}
+	return nil
 }
 
 // checkRulePriorities refuses to add a rule where an annotation refers to rules by their place.

@@ -121,18 +121,22 @@ func parentName(ref any, routeNamespace string) string {
 	return name
 }
 
-// readConditions reads one controller's conditions for one parent. The route is done once both
-// Accepted and ResolvedRefs are true at its current generation.
+// readConditions reads one controller's conditions for one parent. The route is done once Accepted and ResolvedRefs are true at
+// its current generation, and so is Programmed or the like, if the gateway writes that.
 func (d *dialect) readConditions(object *kube.Object, parent string, report any) (router.Reason, error) {
 	generation, confirmed, pending := jsontree.Int(object.Body, "metadata", "generation"), 0, false
+	needed := []string{"Accepted", "ResolvedRefs"}
+	if ready := d.declared(jsontree.String(report, "controllerName")).readyCondition; ready != "" {
+		needed = append(needed, ready)
+	}
 	for _, condition := range jsontree.List(report, "conditions") {
 		kind, status := jsontree.String(condition, "type"), jsontree.String(condition, "status")
-		observed, required := d.observedGeneration(object, report, condition), kind == "Accepted" || kind == "ResolvedRefs"
+		observed, required := d.observedGeneration(object, report, condition), slices.Contains(needed, kind) || kind == "Programmed"
+		reason := jsontree.String(condition, "reason")
 		switch {
 		case observed != 0 && observed < generation:
 			pending = pending || required
-		case required && status == "False", kind == "PartiallyInvalid" && status == "True":
-			reason := jsontree.String(condition, "reason")
+		case required && status == "False" && reason != "Pending", kind == "PartiallyInvalid" && status == "True":
 			message := fmt.Sprintf("%s says %s=%s (%s): %s", parent, kind, status, reason, jsontree.String(condition, "message"))
 			if reason == "RefNotPermitted" {
 				message += "; " + missingGrants(object.Ref, backendsElsewhere(object))
@@ -140,14 +144,14 @@ func (d *dialect) readConditions(object *kube.Object, parent string, report any)
 			return "", &router.Error{Kind: router.ErrRejected, Object: object.Ref, Message: message}
 		case required && status != "True":
 			pending = true
-		case required && observed != 0:
+		case slices.Contains(needed, kind) && observed != 0:
 			confirmed++
 		}
 	}
 	switch {
 	case pending:
 		return router.ReasonPending, nil
-	case confirmed < 2:
+	case confirmed < len(needed):
 		return router.ReasonNoStatus, nil
 	}
 	return router.ReasonDone, nil

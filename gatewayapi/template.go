@@ -62,7 +62,7 @@ func needsDefaultBackend(rule any) bool {
 }
 
 func (d *dialect) Validate(want router.Traffic) error {
-	if err := cmp.Or(d.checkBackendFilters(want), d.checkCookies(want)); err != nil {
+	if err := cmp.Or(d.checkBackendFilters(want), d.checkTraffic(want)); err != nil {
 		return err
 	}
 	for _, object := range d.objects {

@@ -3,12 +3,10 @@ package istio
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/istiomesh"
@@ -17,6 +15,14 @@ import (
 )
 
 func (m *mesh) CheckAdditions(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
+	if additions.InEffect && additions.Since.IsZero() {
+		return nil
+	}
+	for _, shift := range additions.Shifts {
+		if err := m.checkIsUsed(ctx, view, shift.Object); err != nil {
+			return err
+		}
+	}
 	if additions.InEffect {
 		return nil
 	}
@@ -26,7 +32,7 @@ func (m *mesh) CheckAdditions(ctx context.Context, view kube.View, additions dri
 	if len(m.newSubsets(additions.Shifts))+len(additions.Clones) == 0 {
 		return nil
 	}
-	return m.checkRulesAreSeen(ctx, view)
+	return cmp.Or(m.checkRulesAreSeen(ctx, view), m.checkRevisions(ctx, view))
 }
 
 // checkRulesAreSeen refuses a new subset or a clone if some proxy may have a DestinationRule that we may not read.
@@ -133,50 +139,4 @@ func (m *mesh) envoyRoute(copied driver.CopiedRoute[kube.Tree], roots []rootRout
 		return jsontree.String(match, "name") != ""
 	})
 	return route, own != "" || isDelegate || hasNamedMatch
-}
-
-const useWaypointLabel = "istio.io/use-waypoint"
-
-// checkWaypoint refuses source labels behind a waypoint, which drops every match that has them.
-func (m *mesh) checkWaypoint(ctx context.Context, view kube.View, routes []driver.CopiedRoute[kube.Tree]) error {
-	testsSource := func(c driver.Copy) bool {
-		return slices.ContainsFunc(c.When, func(match router.Match) bool { return len(match.SourceLabels) > 0 })
-	}
-	for _, route := range routes {
-		if !slices.ContainsFunc(route.Copies, testsSource) {
-			continue
-		}
-		for _, host := range jsontree.List(route.Object.Body, "spec", "hosts") {
-			service := m.service(jsontree.String(host), route.Object.Ref.Namespace)
-			if !isBackend(service) {
-				continue
-			}
-			waypoint, err := m.waypointOf(ctx, view, service)
-			if err != nil {
-				return err
-			}
-			if waypoint != "" && waypoint != "none" {
-				return &router.Error{Kind: router.ErrUnsupported, Object: route.Object.Ref, Field: route.Source.String(),
-					Message: "Service " + service + " uses the waypoint " + waypoint + ", which ignores a match on source labels"}
-			}
-		}
-	}
-	return nil
-}
-
-// waypointOf returns the Service's label or, failing that, its namespace's.
-func (m *mesh) waypointOf(ctx context.Context, view kube.View, service string) (string, error) {
-	for _, ref := range []diff.Ref{{Kind: "Service", Namespace: m.Namespace, Name: service}, {Kind: kindNamespace, Name: m.Namespace}} {
-		object, err := view.Get(ctx, ref)
-		if errors.Is(err, router.ErrForbidden) {
-			view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf(
-				"A waypoint would ignore the match on source labels. Checking for one takes the verb \"get\" on %s.", ref)})
-		} else if err != nil {
-			return "", err
-		}
-		if object != nil && jsontree.String(object.Body, "metadata", "labels", useWaypointLabel) != "" {
-			return jsontree.String(object.Body, "metadata", "labels", useWaypointLabel), nil
-		}
-	}
-	return "", nil
 }

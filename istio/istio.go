@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -153,7 +154,7 @@ func (m *mesh) setup() kube.Setup {
 	return kube.Setup{
 		Config:   driver.Config{ProviderName: providerName, Owner: m.Owner, Namespace: m.Namespace, Settings: m.Settings, Objects: m.objects},
 		Provider: m, RouteKinds: kinds[:1], DestinationKinds: kinds[1:], Workloads: m.Workloads,
-		ReadKinds: append(istiomesh.Kinds(), kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindGateway}, Resource: "gateways"}),
+		ReadKinds: append(istiomesh.Kinds(), gatewayKind()),
 	}
 }
 
@@ -168,14 +169,32 @@ var _ interface {
 	driver.UseChecker[kube.Tree]
 	driver.AdditionChecker[kube.Tree]
 	kube.PolicyChecker
+	kube.RightsLister
 } = (*mesh)(nil)
 
 const features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch | router.QueryPattern |
 	router.PathMatch | router.PathRegex | router.MethodMatch | router.SourceLabelMatch | router.Mirroring | router.HeaderEditing | router.HostRewrite |
 	router.Stickiness | router.Subsets | router.ServiceEditing | router.OtherKinds | router.OtherNamespaces
 
-func (*mesh) Proxy(*kube.Object) driver.Proxy {
-	return driver.Proxy{Features: features, Weights: driver.Weights{Max: 1<<31 - 1, LoneTakesAll: true}, Matching: driver.Matching{FirstWins: true}}
+func (*mesh) Proxy() driver.Proxy {
+	return driver.Proxy{Features: features, Settle: istiomesh.Settle, Weights: driver.Weights{Max: 1<<31 - 1, LoneTakesAll: true}, Matching: driver.Matching{FirstWins: true}}
+}
+
+func gatewayKind() kube.Kind {
+	return kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kindGateway}, Resource: "gateways"}
+}
+
+func (m *mesh) Rights(want router.Traffic) []kube.Access {
+	get := []string{"get"}
+	rights := append(istiomesh.Rights(want, m.Namespace), kube.Access{Kind: istiomesh.Kinds()[1], Verbs: get})
+	// A proxy in any namespace may have a rule of its own, which then needs the subsets too.
+	if len(m.ruleTemplates) > 0 || slices.ContainsFunc(want.Backends(), func(b router.Backend) bool { return isSubset(b) || b.CloneOf != "" }) {
+		rights = append(rights, kube.Access{Kind: Kinds()[1], Verbs: []string{"get", "create", "update", "delete"}})
+	}
+	if want.Sticky != nil || slices.ContainsFunc(want.Canaries, func(c router.Canary) bool { return len(c.Match) > 0 || c.Mirror != nil }) {
+		rights = append(rights, kube.Access{Kind: gatewayKind(), Verbs: get})
+	}
+	return rights
 }
 
 func (m *mesh) Beyond(ctx context.Context, view kube.View, query driver.BeyondQuery) (driver.Beyond, error) {

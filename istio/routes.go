@@ -32,6 +32,9 @@ func (m *mesh) Routes(ctx context.Context, view kube.View, object *kube.Object) 
 				Name: jsontree.String(item, "name"), Section: section, Index: i, Opaque: section != "http", Alternatives: len(jsontree.List(item, "match")),
 				Match: uint64(jsontree.Seed.Value(item["match"])), InPlace: inPlace,
 			}
+			if delegate := jsontree.String(item, "delegate", "name"); delegate != "" {
+				route.WhyNoTargets = "it delegates to " + delegate + ", so name that delegate in its place"
+			}
 			first := len(targets)
 			for _, entry := range jsontree.List(item, "route") {
 				target := r.target(ctx, jsontree.Map(entry, "destination"))

@@ -86,7 +86,9 @@ func (b *ruleIndex) about(ctx context.Context, service string) ([]*rule, error) 
 		}
 		return b.specificity(&rule{ref: diff.Ref{Namespace: namespaceOf(body)}, body: body}, service) > 0
 	})
-	b.add(objects, service)
+	if err == nil {
+		err = b.add(ctx, objects, service)
+	}
 	return b.rules, err
 }
 
@@ -99,10 +101,12 @@ func (b *ruleIndex) in(ctx context.Context, namespace, service string) (rules []
 	}
 	if b.view.FoundOnlySome(kindDestinationRule) && !slices.Contains(b.read, namespace+"/") {
 		objects, err := b.view.List(ctx, kindDestinationRule, namespace)
+		if err == nil {
+			err = b.add(ctx, objects, namespace+"/")
+		}
 		if err != nil {
 			return nil, err
 		}
-		b.add(objects, namespace+"/")
 	}
 	for _, r := range b.rules {
 		if r.ref.Namespace == namespace {
@@ -112,7 +116,8 @@ func (b *ruleIndex) in(ctx context.Context, namespace, service string) (rules []
 	return rules, nil
 }
 
-func (b *ruleIndex) add(objects []*kube.Object, read string) {
+func (b *ruleIndex) add(ctx context.Context, objects []*kube.Object, read string) error {
+	objects, err := b.withoutOtherRevisions(ctx, objects)
 	known := b.rules
 	for _, object := range objects {
 		if !slices.ContainsFunc(known, func(r *rule) bool { return r.ref == object.Ref }) {
@@ -120,6 +125,7 @@ func (b *ruleIndex) add(objects []*kube.Object, read string) {
 		}
 	}
 	b.rules, b.read = slices.SortedStableFunc(slices.Values(b.rules), compareAge), append(b.read, read)
+	return err
 }
 
 // compareAge orders rules as istiod does. Those that have yet to be created come last, in the order that they have.

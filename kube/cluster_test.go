@@ -190,7 +190,7 @@ func (asksFor) Render(_ context.Context, _ kube.View, object *kube.Object, _ []d
 	return object.Body, nil
 }
 
-func (asksFor) Proxy(*kube.Object) driver.Proxy { return driver.Proxy{Features: router.Weights} }
+func (asksFor) Proxy() driver.Proxy { return driver.Proxy{Features: router.Weights} }
 
 func TestAKindThatWasNotDeclaredIsAnError(t *testing.T) {
 	w := newWorld(t, "web")

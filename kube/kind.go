@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/trafficshift/trafficshift/internal/kubeclient"
 )
 
@@ -33,4 +35,8 @@ func (c *Cluster) Served(ctx context.Context, kinds ...Kind) ([]Kind, error) {
 		}
 	}
 	return served, nil
+}
+
+func kindOf(group, name, resource string) Kind {
+	return Kind{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: name}, Resource: resource}
 }

@@ -25,6 +25,10 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		return nil, err
 	}
 	cluster, a := s.locate(collection)
+	if a.Name = query.Name; query.Lookup {
+		bodies, err := s.lookUp(ctx, cluster, a, query.From)
+		return cluster.listingOf(a.Kind, bodies), err
+	}
 	if a.Kind == kubeclient.ServiceKind() && query.Label != "" { // A router claims no Service elsewhere.
 		a.Namespace = cmp.Or(a.Namespace, s.namespace)
 	}

@@ -18,6 +18,8 @@ type platform struct {
 	// editsServices is set if the provider has router.ServiceEditing. policies is nil unless it is a PolicyChecker.
 	editsServices bool
 	policies      PolicyChecker
+	// rights is nil unless the provider is a RightsLister.
+	rights RightsLister
 }
 
 var _ interface {
@@ -25,6 +27,7 @@ var _ interface {
 	driver.ServiceResolver[Tree]
 	driver.OwnerProver
 	driver.SharedPlatform
+	driver.Auditor
 	driver.Validator
 	driver.Destinations[Tree]
 	driver.Deriver[Tree]
@@ -51,6 +54,9 @@ func (p *platform) traitsFor(setup Setup) driver.Traits {
 func (p *platform) Traits() driver.Traits { return p.traits }
 
 func (p *platform) Check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
+	if probe.Backend.Kind == kindServiceEntry {
+		return p.serviceEntryHealth(ctx, probe, live) // It is where the mesh's other objects are.
+	}
 	return p.workloads.check(ctx, probe, live)
 }
 

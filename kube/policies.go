@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/binding"
@@ -22,6 +21,8 @@ import (
 )
 
 const gatewayGroup = "gateway.networking.k8s.io"
+
+func grantKind() Kind { return kindOf(gatewayGroup, "ReferenceGrant", "referencegrants") }
 
 // ListPolicies lists a kind of policy in a namespace, or in all for "". The routers of a Cluster share the result, for
 // as long as driver.Additions.Since allows. A kind that is not installed, or that the settings ignore, has no objects.
@@ -37,11 +38,7 @@ type policyCheck struct {
 }
 
 func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *policyCheck {
-	now := time.Now()
-	if settings.Clock != nil {
-		now = settings.Clock.Now()
-	}
-	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: kubeclient.Freshness{Now: now, Lifetime: checkInterval, Since: since}}
+	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: kubeclient.Freshness{Now: s.now(), Lifetime: checkInterval, Since: since}}
 }
 
 // target is what is about to be copied or cloned in a namespace.
@@ -135,7 +132,7 @@ func (p *policyCheck) namespacesOf(ctx context.Context, kind policyKind, targets
 		if kind.Group == gatewayGroup {
 			continue // The API's own policies attach only within their namespace.
 		}
-		grants, err := p.list(ctx, Kind{GroupVersionKind: schema.GroupVersionKind{Group: gatewayGroup, Version: "v1", Kind: "ReferenceGrant"}, Resource: "referencegrants"}, t.namespace)
+		grants, err := p.list(ctx, grantKind(), t.namespace)
 		unread = cmp.Or(unread, err)
 		for _, grant := range grants {
 			for _, from := range jsontree.List(grant.Body, "spec", "from") {

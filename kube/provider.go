@@ -91,11 +91,12 @@ func checkCluster(mesh, workloads *Cluster) error {
 func (s Setup) on(cluster *Cluster) engine.Setup[Tree] {
 	p := &platform{settings: s.Settings, store: store{
 		mesh: cluster, workloads: cmp.Or(s.Workloads, cluster), kinds: slices.Concat(s.RouteKinds, s.DestinationKinds, s.ReadKinds),
-		namespace: s.Namespace, objects: s.Objects, claim: s.Owner.ClaimID(cmp.Or(s.Settings.Name, s.ProviderName)),
+		namespace: s.Namespace, objects: s.Objects, clock: s.Settings.Clock, claim: s.Owner.ClaimID(cmp.Or(s.Settings.Name, s.ProviderName)),
 	}}
 	p.naming, _ = s.Provider.(driver.Naming)
+	p.rights, _ = s.Provider.(RightsLister)
 	p.policies, _ = s.Provider.(PolicyChecker)
-	p.editsServices = s.Provider != nil && s.Provider.Proxy(nil).Features&router.ServiceEditing != 0
+	p.editsServices = s.Provider != nil && s.Provider.Proxy().Features&router.ServiceEditing != 0
 	p.traits = p.traitsFor(s)
 	return engine.Setup[Tree]{Config: s.Config, Platform: p, Provider: s.Provider, Memory: &cluster.memory}
 }

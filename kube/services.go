@@ -53,7 +53,7 @@ func (c ServicesConfig) setup() Setup {
 // withoutRoutes is the driver.Provider of a router that has no route object.
 type withoutRoutes struct{ features router.Feature }
 
-func (w withoutRoutes) Proxy(*Object) driver.Proxy { return driver.Proxy{Features: w.features} }
+func (w withoutRoutes) Proxy() driver.Proxy { return driver.Proxy{Features: w.features} }
 
 func (withoutRoutes) Routes(context.Context, View, *Object) ([]driver.Route, error) { return nil, nil }
 

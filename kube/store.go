@@ -31,6 +31,8 @@ type store struct {
 	objects   []driver.Selection
 	// claim is the router's claim ID, under which the versions that it sees are tracked.
 	claim string
+	// clock is nil for the system's.
+	clock router.Clock
 	// naming is nil unless backends may be of other kinds or namespaces.
 	naming driver.Naming
 }

@@ -1,6 +1,7 @@
 package nginx
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -22,6 +23,8 @@ const (
 	canaryAnnotation = annotationPrefix + "canary"
 	// copiesAnnotation has the engine's name for each path's header test, since a path has no name of its own.
 	copiesAnnotation = ownership.KeyPrefix + "copies"
+	// copiedAnnotation has a digest of the annotations of other controllers, as they were when they were last copied.
+	copiedAnnotation = ownership.KeyPrefix + "copied"
 )
 
 func isCanary(ingress kube.Tree) bool {
@@ -66,25 +69,51 @@ func (d dialect) Companions(ctx context.Context, view kube.View, source *kube.Ob
 		if err != nil {
 			return nil, err
 		}
-		var liveBody kube.Tree
-		if live != nil {
-			liveBody = jsontree.With(live.Body, withoutKeys(live.Body, saysWhoGetsRequests), "metadata", "annotations")
-		}
-		body := manifest.Generate("networking.k8s.io/v1", ref, liveBody, canaryTemplate(source.Body, group))
-		for key, value := range d.Labels {
-			body = jsontree.With(body, value, "metadata", "labels", key)
-		}
-		if names := copyNames(group); names != "" {
-			body = jsontree.With(body, names, "metadata", "annotations", copiesAnnotation)
-		}
-		if companion := (driver.Companion[kube.Tree]{Ref: ref, Body: body}); losesAPath(liveBody, group) {
+		if companion := (driver.Companion[kube.Tree]{Ref: ref, Body: d.canaryIngress(ref, source.Body, live, group)}); live != nil && losesAPath(live.Body, group) {
 			shrinking = append(shrinking, companion)
 		} else {
 			companions = append(companions, companion)
 		}
 	}
+	bridges, err := d.bridges(ctx, view, source, plans)
 	// A path that moves to another Ingress is added there before it is taken out here.
-	return append(companions, shrinking...), nil
+	return slices.Concat(bridges, companions, shrinking), err
+}
+
+// canaryIngress returns the one for some paths of a source. live is nil if it does not exist yet.
+func (d dialect) canaryIngress(ref diff.Ref, source kube.Tree, live *kube.Object, group []pathPlan) kube.Tree {
+	var others kube.Tree
+	if live != nil {
+		others = jsontree.With(live.Body, withoutKeys(live.Body, saysWhoGetsRequests), "metadata", "annotations")
+	}
+	body := manifest.Generate("networking.k8s.io/v1", ref, others, canaryTemplate(source, group))
+	for key, value := range d.Labels {
+		body = jsontree.With(body, value, "metadata", "labels", key)
+	}
+	if names := copyNames(group); names != "" {
+		body = jsontree.With(body, names, "metadata", "annotations", copiesAnnotation)
+	}
+	return withOthersReports(body, source, cmp.Or(live, new(kube.Object)).Body)
+}
+
+// withOthersReports leaves alone what other controllers have made of their annotations on a live canary Ingress. Some
+// keep a report on each Ingress, and would write it back for ever. They are copied again only when the source's change.
+func withOthersReports(canary, source, live kube.Tree) kube.Tree {
+	wanted, had := jsontree.Map(canary, "metadata", "annotations"), jsontree.Map(live, "metadata", "annotations")
+	copied := withoutKeys(source, func(key string) bool {
+		return strings.HasPrefix(key, annotationPrefix) || strings.HasPrefix(key, ownership.KeyPrefix) || key == classAnnotation || isLeftOut(key) || wanted[key] == nil
+	})
+	digest, isAsCopied := jsontree.Seed.Value(copied).Short(12), live != nil
+	for key, value := range copied {
+		isAsCopied = isAsCopied && had[key] == value
+		if had[copiedAnnotation] == digest && had[key] != nil {
+			canary = jsontree.With(canary, had[key], "metadata", "annotations", key)
+		}
+	}
+	if len(copied) == 0 || isAsCopied && had[copiedAnnotation] == nil { // The digest is not worth a write of its own.
+		return canary
+	}
+	return jsontree.With(canary, digest, "metadata", "annotations", copiedAnnotation)
 }
 
 // canaryRef names the nth canary Ingress of a source. Of several on one path only the oldest counts, so a
@@ -170,5 +199,5 @@ func withoutKeys(ingress kube.Tree, drop func(key string) bool) kube.Tree {
 }
 
 func saysWhoGetsRequests(key string) bool {
-	return key == canaryAnnotation || strings.HasPrefix(key, canaryAnnotation+"-") || key == copiesAnnotation
+	return key == canaryAnnotation || strings.HasPrefix(key, canaryAnnotation+"-") || key == copiesAnnotation || key == copiedAnnotation
 }

@@ -1,7 +1,6 @@
 package nginx
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,12 +17,18 @@ import (
 // Ingress does what it says depends on the other Ingresses of its namespace.
 
 func (d dialect) CheckAdditions(ctx context.Context, view kube.View, additions driver.Additions[kube.Tree]) error {
+	additions.Companions = slices.DeleteFunc(slices.Clone(additions.Companions), func(c driver.Companion[kube.Tree]) bool { return isBridge(c.Ref) })
+	want := view.Want()
 	for _, shift := range additions.Shifts {
 		hasCanary := slices.ContainsFunc(additions.Companions, func(c driver.Companion[kube.Tree]) bool { return c.Ref == canaryRef(view, shift.Object.Ref, 0) })
-		if additions.InEffect || len(view.Want().Canaries) == 0 {
-			break
+		if want.Aborts(router.Traffic{Stable: want.Stable}) || additions.InEffect && !hasCanary {
+			continue
 		}
-		if err := d.checkAnnotations(shift.Object, view.Want().Stable.Service, hasCanary); err != nil {
+		err := d.checkController(ctx, view, shift.Object)
+		if err == nil && !additions.InEffect {
+			err = d.checkAnnotations(shift.Object, want.Stable.Service, hasCanary)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -101,7 +106,7 @@ func (d dialect) checkNeighbour(canary path, split []string, shifted []uint64, o
 	}
 	check := func(what string, backend kube.Tree, isShifted bool) error {
 		switch upstream := upstreamOf(backend); {
-		case upstream == upstreamOf(canary.backend()) && d.Controller == IngressNginx:
+		case upstream == upstreamOf(canary.backend()) && d.Controller != Traefik:
 			return unsupported(other.Ref, "", "%s leads to %s, and ingress-nginx sends nothing to a canary that another Ingress uses; give one of them a Service of its own", what, upstream)
 		case slices.Contains(split, upstream) && !isShifted:
 			return unsupported(other.Ref, "", "%s leads to %s too, and would be split with it; make it a path of an Ingress in the Config, or give it a Service of its own", what, upstream)
@@ -126,9 +131,6 @@ func (d dialect) isConfigured(ingress *kube.Object) bool {
 
 // mayShareController is true of an Ingress without a class, which any controller may take.
 func mayShareController(a, b kube.Tree) bool {
-	classOf := func(ingress kube.Tree) string {
-		return cmp.Or(jsontree.String(ingress, "spec", "ingressClassName"), jsontree.String(ingress, "metadata", "annotations", "kubernetes.io/ingress.class"))
-	}
 	return classOf(a) == "" || classOf(b) == "" || classOf(a) == classOf(b)
 }
 

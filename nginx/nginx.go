@@ -32,7 +32,7 @@ type Config struct {
 	// Namespace is that of the Ingresses and of the backends' Services.
 	Namespace string
 	Ingresses []Ingress
-	// Controller says what reads the annotations.
+	// Controller says what reads the annotations. Set it for Traefik, and for an ingress-nginx that has been renamed.
 	Controller Controller
 	// Labels are added to each canary Ingress. It has its source's anyway, except for those by which a
 	// deployment tool would prune it. Set any of those that the controller selects Ingresses by.
@@ -52,8 +52,11 @@ type Ingress struct {
 type Controller int
 
 const (
-	// IngressNginx is kubernetes/ingress-nginx. What is safe on it is safe on Traefik too.
-	IngressNginx Controller = iota
+	// FromClass looks up each Ingress's class, and refuses one whose controller is not k8s.io/ingress-nginx. Traefik
+	// serves that class too, and the two cannot be told apart, so it is taken for IngressNginx.
+	FromClass Controller = iota
+	// IngressNginx is kubernetes/ingress-nginx, under any name.
+	IngressNginx
 	// Traefik is the kubernetesingressnginx provider of Traefik, from 3.7. It allows a canary's
 	// Service to be used by another Ingress too.
 	Traefik
@@ -64,7 +67,7 @@ func New(cluster *kube.Cluster, config Config) (router.Router, error) {
 	switch {
 	case len(config.Ingresses) == 0:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Ingresses", Message: "there are none"}
-	case config.Controller != IngressNginx && config.Controller != Traefik:
+	case config.Controller < FromClass || config.Controller > Traefik:
 		return nil, &router.Error{Kind: router.ErrInvalid, Field: "Controller", Message: "it is not a Controller"}
 	}
 	return kube.NewRouter(cluster, dialect{config}.setup())
@@ -105,23 +108,33 @@ func (d dialect) setup() kube.Setup {
 	}
 	return kube.Setup{
 		Config:   driver.Config{ProviderName: "nginx", Owner: d.Owner, Namespace: d.Namespace, Settings: d.Settings, Objects: objects},
-		Provider: d, RouteKinds: Kinds(), Workloads: d.Workloads,
+		Provider: d, RouteKinds: Kinds(), ReadKinds: []kube.Kind{classKind()}, Workloads: d.Workloads,
 	}
 }
 
 var _ interface {
 	driver.Validator
+	driver.Recogniser[kube.Tree]
+	kube.RightsLister
 	driver.StandaloneAccompanier[kube.Tree]
 	driver.OmissionKeeper[kube.Tree]
 	driver.Prefilter[kube.Tree]
 	driver.AdditionChecker[kube.Tree]
 } = dialect{}
 
-func (dialect) Proxy(*kube.Object) driver.Proxy {
+func (dialect) Proxy() driver.Proxy {
 	return driver.Proxy{
 		Features: features, Weights: driver.Weights{MaxTotal: whole, MaxTargets: 2, DistinctTargets: true},
 		Idle: driver.IdleOmitted, Steps: driver.StepsSettle,
 	}
+}
+
+func (d dialect) Rights(router.Traffic) []kube.Access {
+	rights := []kube.Access{{Kind: Kinds()[0], Namespace: d.Namespace, Verbs: []string{"create", "delete"}}}
+	if d.Controller == FromClass {
+		rights = append(rights, kube.Access{Kind: classKind(), Verbs: []string{"list"}})
+	}
+	return rights
 }
 
 func unsupported(object diff.Ref, field, format string, args ...any) error {

@@ -35,7 +35,7 @@ func canariesOf(view kube.View, source *kube.Object) map[uint64]canaryPath {
 	canaries := map[uint64]canaryPath{}
 	for _, companion := range slices.Backward(view.Companions(source.Ref)) {
 		annotations := jsontree.Strings(companion.Body, "metadata", "annotations")
-		if !isCanary(companion.Body) {
+		if !isCanary(companion.Body) || isBridge(companion.Ref) {
 			continue
 		}
 		var copyNames map[string]string
@@ -68,7 +68,10 @@ func (d dialect) Routes(_ context.Context, view kube.View, ingress *kube.Object)
 	}
 	// No canary can be set beside a default backend. As a mirror it is never shifted, and still keeps a clone from being deleted.
 	if backend := defaultBackendOf(ingress.Body); serviceOf(backend) != "" {
-		routes = append(routes, driver.Route{Section: sectionDefault, Mirrors: []driver.Mirror{{Target: d.target(ingress, backend, 0)}}})
+		routes = append(routes, driver.Route{
+			Section: sectionDefault, Mirrors: []driver.Mirror{{Target: d.target(ingress, backend, 0)}},
+			WhyNoTargets: "its default backend is " + serviceOf(backend) + ", and a default backend cannot be split, so give it a path",
+		})
 	}
 	return routes, nil
 }
@@ -78,7 +81,7 @@ func (d dialect) targets(ingress *kube.Object, backends manifest.Targets, canary
 	for _, e := range backends.Entries {
 		target := d.target(ingress, e.Value, 0)
 		if target.Omitted = e.Omitted; !e.Omitted {
-			target.Weight, target.Required = whole-canary.weight, d.Controller == IngressNginx
+			target.Weight, target.Required = whole-canary.weight, d.Controller != Traefik
 		}
 		targets = append(targets, target)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Validate refuses what one canary Ingress cannot say.
-func (dialect) Validate(want router.Traffic) error {
+func (d dialect) Validate(want router.Traffic) error {
 	active := 0
 	for i, canary := range want.Canaries {
 		field := fmt.Sprintf("Canaries[%d]", i)
@@ -26,7 +26,13 @@ func (dialect) Validate(want router.Traffic) error {
 		case canary.MatchPercent != nil && *canary.MatchPercent < 100:
 			return unsupported(diff.Ref{}, field+".MatchPercent", "the canary annotations send the canary all the requests that match")
 		}
-		_, err := headerTestFor(withCookiesAsHeader(canary.Match))
+		test, err := headerTestFor(withCookiesAsHeader(canary.Match))
+		switch {
+		case test.name == "host":
+			err = unsupported(diff.Ref{}, "", "the canary annotations cannot test the Host; put that host in an Ingress of its own")
+		case err == nil && d.Controller != Traefik && !hasOnly(test.name, "-"):
+			err = unsupported(diff.Ref{}, "", "nginx drops a header whose name has anything but letters, digits and hyphens, as %q does", test.name)
+		}
 		if failure := (*router.Error)(nil); errors.As(err, &failure) {
 			failure.Field = field + ".Match"
 			return failure

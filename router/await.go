@@ -23,7 +23,7 @@ func await(ctx context.Context, call func() (Result, error)) (Result, error) {
 		result, err := call()
 		result.Changes = append(total.Changes, result.Changes...)
 		result.Drift = append(total.Drift, result.Drift...)
-		result.Warnings = withWarnings(total.Warnings, result.Warnings)
+		result.Warnings = withNew(total.Warnings, result.Warnings)
 		total = result
 		if err == nil && result.Done || err != nil && !errors.Is(err, ErrRetry) {
 			return total, err

@@ -12,8 +12,8 @@ type ClaimQuery struct {
 	// Match, if set, keeps the claims of the owners for which it is true. A claim that has no
 	// readable record has the zero Owner.
 	Match func(owner ownership.Owner) bool
-	// Settings stand in for the owner's, which no record stores, apart from Name. Settle decides
-	// which waits count as over.
+	// Settings stand in for the owner's, of which records store only Name and Settle. A Settle here
+	// overrules the owner's.
 	Settings Settings
 }
 

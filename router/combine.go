@@ -175,7 +175,7 @@ func (c combined) drive(call func(Member) (Result, error)) (Result, error) {
 		result, err := call(m)
 		total.Changes = append(total.Changes, result.Changes...)
 		total.Drift = append(total.Drift, result.Drift...)
-		total.Warnings = withWarnings(total.Warnings, result.Warnings)
+		total.Warnings = withNew(total.Warnings, result.Warnings)
 		if err != nil {
 			return err
 		}

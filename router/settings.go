@@ -7,7 +7,7 @@ import (
 	"github.com/trafficshift/trafficshift/ownership"
 )
 
-// DefaultSettle is how long proxies are given to learn of a change.
+// DefaultSettle is how long most proxies are given to learn of a change. Istio gets 15 seconds, and a cloud's load balancer 60.
 const DefaultSettle = 5 * time.Second
 
 // Settings are the options that every provider's Config has. The zero value is right for most.
@@ -26,7 +26,7 @@ type Settings struct {
 	// DivertOnlyToStable never gives a canary more than was asked for it. A canary that has emptied is
 	// diverted to stable, and a stable that has emptied keeps its share.
 	DivertOnlyToStable bool
-	// Settle replaces DefaultSettle. A negative value means no wait.
+	// Settle replaces the time that the proxy would be given: see DefaultSettle. A negative value means no wait.
 	Settle time.Duration
 	// Clock replaces the system's.
 	Clock Clock

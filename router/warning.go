@@ -16,26 +16,26 @@ type WarningKind string
 
 // The kinds of Warning.
 const (
-	// WarningCannotRead means that a right is missing, so that something went unchecked. The message
-	// names the right.
+	// WarningCannotRead means that something could not be read, and that the call went on because it gave no canary
+	// more on the strength of it, or because the caller has replaced readiness. The message names the right.
 	WarningCannotRead WarningKind = "CannotRead"
 	// WarningNotRestored means that Finalize has left a route or a selector other than the user wrote it,
 	// because theirs leads to no pods.
 	WarningNotRestored WarningKind = "NotRestored"
-	// WarningReadinessUnknown means that the pods of a backend which is not a Service cannot be seen, so
-	// that it gets its traffic unchecked.
+	// WarningReadinessUnknown means that a backend which is not a Service has no pods in this cluster to
+	// judge it by, as with a ServiceEntry. It gets its traffic unchecked.
 	WarningReadinessUnknown WarningKind = "ReadinessUnknown"
-	// WarningInheritedHost means that a backend's requests get the Host that a route sets for another,
-	// which a proxy behind it may route by.
+	// WarningInheritedHost means that a promoted backend's requests get the Host that the user's route sets for
+	// the former stable. Nothing in the cluster says whether a proxy behind it routes by that.
 	WarningInheritedHost WarningKind = "InheritedHost"
 )
 
-// withWarnings appends those of more that are new.
-func withWarnings(warnings, more []Warning) []Warning {
-	for _, warning := range more {
-		if !slices.Contains(warnings, warning) {
-			warnings = append(warnings, warning)
+// withNew appends those of more that are not there yet.
+func withNew[T comparable](all, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(all, item) {
+			all = append(all, item)
 		}
 	}
-	return warnings
+	return all
 }

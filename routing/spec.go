@@ -33,14 +33,14 @@ type Spec struct {
 	IgnorePolicies   []string `json:"ignorePolicies,omitempty"`
 	CloneAnnotations []string `json:"cloneAnnotations,omitempty"`
 
-	// Gateway declares what serves the routes of Gateway API, where their status does not say: "cilium",
-	// "envoy-gateway", "full", "istio", "linkerd", "nginx-gateway-fabric", "traefik" or "vpc-lattice".
+	// Gateway declares what serves the routes of Gateway API, if its controller has been renamed: "alb", "azure", "cilium", "contour",
+	// "envoy-gateway", "full", "gke", "istio", "kgateway", "kong", "linkerd", "nginx-gateway-fabric", "traefik" or "vpc-lattice".
 	Gateway string `json:"gateway,omitempty"`
 	// GatewayStatus is a gatewayapi.StatusPolicy: "required", which is the default, "optional" or "ignored".
 	GatewayStatus string `json:"gatewayStatus,omitempty"`
 	// BackendGroups is that of gatewayapi.Config.
 	BackendGroups map[string]string `json:"backendGroups,omitempty"`
-	// IngressController is what reads an Ingress's annotations: "ingress-nginx", which is the default, or "traefik".
+	// IngressController is what reads an Ingress's annotations: "ingress-nginx" or "traefik". By default its class says.
 	IngressController string `json:"ingressController,omitempty"`
 	// Labels are added to the objects that are generated beside an Ingress or an IngressRoute.
 	Labels map[string]string `json:"labels,omitempty"`
@@ -75,7 +75,8 @@ func gateways() map[string]gatewayapi.Gateway {
 	return map[string]gatewayapi.Gateway{
 		"cilium": gatewayapi.Cilium(), "envoy-gateway": gatewayapi.EnvoyGateway(), "full": gatewayapi.Full(), "istio": gatewayapi.Istio(),
 		"linkerd": gatewayapi.Linkerd(), "nginx-gateway-fabric": gatewayapi.NGINXGatewayFabric(), "traefik": gatewayapi.Traefik(),
-		"vpc-lattice": gatewayapi.VPCLattice(),
+		"vpc-lattice": gatewayapi.VPCLattice(), "alb": gatewayapi.ALB(), "azure": gatewayapi.Azure(), "contour": gatewayapi.Contour(),
+		"gke": gatewayapi.GKE(), "kgateway": gatewayapi.Kgateway(), "kong": gatewayapi.Kong(),
 	}
 }
 
@@ -197,6 +198,7 @@ func Reword(message string) string {
 		"Settings.Aliases", "the setting aliases",
 		"Settings.IgnorePolicies", "the setting ignorePolicies",
 		"Settings.CloneAnnotations", "cloneAnnotations",
+		"set Config.Controller", "set ingressController",
 		"set Config.Status", "set gatewayStatus to optional",
 		" Settings.Readiness can check it.", "",
 	).Replace(message)

@@ -54,7 +54,7 @@ func TestAWrongSettingIsNamed(t *testing.T) {
 		"{" + route + ", settle: soon}":                                  "settle:",
 		"{" + route + ", settle: -1s}":                                   "settle:",
 		"{" + route + ", divert: stable}":                                "divert:",
-		"{" + route + ", gateway: kong}":                                 "gateway:",
+		"{" + route + ", gateway: king}":                                 "gateway:",
 		"{" + route + ", gatewayStatus: none}":                           "gatewayStatus:",
 		"{" + route + ", ingressController: traefik}":                    "ingressController:",
 		"{" + route + ", replicas: 1.5}":                                 "replicas: it must be a whole number, and is 1.5",

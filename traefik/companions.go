@@ -16,6 +16,10 @@ import (
 
 // A route can only split. To stick, mirror or edit headers, it names an object that does.
 
+// maxMirroredBody is the largest body that is mirrored. Traefik holds a body whole before it sends anyone a byte of it, and
+// by default has no limit. A larger one streams to its backend alone.
+const maxMirroredBody = 1 << 20
+
 // copyParts is where a copy leads, and the objects that it names.
 type copyParts struct {
 	services   []any
@@ -49,6 +53,7 @@ func (r *rendering) partsOf(edit driver.Edit, c driver.Copy) (parts copyParts, _
 			mirrors = append(mirrors, jsontree.With(r.spellAll(edit, []driver.Target{m.Target})[0].Value, int64(m.Percent), "percent"))
 		}
 		mirroring := jsontree.With(jsontree.Map(parts.services[0]), mirrors, "mirrors")
+		mirroring["maxBodySize"] = int64(maxMirroredBody)
 		parts.services = []any{kube.Tree{"kind": kindService, "name": add(kindService, "mirroring", mirroring)}}
 	}
 	headers, err := headersFor(view, of, c.Targets)

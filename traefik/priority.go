@@ -24,7 +24,7 @@ func rivalsOf(ctx context.Context, view kube.View, object *kube.Object, source d
 	rule, priority := jsontree.String(item, "match"), priorityOf(item)
 	ours, isValid := parseRule(rule)
 	switch {
-	case usesOldSyntax(item) || !isValid:
+	case usesOldSyntax(item) || !isValid || jsontree.String(item, "syntax") != "v3" && readsOtherwiseInV2(ours):
 		return nil, unsupported(object.Ref, source.String(), "only a rule in the syntax of Traefik 3 can be given a further condition")
 	case priority == -1:
 		return nil, unsupported(object.Ref, source.String(), "its priority is -1, and Traefik would read a copy's 0 as none; give it another")

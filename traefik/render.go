@@ -78,7 +78,11 @@ func (r *rendering) routesFor(ctx context.Context, edit driver.Edit, weighted ku
 		if err != nil {
 			return nil, err
 		}
+		if err := checkPatterns(c.When); err != nil {
+			return nil, unsupported(r.object.Ref, edit.Route.String(), "Traefik could not compile the pattern that this match takes: %v", err)
+		}
 		condition := anyOf(c.When)
+		route["syntax"] = "v3" // Traefik may have been given another default.
 		route["match"], route["priority"] = copyRule(c.Name, jsontree.String(weighted, "match"), condition, excluded), priorityOf(weighted)+1
 		routes, excluded = append(routes, route), append(slices.Clip(excluded), condition)
 	}

@@ -77,7 +77,7 @@ func (d dialect) routesOfService(object *kube.Object, lists []manifest.Targets) 
 		}
 	}
 	// There is nothing to shift. As mirrors, its Services still keep a clone from being deleted.
-	route := driver.Route{Section: "services"}
+	route := driver.Route{Section: "services", WhyNoTargets: "only a weighted TraefikService that gives some Service a weight can be shifted"}
 	for _, entry := range entriesIn(object.Body["spec"]) {
 		route.Mirrors = append(route.Mirrors, driver.Mirror{Target: d.target(entry, home)})
 	}

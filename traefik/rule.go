@@ -1,11 +1,13 @@
 package traefik
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"maps"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,4 +122,31 @@ func withoutDomains(rule string) string {
 		}
 	}
 	return out.String() + rule[done:]
+}
+
+// checkPatterns fails if one is too large for Go's regexp, as can happen once the cookies of a match are joined.
+func checkPatterns(matches []router.Match) error {
+	for _, m := range matches {
+		for _, test := range m.Headers {
+			var failure *syntax.Error
+			if _, err := syntax.Parse(anchored(test), syntax.Perl); errors.As(err, &failure) {
+				return errors.New(failure.Code.String()) // The error itself repeats the whole pattern.
+			}
+		}
+	}
+	return nil
+}
+
+// readsOtherwiseInV2 reports whether a rule that is valid in both of Traefik's syntaxes may mean another thing in the older:
+// there, braces hold a variable, and a query is written as one text.
+func readsOtherwiseInV2(c condition) bool {
+	switch c.matcher {
+	case "path", "pathprefix":
+		return strings.Contains(c.argument, "{")
+	case "hostregexp":
+		return regexp.MustCompile(`(^|[^\\pP])\{[a-zA-Z_]`).MatchString(c.argument)
+	case "query":
+		return strings.Contains(c.argument, "=")
+	}
+	return slices.ContainsFunc(c.operands, readsOtherwiseInV2)
 }

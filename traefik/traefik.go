@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -105,6 +106,7 @@ func (d dialect) setup() kube.Setup {
 
 var _ interface {
 	driver.Validator
+	kube.RightsLister
 	driver.Accompanier[kube.Tree]
 	driver.OmissionKeeper[kube.Tree]
 	driver.Prefilter[kube.Tree]
@@ -114,8 +116,22 @@ var _ interface {
 const features = router.Weights | router.HeaderMatch | router.HeaderPattern | router.CookieMatch | router.QueryMatch | router.QueryPattern |
 	router.PathMatch | router.PathRegex | router.MethodMatch | router.Mirroring | router.HeaderEditing | router.Stickiness | router.ServiceEditing
 
-func (dialect) Proxy(*kube.Object) driver.Proxy {
+func (dialect) Proxy() driver.Proxy {
 	return driver.Proxy{Features: features, Weights: driver.Weights{LoneTakesAll: true}, Idle: driver.IdleOmitted, Steps: driver.StepsSettle, NativeSticky: true}
+}
+
+func (d dialect) Rights(want router.Traffic) (rights []kube.Access) {
+	needsCompanions := want.Sticky != nil || slices.ContainsFunc(want.Canaries, func(c router.Canary) bool {
+		return c.Mirror != nil || !c.RequestHeaders.IsZero() || !c.ResponseHeaders.IsZero()
+	})
+	for _, route := range d.Config.Routes {
+		for _, kind := range Kinds()[1:] {
+			if needsCompanions {
+				rights = append(rights, kube.Access{Kind: kind, Namespace: d.refOf(route).Namespace, Verbs: []string{"get", "create", "update", "delete"}})
+			}
+		}
+	}
+	return rights
 }
 
 func unsupported(object diff.Ref, field, format string, args ...any) error {

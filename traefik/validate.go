@@ -1,10 +1,12 @@
 package traefik
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/router"
@@ -21,6 +23,8 @@ func (d dialect) Validate(want router.Traffic) error {
 		switch {
 		case hasService && (want.Sticky != nil || len(c.Match) > 0 || c.Mirror != nil || edits):
 			return unsupported(diff.Ref{}, field, weightsOnly)
+		case slices.ContainsFunc(slices.Concat(c.Match, cmp.Or(c.Mirror, new(router.Mirror)).Match), testsHost):
+			return unsupported(diff.Ref{}, field, "Traefik keeps the Host apart from the headers; put that host in a route of its own")
 		case c.Mirror != nil && c.Mirror.Percent != math.Trunc(c.Mirror.Percent):
 			return unsupported(diff.Ref{}, field+".Mirror.Percent", "Traefik mirrors whole percents only")
 		case edits && (isPart(c.Percent) || c.MatchPercent != nil && isPart(*c.MatchPercent)):
@@ -38,4 +42,8 @@ const editsLeak = "Traefik cannot keep header edits to one side of a split"
 
 func isExpressible(edits router.HeaderEdits) bool {
 	return len(edits.Add) == 0 && !slices.Contains(slices.Collect(maps.Values(edits.Set)), "")
+}
+
+func testsHost(m router.Match) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(m.Headers)), func(name string) bool { return strings.EqualFold(name, "host") })
 }

@@ -115,10 +115,12 @@ Examples:
 // job is a valid request, and its router.
 type job struct {
 	request
-	router router.Router
+	connection connection
+	router     router.Router
 }
 
-func prepare(ctx context.Context, s *session, given requestFlags, args []string) (j job, err error) {
+// newJob makes no request.
+func newJob(s *session, given requestFlags, args []string) (j job, err error) {
 	if j.request, err = given.read(args, s.in); err != nil {
 		return j, err
 	}
@@ -128,23 +130,28 @@ func prepare(ctx context.Context, s *session, given requestFlags, args []string)
 	if chosen := s.overrides.Context.Namespace; chosen != "" && j.Namespace != "" && chosen != j.Namespace {
 		return j, fmt.Errorf("the file's namespace is %q, and --namespace is %q", j.Namespace, chosen)
 	}
-	c, err := s.connect()
-	if err != nil {
+	if j.connection, err = s.connect(); err != nil {
 		return j, err
 	}
-	j.Namespace = cmp.Or(j.Namespace, c.namespace)
-	j.router, err = routing.New(c.cluster, routing.Config{
+	j.Namespace = cmp.Or(j.Namespace, j.connection.namespace)
+	j.router, err = routing.New(j.connection.cluster, routing.Config{
 		Owner:     ownership.Owner{Kind: manualKind, Namespace: j.Namespace, Name: j.Name, Installation: installation},
 		Namespace: j.Namespace, Spec: j.Spec, Scope: s.scope, Settings: s.settings(),
 	})
+	return j, err
+}
+
+// prepare is newJob, and refuses what a controller would wait for or take.
+func prepare(ctx context.Context, s *session, given requestFlags, args []string) (job, error) {
+	j, err := newJob(s, given, args)
 	if err == nil {
 		err = j.router.Validate(j.Traffic)
 	}
 	if err == nil {
-		err = refuseControlled(ctx, c, j.request)
+		err = refuseControlled(ctx, j.connection, j.request)
 	}
 	if err == nil {
-		err = checkBackends(ctx, s, c, j.request)
+		err = checkBackends(ctx, s, j.connection, j.request)
 	}
 	return j, err
 }

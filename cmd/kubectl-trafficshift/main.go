@@ -33,7 +33,7 @@ type command struct {
 type action func(ctx context.Context, s *session, args []string) error
 
 func commands() []command {
-	return []command{statusCommand(), planCommand(), applyCommand(), finalizeCommand()}
+	return []command{statusCommand(), checkCommand(), planCommand(), applyCommand(), finalizeCommand()}
 }
 
 // run returns the exit code, which is 1 for any failure, as kubectl's is.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"unicode"
 
 	"github.com/trafficshift/trafficshift/examples/provider"
+	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/routing"
 
 	encoding "golang.org/x/text/encoding/unicode"
@@ -322,4 +324,22 @@ func TestAStrangersKindThatFailsOnlyWarns(t *testing.T) {
 		return fault
 	})
 	s.writesNothing(0, "status", "90% web", "Warning", "Widget")
+}
+
+func TestCheckPrintsWhoServesAndTheRolesThatAreMissing(t *testing.T) {
+	s := newShell(t)
+	s.writesNothing(0, "check --route httproute/web --stable web --canary web-canary --percent 10", "is served by", "Nothing is in the way")
+	s.writesNothing(1, "check --route httproute/absent --stable web --canary web-canary --percent 10", "does not exist")
+
+	var out strings.Builder
+	rights := []router.Right{{Resource: "namespaces", Verbs: []string{"get"}}, {Namespace: "shop", Resource: "services", Verbs: []string{"get", "update"}}}
+	server := kubetest.New()
+	if err := cmp.Or(printRoles(terminal{&out}, "web", "ada", rights), server.Apply(out.String())); err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range []string{"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"} {
+		if len(server.Objects(kind, "")) != 1 {
+			t.Errorf("there is no %s in\n%s", kind, &out)
+		}
+	}
 }

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/spf13/pflag"
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubectl reads kubeconfigs that log in with OIDC.
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -14,6 +17,8 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/routing"
 )
+
+// kubectl reads kubeconfigs that log in with OIDC.
 
 // session is what all commands share: the streams, and the flags that say which cluster to use.
 type session struct {
@@ -23,7 +28,7 @@ type session struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
 	scope      routing.Scope
-	settle     time.Duration
+	settle     settleFlag
 }
 
 func (s *session) bind(flags *pflag.FlagSet) {
@@ -31,7 +36,7 @@ func (s *session) bind(flags *pflag.FlagSet) {
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(&s.overrides, flags, names)
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file")
-	flags.DurationVar(&s.settle, "settle", router.DefaultSettle, "How long proxies are given to learn of a change")
+	flags.Var(&s.settle, "settle", "How long proxies are given to learn of a change (default: the owner's, or what the proxy needs)")
 	flags.StringVar(&s.scope.ClusterDomain, "cluster-domain", "cluster.local", "The cluster's DNS domain, for Istio")
 	flags.StringVar(&s.scope.RootNamespace, "istio-root-namespace", "istio-system", "The namespace of Istio's mesh-wide DestinationRules")
 }
@@ -44,9 +49,6 @@ type connection struct {
 }
 
 func (s *session) connect() (c connection, err error) {
-	if s.settle < 0 {
-		return c, fmt.Errorf("--settle is %s, and cannot be negative", s.settle)
-	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &s.overrides)
@@ -63,11 +65,21 @@ func (s *session) connect() (c connection, err error) {
 	return c, err
 }
 
-func (s *session) settings() router.Settings {
-	if s.settle == 0 {
-		return router.Settings{Settle: -1}
+func (s *session) settings() router.Settings { return router.Settings{Settle: time.Duration(s.settle)} }
+
+// settleFlag is router.Settings.Settle, for which 0 is the default and a negative value is no wait.
+type settleFlag time.Duration
+
+func (*settleFlag) Type() string { return "duration" }
+
+func (*settleFlag) String() string { return "" }
+
+func (f *settleFlag) Set(text string) error {
+	settle, err := time.ParseDuration(text)
+	if *f = settleFlag(cmp.Or(settle, -1)); settle < 0 {
+		return errors.New("it cannot be negative")
 	}
-	return router.Settings{Settle: s.settle}
+	return err
 }
 
 // bindOutput declares -o, and returns what reports whether it asks for JSON.

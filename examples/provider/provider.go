@@ -22,6 +22,6 @@ func Setup(config driver.Config) kube.Setup {
 }
 
 // Proxy has no matches: a TraefikService splits requests, and does not look at them.
-func (dialect) Proxy(*kube.Object) driver.Proxy {
+func (dialect) Proxy() driver.Proxy {
 	return driver.Proxy{Features: router.Weights | router.ServiceEditing, Weights: driver.Weights{LoneTakesAll: true}, Idle: driver.IdleOmitted}
 }

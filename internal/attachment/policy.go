@@ -69,6 +69,9 @@ func (p Policy) sections(object diff.Ref) (sections []string) {
 	return sections
 }
 
+// AttachesTo reports whether a policy names an object, or a part of it.
+func (p Policy) AttachesTo(object diff.Ref) bool { return len(p.sections(object)) > 0 }
+
 func (p Policy) names(ref any, object diff.Ref) bool {
 	kind, name := cmp.Or(jsontree.String(ref, "kind"), "Service"), jsontree.String(ref, "name")
 	namespace := cmp.Or(jsontree.String(ref, "namespace"), p.Ref.Namespace)

@@ -11,6 +11,9 @@ import (
 
 func (c *Binding[B]) bindProvider() {
 	c.Naming, _ = c.Provider.(driver.Naming)
+	if p, ok := c.Provider.(driver.Recogniser[B]); ok {
+		c.Recognise = p.Recognise
+	}
 	if p, ok := c.Provider.(driver.Templater[B]); ok {
 		c.Template = p.Template
 	}
@@ -46,6 +49,9 @@ func (c *Binding[B]) bindPlatform() {
 	}
 	if p, ok := c.Platform.(driver.SharedPlatform); ok {
 		c.Lock, c.Forget = p.Lock, p.Forget
+	}
+	if p, ok := c.Platform.(driver.Auditor); ok {
+		c.Audit = p.Audit
 	}
 	if p, ok := c.Platform.(driver.OriginFinder); ok {
 		c.Origin = p.Origin

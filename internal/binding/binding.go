@@ -42,6 +42,7 @@ type Binding[B any] struct {
 	InUse          func(context.Context, driver.View[B], *driver.Object[B]) (bool, error)
 	CheckAdditions func(context.Context, driver.View[B], driver.Additions[B]) error
 
+	Recognise     func(context.Context, driver.View[B], *driver.Object[B]) (driver.Proxy, error)
 	Template      func(diff.Ref, *driver.Object[B], router.Traffic) (B, error)
 	Status        func(*driver.Object[B]) (router.Result, error)
 	Companions    func(context.Context, driver.View[B], *driver.Object[B], []driver.Edit) ([]driver.Companion[B], error)
@@ -58,6 +59,7 @@ type Binding[B any] struct {
 	Prove     func(context.Context, string, ownership.Owner) (ownership.Proof, error)
 	Lock      func(context.Context, []diff.Ref) (func(), error)
 	Forget    func()
+	Audit     func(context.Context, router.Traffic) ([]diff.Ref, []router.Right, error)
 	Origin    func(router.Backend) diff.Ref
 }
 
@@ -68,7 +70,7 @@ func Bind[B any](config driver.Config, platform driver.Platform[B], provider dri
 	}
 	name := cmp.Or(config.Settings.Name, config.ProviderName)
 	b = Binding[B]{
-		Config: config, Traits: platform.Traits(), Platform: platform, Provider: provider, Proxy: provider.Proxy(nil),
+		Config: config, Traits: platform.Traits(), Platform: platform, Provider: provider, Proxy: provider.Proxy(),
 		Identity: record.Identity{Owner: config.Owner, Router: name, Provider: config.ProviderName, ID: config.Owner.ClaimID(name)},
 	}
 	b.Limits = limitsOf(b.Proxy)

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/match"
@@ -15,13 +16,21 @@ import (
 func limitsOf(proxy driver.Proxy) pool.Limits {
 	weights := proxy.Weights
 	limits := pool.Limits{
-		MaxWeight: weights.Max, MaxTotal: weights.MaxTotal, MaxTargets: weights.MaxTargets, LoneTakesAll: weights.LoneTakesAll, DistinctTargets: weights.DistinctTargets,
+		MaxWeight: weights.Max, MaxTotal: weights.MaxTotal, Total: cmp.Or(weights.Total, weights.MaxTotal), MaxTargets: weights.MaxTargets, LoneTakesAll: weights.LoneTakesAll, DistinctTargets: weights.DistinctTargets,
 		HasSubsets: proxy.Features&router.Subsets != 0, FirstMatchWins: proxy.Matching.FirstWins,
 		OmitsIdle: proxy.Idle == driver.IdleOmitted, NativeSticky: proxy.NativeSticky,
 	}
 	if proxy.Matching.PrefixBySegment {
 		limits.Paths = match.BySegment
 	}
+	return limits
+}
+
+// Narrowed returns the limits under which an object's own proxy is served too.
+func Narrowed(limits pool.Limits, own driver.Proxy) pool.Limits {
+	lower := func(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+	limits.MaxWeight, limits.MaxTotal = lower(limits.MaxWeight, own.Weights.Max), lower(limits.MaxTotal, own.Weights.MaxTotal)
+	limits.Total, limits.FirstMatchWins = max(limits.Total, own.Weights.Total), limits.FirstMatchWins || own.Matching.FirstWins
 	return limits
 }
 
@@ -51,7 +60,7 @@ func PoolRoutes(routes []driver.Route) []pool.Route {
 			targets = append(targets, PoolTarget(mirror.Target))
 		}
 		converted[i] = pool.Route{
-			Name: route.Name, Section: route.Section, Index: route.Index, Match: route.Match, Opaque: route.Opaque, InPlace: route.InPlace, Place: i,
+			Name: route.Name, Section: route.Section, Index: route.Index, Match: route.Match, Opaque: route.Opaque, InPlace: route.InPlace, WhyNoTargets: route.WhyNoTargets, Place: i,
 			Targets: targets[first:firstMirror:firstMirror], Mirrors: targets[firstMirror:len(targets):len(targets)],
 		}
 	}

@@ -139,7 +139,9 @@ func RequestError(verb string, a Address, err error) error {
 		e.Cause = fmt.Errorf("%w: %w", driver.ErrConflict, err)
 	case apierrors.IsForbidden(err) && refusedByAdmission(err):
 		e.Kind = router.ErrRejected
-	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+	case apierrors.IsUnauthorized(err):
+		e.Message = "the API server does not accept the credentials; they may have expired"
+	case apierrors.IsForbidden(err):
 		e.Kind = router.ErrForbidden
 		e.Message = fmt.Sprintf("it takes the verb %q on %q in API group %q", verb, a.Kind.Resource, a.Kind.Group)
 	case strings.Contains(err.Error(), "unknown field"):

@@ -25,6 +25,8 @@ type SharedReads[K comparable, V any] struct {
 	mu      sync.Mutex
 	reads   map[K]*sharedRead[V]
 	sweptAt time.Time
+	// longest is the longest lifetime that has been asked for.
+	longest time.Duration
 }
 
 type sharedRead[V any] struct {
@@ -74,9 +76,9 @@ func (s *SharedReads[K, V]) join(key K, f Freshness) (_ *sharedRead[V], isOurs b
 		s.reads = map[K]*sharedRead[V]{}
 	}
 	now := time.Now()
-	if now.Sub(s.sweptAt) > f.Lifetime {
+	if s.longest = max(s.longest, f.Lifetime); now.Sub(s.sweptAt) > s.longest {
 		s.sweptAt = now
-		maps.DeleteFunc(s.reads, func(_ K, r *sharedRead[V]) bool { return now.Sub(r.began) > f.Lifetime })
+		maps.DeleteFunc(s.reads, func(_ K, r *sharedRead[V]) bool { return now.Sub(r.began) > s.longest })
 	}
 	s.reads[key] = &sharedRead[V]{began: now, at: f.Now, done: make(chan struct{})}
 	return s.reads[key], true

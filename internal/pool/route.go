@@ -20,13 +20,14 @@ import (
 
 // Route is what the engine needs of a driver.Route, whose fields these are.
 type Route struct {
-	Name    string
-	Section string
-	Index   int
-	Match   uint64
-	Opaque  bool
-	InPlace string
-	Targets []Target
+	Name         string
+	Section      string
+	Index        int
+	Match        uint64
+	Opaque       bool
+	InPlace      string
+	WhyNoTargets string
+	Targets      []Target
 	// Mirrors holds where copies of requests go. Those that were added in place have Added.
 	Mirrors []Target
 	// Place is its index among all the routes of its object.
@@ -169,6 +170,8 @@ func withoutPort(key string) string {
 
 // Limits is how a provider reads and bounds weights, as in driver.Proxy.
 type Limits struct {
+	// Total is the sum of weights to prefer, or 0.
+	Total                                         int64
 	MaxWeight, MaxTotal                           int64
 	LoneTakesAll, DistinctTargets, FirstMatchWins bool
 	MaxTargets                                    int

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -173,12 +174,16 @@ func checkCount(ref diff.Ref, routes []Route, selected int, wanted Wanted) error
 	}) {
 		return noRoute(ref, "no route sends traffic to %s in %q; one lists it, but with no weight", wanted.Backends[0].Service, wanted.Namespace)
 	}
-	if slices.ContainsFunc(routes, func(route Route) bool { return len(route.Targets) == 0 }) {
-		return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], and if it delegates, name the delegate in its place",
-			wanted.Backends[0].Service, wanted.Namespace, strings.Join(services, ", "))
+	var findings []string
+	if len(services) > 0 {
+		findings = append(findings, fmt.Sprintf("its routes lead to [%s], which Settings.Aliases can count as stable", strings.Join(services, ", ")))
 	}
-	return noRoute(ref, "no route sends traffic to %s in %q; its routes lead to [%s], which Settings.Aliases can count as stable",
-		wanted.Backends[0].Service, wanted.Namespace, strings.Join(services, ", "))
+	for _, route := range routes {
+		if route.WhyNoTargets != "" && len(findings) < mostListed {
+			findings = AppendNew(findings, route.WhyNoTargets)
+		}
+	}
+	return noRoute(ref, "no route sends traffic to %s in %q; %s", wanted.Backends[0].Service, wanted.Namespace, cmp.Or(strings.Join(findings, "; "), "it has none that leads to a backend"))
 }
 
 func noRoute(ref diff.Ref, format string, args ...any) error {

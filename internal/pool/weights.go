@@ -75,7 +75,7 @@ func (l Limits) fitPool(ratios []int64, userTotal int64, outside []int64) (total
 	}
 	if outsideTotal == 0 {
 		// The pool has the route to itself, so its total is free.
-		for _, total := range [...]int64{cmp.Or(l.MaxTotal, max(userTotal, 100)), 100, 1000, Whole, leastTotal} {
+		for _, total := range [...]int64{cmp.Or(l.Total, max(userTotal, 100)), 100, 1000, Whole, leastTotal} {
 			if allowed(total, 1) {
 				return total, 1, true
 			}
@@ -83,7 +83,11 @@ func (l Limits) fitPool(ratios []int64, userTotal int64, outside []int64) (total
 		return 100, 1, false
 	}
 	upToMaxTotal := max(l.MaxTotal/(userTotal+outsideTotal), 1)
-	for _, scale := range [...]int64{1, upToMaxTotal, 10, 100, 1000, Whole, leastTotal / gcd(leastTotal, userTotal)} {
+	leastScale, first := leastTotal/gcd(leastTotal, userTotal), int64(1)
+	if l.Total != l.MaxTotal && l.Total > 0 {
+		first = max(l.Total/(userTotal+outsideTotal)/leastScale, 1) * leastScale // The proxy would round small weights.
+	}
+	for _, scale := range [...]int64{first, 1, upToMaxTotal, 10, 100, 1000, Whole, leastScale} {
 		if allowed(userTotal*scale, scale) {
 			return userTotal * scale, scale, true
 		}

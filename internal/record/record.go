@@ -30,6 +30,8 @@ type Record struct {
 	// Home is the result of looking the owner up in the cluster of the routes. If it was there, a later
 	// object of its name is its successor, and not a namesake in another cluster.
 	Home ownership.Proof `json:"home,omitempty"`
+	// Settle is the owner's settling time in milliseconds, or -1 for none. It is 0 for the provider's usual one.
+	Settle int64 `json:"settle,omitempty"`
 	// Created says that some router created the object.
 	Created bool `json:"created,omitempty"`
 	// Generates says that the object is built from this router's template.
@@ -194,6 +196,8 @@ type Drain struct {
 	// RemovalOnly means that the drain holds up the removal of our subset or clone, but not Done.
 	// It is set for a backend that had no pods for the caller to scale down.
 	RemovalOnly bool `json:"empty,omitempty"`
+	// Unaccepted means that it has yet to begin, since the gateway has not been seen to accept the change.
+	Unaccepted bool `json:"unaccepted,omitempty"`
 }
 
 // Part is our edit to a destination object for one backend: a subset, a clone or a pin.

@@ -13,6 +13,10 @@ import (
 type Rewrite struct {
 	// Recorded is the object's record as it is. It is empty, and not nil, if there is none.
 	Recorded *record.Record
+	// Draining is its drains, of which those that were waiting for the gateway may have begun.
+	Draining []record.Drain
+	// AwaitsAcceptance is set if a new drain begins only once the gateway has accepted the change.
+	AwaitsAcceptance bool
 	// Before and After list the destinations that get traffic, by State.Index.
 	Before, After []int
 	// Configured is false for an object that is being handed back.
@@ -73,13 +77,13 @@ func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain)
 	if timer.Settle > 0 && rewrite.Drifted && !g.States.Outage() {
 		// Whoever undid our routes may have done so just now.
 		for _, seen := range rewrite.Recorded.Serving {
-			isDraining := slices.ContainsFunc(rewrite.Recorded.Draining, func(d record.Drain) bool { return limits.SameAddress(d.Backend, seen.Backend) })
+			isDraining := slices.ContainsFunc(rewrite.Draining, func(d record.Drain) bool { return limits.SameAddress(d.Backend, seen.Backend) })
 			if !among(rewrite.Before, seen.Backend) && !isDraining {
 				add(record.Drain{Backend: limits.Address(seen.Backend), Since: timer.Start(), RemovalOnly: true})
 			}
 		}
 	}
-	for _, earlier := range rewrite.Recorded.Draining {
+	for _, earlier := range rewrite.Draining {
 		if timer.IsAhead(earlier.Since) {
 			// The time says nothing. If our subset or clone is still there, the drain had not ended.
 			if !slices.ContainsFunc(g.Backends.Wanted.Parts, func(p record.Part) bool { return g.awaitsRemoval(p, earlier.Backend) }) {
@@ -97,7 +101,7 @@ func (g Guard) Drains(rewrite Rewrite, timer wait.Timer) (drains []record.Drain)
 	}
 	for _, index := range rewrite.Before {
 		s := g.States[index]
-		add(record.Drain{Backend: limits.Address(s.Backend), Since: timer.Start(), RemovalOnly: !s.Serves()})
+		add(record.Drain{Backend: limits.Address(s.Backend), Since: timer.Start(), RemovalOnly: !s.Serves(), Unaccepted: rewrite.AwaitsAcceptance && s.Serves()})
 	}
 	return drains
 }

@@ -143,7 +143,7 @@ func TestWhatDrains(t *testing.T) {
 		"a backend that someone else has unrouted": {nil, wasServing, []int{web}, []int{web}, true, 1, router.ReasonDone},
 	} {
 		guard, _ := situation{route: "web=90 next=10", traffic: "web next", health: tc.health}.decide(t)
-		rewrite := safety.Rewrite{Recorded: tc.recorded, Before: tc.before, After: tc.after, Configured: true, Drifted: tc.drifted}
+		rewrite := safety.Rewrite{Recorded: tc.recorded, Draining: tc.recorded.Draining, Before: tc.before, After: tc.after, Configured: true, Drifted: tc.drifted}
 		drains := guard.Drains(rewrite, timer())
 		if reason := reasonOf(guard.DrainWaits(drains, rewrite, timer())); len(drains) != tc.drains || reason != tc.reason {
 			t.Errorf("%s: got %+v and %s", name, drains, reason)

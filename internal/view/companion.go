@@ -52,6 +52,12 @@ func (v *View[B]) IsCompanion(ref diff.Ref) bool {
 	return v.digestInName(ref) != "" || v.Adopted(ref)
 }
 
+// IsBridge reports whether a companion is one: see driver.BridgeSuffix.
+func (v *View[B]) IsBridge(ref diff.Ref) bool {
+	digest := v.digestInName(ref)
+	return digest != "" && strings.Contains(ref.Name, digest+"-"+driver.BridgeSuffix)
+}
+
 // Accompanies reports whether an object is our companion of a route object.
 func (v *View[B]) Accompanies(ref, of diff.Ref) bool {
 	digest := v.digestInName(ref)

@@ -122,3 +122,17 @@ func referencesIn(ref diff.Ref, routes []driver.Route, limits pool.Limits) (refe
 	}
 	return references
 }
+
+// Strangers returns the route objects that Find has come up with, and that are not this router's.
+func (v *View[B]) Strangers() (refs []diff.Ref) {
+	for _, found := range v.found {
+		for _, ref := range found {
+			isConfigured := slices.ContainsFunc(v.Config.Objects, func(s driver.Selection) bool { return s.Ref == ref })
+			if v.Config.WritesKind(ref.Kind) && v.Config.HoldsRoutes(ref.Kind) && !isConfigured && !v.IsCompanion(ref) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	slices.SortFunc(refs, binding.CompareRefs)
+	return slices.Compact(refs)
+}

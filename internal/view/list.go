@@ -97,3 +97,25 @@ func (v *View[B]) rememberNew(objects []*driver.Object[B]) ([]diff.Ref, error) {
 	}
 	return refs, nil
 }
+
+// Lookup reads objects that describe the cluster. They are kept apart from the others, since nothing writes them.
+func (v *View[B]) Lookup(ctx context.Context, ref diff.Ref) ([]*driver.Object[B], error) {
+	query := driver.Query{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Lookup: true}
+	if v.Mode.Live {
+		query.From = driver.Live
+	} else if v.Mode.Full && v.Config.Cached {
+		query.From = driver.CompleteCache
+	}
+	found, known := v.lookups[query]
+	if !known {
+		listing, err := v.askPlatform(ctx, query)
+		found = lookup[B]{listing(nil), err}
+		v.lookups = record.With(v.lookups, query, found)
+	}
+	return found.objects, found.err
+}
+
+type lookup[B any] struct {
+	objects []*driver.Object[B]
+	err     error
+}

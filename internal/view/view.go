@@ -31,6 +31,7 @@ type View[B any] struct {
 	entries map[diff.Ref]*entry[B]
 	lists   map[driver.Query][]diff.Ref
 	scans   map[string]scan[B]
+	lookups map[driver.Query]lookup[B]
 	found   map[findKey][]diff.Ref
 	// forbidden has the lists that were refused, which are not asked for again.
 	forbidden map[driver.Query]error

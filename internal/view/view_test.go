@@ -69,7 +69,7 @@ func (s *store) Prove(context.Context, string, ownership.Owner) (ownership.Proof
 
 type provider struct{}
 
-func (provider) Proxy(*object) driver.Proxy { return driver.Proxy{} }
+func (provider) Proxy() driver.Proxy { return driver.Proxy{} }
 
 func (provider) Routes(_ context.Context, _ driver.View[string], o *object) ([]driver.Route, error) {
 	return []driver.Route{{Targets: []driver.Target{{Backend: router.Backend{Service: o.Body}, Weight: 1}}}}, nil

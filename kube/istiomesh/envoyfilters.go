@@ -23,7 +23,7 @@ func CheckEnvoyFilters(ctx context.Context, list kube.ListPolicies, proxies []st
 	if len(changes.Routes)+len(changes.Clusters) == 0 {
 		return nil
 	}
-	kind := kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: "EnvoyFilter"}, Resource: "envoyfilters"}
+	kind := envoyFilterKind()
 	filters, unread := list(ctx, kind, "")
 	if errors.Is(unread, router.ErrForbidden) && !slices.Contains(proxies, AnyNamespace) {
 		unread = nil
@@ -38,4 +38,8 @@ func CheckEnvoyFilters(ctx context.Context, list kube.ListPolicies, proxies []st
 		}
 	}
 	return unread
+}
+
+func envoyFilterKind() kube.Kind {
+	return kube.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "networking.istio.io", Version: "v1alpha3", Kind: "EnvoyFilter"}, Resource: "envoyfilters"}
 }

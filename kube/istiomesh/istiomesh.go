@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,6 +24,19 @@ const (
 
 // DefaultRootNamespace is where Istio is installed, unless its operator chose otherwise.
 const DefaultRootNamespace = "istio-system"
+
+// Settle is how long Istio's proxies are given to learn of a change. istiod may hold a push back for 10 seconds.
+const Settle = 15 * time.Second
+
+// Rights returns what Beyond and CheckEnvoyFilters need for a Traffic, as for a kube.RightsLister.
+func Rights(want router.Traffic, namespace string) []kube.Access {
+	rights := []kube.Access{{Kind: Kinds()[0], Namespace: namespace, Verbs: []string{"list"}}}
+	hasMatch := slices.ContainsFunc(want.Canaries, func(c router.Canary) bool { return len(c.Match) > 0 || c.Mirror != nil })
+	if hasMatch || want.Sticky != nil || slices.ContainsFunc(want.Backends(), func(b router.Backend) bool { return len(b.Revision) > 0 }) {
+		rights = append(rights, kube.Access{Kind: envoyFilterKind(), Verbs: []string{"list"}})
+	}
+	return rights
+}
 
 // Kinds returns those that Beyond reads.
 func Kinds() []kube.Kind {

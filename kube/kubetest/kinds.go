@@ -1,6 +1,8 @@
 package kubetest
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -48,7 +50,7 @@ func (k *kind) isRoute() bool {
 // installDefaults installs the kinds that every Server starts with.
 func (s *Server) installDefaults() {
 	add := func(group, name string) *kind {
-		return s.install(newKind(schema.GroupVersionKind{Group: group, Version: "v1", Kind: name}, name != "Namespace"))
+		return s.install(newKind(schema.GroupVersionKind{Group: group, Version: "v1", Kind: name}, name != "Namespace" && !strings.HasSuffix(name, "Class")))
 	}
 	add("", "Namespace")
 	s.pod = add("", "Pod")
@@ -58,7 +60,7 @@ func (s *Server) installDefaults() {
 	add(istioGroup, "VirtualService")
 	add(istioGroup, "WorkloadEntry")
 	s.install(newKind(schema.GroupVersionKind{Group: istioGroup, Version: "v1alpha3", Kind: "EnvoyFilter"}, true))
-	for _, name := range []string{"Gateway", "GRPCRoute", "HTTPRoute", "ReferenceGrant", "TCPRoute", "TLSRoute"} {
+	for _, name := range []string{"Gateway", "GatewayClass", "GRPCRoute", "HTTPRoute", "ReferenceGrant", "TCPRoute", "TLSRoute"} {
 		add(gatewayGroup, name)
 	}
 }
@@ -70,6 +72,9 @@ func (s *Server) install(k *kind) *kind {
 	}
 	if s.tables[k] == nil {
 		s.tables[k] = newTable()
+	}
+	if k.Group == "networking.k8s.io" && k.Kind == "Ingress" && s.tables[s.kindNamed("IngressClass")].get(key{name: "nginx"}) == nil {
+		s.installIngressNginx()
 	}
 	// Traefik's CRDs come together, and a router writes kinds of which the user may have no object.
 	for _, name := range []string{"IngressRoute", "TraefikService", "Middleware"} {
@@ -107,4 +112,12 @@ func (k *kind) key(namespace, name string) key {
 		namespace = ""
 	}
 	return key{namespace, name}
+}
+
+// installIngressNginx adds the class that ingress-nginx comes with.
+func (s *Server) installIngressNginx() {
+	_ = s.apply(tree{ // It is valid.
+		"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": tree{"name": "nginx", "uid": "ingress-nginx"},
+		"spec": tree{"controller": "k8s.io/ingress-nginx"},
+	})
 }

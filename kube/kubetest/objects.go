@@ -30,7 +30,7 @@ import (
 //
 // An object of a known kind is stored at that kind's version, whatever its own. An
 // unknown kind is installed at the version given, and is cluster-scoped if its
-// first manifest has no namespace.
+// first manifest has no namespace. An Ingress brings the IngressClass nginx with it.
 func (s *Server) Apply(manifests string) error {
 	objects, err := parseManifests(manifests)
 	if err != nil {

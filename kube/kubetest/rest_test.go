@@ -192,7 +192,7 @@ func TestDiscovery(t *testing.T) {
 		"/api/v1":                {"namespaces": false, "pods": true, "services": true},
 		"/apis/acme.io/v1alpha1": {"policies": true, "fleets": false},
 		"/apis/" + gateway: {
-			"gateways": true, "grpcroutes": true, "httproutes": true, "referencegrants": true, "tcproutes": true, "tlsroutes": true,
+			"gatewayclasses": false, "gateways": true, "grpcroutes": true, "httproutes": true, "referencegrants": true, "tcproutes": true, "tlsroutes": true,
 		},
 	} {
 		_, body := c.get(path, "")

@@ -79,7 +79,7 @@ func parseCall(req *http.Request) (*call, error) {
 		return nil, err
 	}
 	c.parsePath(req.URL.Path)
-	c.Write = req.Method != http.MethodGet
+	c.Write = req.Method != http.MethodGet && c.resource != accessReviews
 	switch {
 	case req.Method == http.MethodPost && c.Name == "":
 		c.Verb = "create"

@@ -16,6 +16,9 @@ import (
 	"github.com/trafficshift/trafficshift/jsontree"
 )
 
+// accessReviews are all answered with yes, since the server has no roles.
+const accessReviews = "selfsubjectaccessreviews"
+
 // serve carries a call out and returns the value to send back.
 func (s *Server) serve(c *call) (reply any, err error) {
 	if c.Write {
@@ -41,6 +44,9 @@ func (s *Server) dispatch(c *call) (any, error) {
 			}
 		}
 		return nil, noRoute{}
+	}
+	if c.resource == accessReviews {
+		return tree{"apiVersion": c.version.String(), "kind": "SelfSubjectAccessReview", "status": tree{"allowed": true}}, nil
 	}
 	if c.resource == "" && c.Verb == "get" {
 		return s.discover(c)

@@ -8,6 +8,10 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   # With ping-pong, a stable Service that Argo has never pointed at a revision is pinned.
   - {apiGroups: [""], resources: [services], verbs: [update]}
+  # Who serves a route: its class, and on Istio whether its namespace is ambient.
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # Istio. A backend without pods may still run on machines.
   - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [list]}
   # A Gateway says whether a neighbour's wildcard host is merged with ours.

@@ -14,6 +14,15 @@ type Validator interface {
 	Validate(want router.Traffic) error
 }
 
+// Recogniser is a Provider whose route objects may be served by different proxies.
+type Recogniser[B any] interface {
+	// Recognise says who serves a route object, which is live or comes from a template. Of the result, only the Name, fewer Features,
+	// the Weights' Max, MaxTotal and Total, Matching.FirstWins, StepsReported and a longer Settle count. It should read through View.Lookup.
+	// Beside router.ErrForbidden it returns what is safe to assume, and the error is reported only if the Traffic needs more.
+	// Any other error stops a Traffic that has a canary, but no way out.
+	Recognise(ctx context.Context, view View[B], object *Object[B]) (Proxy, error)
+}
+
 // Templater is a Provider that can generate route objects.
 type Templater[B any] interface {
 	// Template builds the content of an object whose Selection says Generate, with all its traffic going to stable. live

@@ -32,4 +32,10 @@ type Companion[B any] struct {
 	// Ref must come from View.CompanionRef.
 	Ref  diff.Ref
 	Body B
+	// Introduces is set for a bridge whose backend the proxy does not know yet. The route object waits until that has settled.
+	Introduces bool
 }
+
+// BridgeSuffix begins the suffix in the name of a bridge. That is a standalone companion which takes no request, and only keeps
+// a backend known to the proxy while its route object changes. It is written first, and deleted once that change has settled.
+const BridgeSuffix = "bridge-"

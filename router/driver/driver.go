@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"time"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -32,10 +33,9 @@ type Selection struct {
 // Provider says how routes are written for a proxy, and what that proxy can do.
 type Provider[B any] interface {
 	Dialect[B]
-	// Proxy describes whatever serves a live route object. For nil, it describes the most that any could do, and
-	// Router.Validate goes by that. An object can only take Features away, lower Weights.Max, and set Matching.FirstWins.
+	// Proxy describes the most that any of its proxies can do. A Recogniser narrows that for each object.
 	// It does no I/O.
-	Proxy(object *Object[B]) Proxy
+	Proxy() Proxy
 }
 
 // Dialect reads and writes the routes in an object's content. Its methods do no I/O of their own: the View is all they see.
@@ -54,12 +54,16 @@ type Dialect[B any] interface {
 
 // Proxy is what a proxy can do. Beside Features, the zero value fits most.
 type Proxy struct {
+	// Name is for people. It defaults to the provider's.
+	Name string
 	// Features are all that it has. A Traffic that needs another is router.ErrUnsupported, before any write.
 	Features router.Feature
 	Weights  Weights
 	Matching Matching
 	Idle     Idle
 	Steps    Steps
+	// Settle is how long it may take to learn of a change, if that is not router.DefaultSettle.
+	Settle time.Duration
 	// NativeSticky means that it has stickiness of its own, which arrives as Copy.Sticky. Otherwise router.Stickiness
 	// arrives as matches on a cookie, and header edits that set it.
 	NativeSticky bool
@@ -71,6 +75,8 @@ type Weights struct {
 	PercentStep float64
 	// Max bounds each weight of a route, and MaxTotal their sum.
 	Max, MaxTotal int64
+	// Total is the sum to write, for a proxy that rounds small weights. It must be a multiple of 10,000.
+	Total int64
 	// MaxTargets bounds the backends among which a route is split on the way to what was asked.
 	// A Validator has to refuse a Traffic that asks for more.
 	MaxTargets int
@@ -102,8 +108,10 @@ const (
 type Steps int
 
 const (
-	// StepsAtOnce is for a proxy that applies it at once, or whose provider is a StatusReporter.
+	// StepsAtOnce is for a proxy that applies it at once.
 	StepsAtOnce Steps = iota
 	// StepsSettle gives each change of a route Settings.Settle.
 	StepsSettle
+	// StepsReported is for a proxy that says when it has accepted one, to a StatusReporter. Backends drain from then on.
+	StepsReported
 )

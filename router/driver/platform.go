@@ -90,6 +90,10 @@ type Query struct {
 	// Label, if set, selects objects that have a label of this key: ownership.ClaimedLabel,
 	// or ownership.KeyPrefix and a claim's ID.
 	Label string
+	// Lookup is set for View.Lookup, and Name then selects one object. An answer of any age will do for AnyCache, and one of
+	// the last minute for CompleteCache.
+	Lookup bool
+	Name   string
 	// From matters only to a Platform that has a cache. View.Find, which looks at strangers' objects, never asks for Live.
 	From Source
 }
@@ -165,4 +169,11 @@ type OriginFinder interface {
 	// Origin names the destination of a stable backend, which exists before any route to it does. The engine makes
 	// no search while that object is absent, or says that the routes have yet to be generated.
 	Origin(stable router.Backend) diff.Ref
+}
+
+// Auditor is a Platform that can say more for router.Preflight.
+type Auditor interface {
+	// Audit returns the policies that attach to the route objects or to a Traffic's backends, and the rights
+	// that a rollout of it would lack. It writes nothing, and a missing right is no error.
+	Audit(ctx context.Context, want router.Traffic) (guards []diff.Ref, missing []router.Right, _ error)
 }

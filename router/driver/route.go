@@ -29,9 +29,11 @@ type Route struct {
 	// Alternatives counts its matches, if it can have several. A Copy repeats each, so this bounds the work.
 	Alternatives int
 	// Opaque is set for a route that carries bytes and not requests: only weights apply.
-	Opaque  bool
-	Targets []Target
-	Mirrors []Mirror
+	Opaque bool
+	// WhyNoTargets is optional. It tells the user what a route without Targets does, if they may have expected it to be shifted.
+	WhyNoTargets string
+	Targets      []Target
+	Mirrors      []Mirror
 	// InPlace is set while a Copy has been made on the route itself: see Edit.InPlace. It is that Copy's Name,
 	// or that of another which the same router has made in this object.
 	InPlace string

@@ -122,7 +122,7 @@ func (b *balancer) Lock(_ context.Context, refs []diff.Ref) (func(), error) {
 
 func (*balancer) Forget() {}
 
-func (b *balancer) Proxy(*routeObject) driver.Proxy { return b.proxy }
+func (b *balancer) Proxy() driver.Proxy { return b.proxy }
 
 func (*balancer) Routes(_ context.Context, _ driver.View[oneRoute], object *routeObject) ([]driver.Route, error) {
 	return []driver.Route{{Name: "main", Targets: slices.Clone(object.Body)}}, nil

@@ -1,13 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
-
-	"github.com/trafficshift/trafficshift/internal/ptr"
+	"time"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
+	"github.com/trafficshift/trafficshift/internal/ptr"
 	"github.com/trafficshift/trafficshift/internal/record"
 	"github.com/trafficshift/trafficshift/internal/wait"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -48,30 +49,50 @@ type accompaniedObject[B any] struct {
 
 // accompanied adds a route object's companions to it. If urgent is set, it waits for none.
 func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B], wanted []driver.Companion[B], urgent bool) (out accompaniedObject[B], _ error) {
-	var kept, young, deleted []desired[B]
+	var bridges, kept, young, deleted []desired[B]
+	var introduces bool
 	for _, c := range wanted {
 		companion, err := buildCompanion(snap, c, object)
 		if err != nil {
 			return out, err
 		}
-		kept = append(kept, companion)
-		if remaining := snap.timer.Remaining(companion.record.Changed); remaining > 0 {
+		isBridge := snap.view.IsBridge(c.Ref)
+		if isBridge && (snap.goal.alone != nil || snap.timer.Settle == 0) {
+			continue // One that cannot be written must hold up no way out.
+		}
+		remaining := snap.timer.Remaining(companion.record.Changed)
+		if isBridge {
+			bridges, introduces = append(bridges, companion), introduces || c.Introduces && remaining > 0
+		} else {
+			kept = append(kept, companion)
+		}
+		if remaining > 0 {
 			young = append(young, companion)
-			out.waits = append(out.waits, wait.For(router.ReasonSettling, router.Backend{}, "Waiting for proxies to learn of %s.", c.Ref).Lasting(remaining))
+			out.waits = append(out.waits, learnOf(c.Ref, remaining))
 		}
 	}
-	isWanted := func(live *driver.Object[B]) bool {
-		return slices.ContainsFunc(wanted, func(c driver.Companion[B]) bool { return c.Ref == live.Ref })
+	proxiesMayNameThem := object.record != nil && snap.timer.Remaining(object.record.Changed) > 0
+	var unwanted []*driver.Object[B]
+	for _, live := range snap.view.Companions(o.ref) {
+		isBridge, mine := snap.view.IsBridge(live.Ref), cmp.Or(snap.view.ClaimsOn(live.Ref).Mine, new(record.Record))
+		switch remaining := snap.timer.Remaining(mine.Changed); {
+		case slices.ContainsFunc(wanted, func(c driver.Companion[B]) bool { return c.Ref == live.Ref }):
+		case isBridge && remaining > 0 && !snap.timer.IsAhead(mine.Changed):
+			out.waits = append(out.waits, learnOf(live.Ref, remaining))
+		case !isBridge || !proxiesMayNameThem && snap.goal.alone == nil:
+			unwanted = append(unwanted, live)
+		}
 	}
-	for _, step := range retire(snap, slices.DeleteFunc(snap.view.Companions(o.ref), isWanted)...) {
+	for _, step := range retire(snap, unwanted...) {
 		step.reliesOn = object.reliesOn
 		deleted = append(deleted, step)
 	}
-	proxiesMayNameThem := object.record != nil && snap.timer.Remaining(object.record.Changed) > 0
 	switch {
+	case introduces && !urgent:
+		out.objects, out.held = append(firstClaim(snap, o, object), bridges...), true
 	case snap.config.CompanionsActAlone():
-		// They move requests themselves, so the record that describes them goes first.
-		out.objects = slices.Concat([]desired[B]{object}, kept, deleted)
+		// They move requests themselves, so the record that describes them goes before all but the bridges.
+		out.objects = slices.Concat(bridges, []desired[B]{object}, kept, deleted)
 	case len(young) > 0 && !urgent:
 		out.objects, out.held = append(firstClaim(snap, o, object), young...), true
 	case proxiesMayNameThem || snap.goal.alone != nil:
@@ -80,6 +101,10 @@ func accompanied[B any](snap *snapshot[B], o *routeObject[B], object desired[B],
 		out.objects = slices.Concat(kept, []desired[B]{object}, deleted)
 	}
 	return out, nil
+}
+
+func learnOf(companion diff.Ref, remaining time.Duration) wait.Wait {
+	return wait.For(router.ReasonSettling, router.Backend{}, "Waiting for proxies to learn of %s.", companion).Lasting(remaining)
 }
 
 // firstClaim has an untouched route object name our other objects, before any of them is written.

@@ -27,6 +27,8 @@ func withRecord[B any](snap *snapshot[B], decided decisions[B], i int, content r
 	if rewrite.Recorded == nil {
 		rewrite.Recorded = new(record.Record)
 	}
+	rewrite.Draining = decided.status.drainsOf(o.ref, rewrite.Recorded, snap.timer)
+	rewrite.AwaitsAcceptance = o.isReportedOn && !snap.goal.isPlan()
 	next := nextRecord(snap, decided, i, content, rewrite, diverted)
 	waits := append(decided.guard.DrainWaits(next.Draining, rewrite, snap.timer), stepWaits(next, snap.timer)...)
 
@@ -125,7 +127,7 @@ func withRelated(next, recorded *record.Record, related []diff.Ref, timer wait.T
 	if slices.ContainsFunc(related, func(ref diff.Ref) bool { return !slices.Contains(recorded.Related, ref) }) {
 		needed.Related = related
 	}
-	trimmed.Draining = slices.DeleteFunc(slices.Clone(next.Draining), func(d record.Drain) bool { return timer.Remaining(d.Since) == 0 })
+	trimmed.Draining = slices.DeleteFunc(slices.Clone(next.Draining), func(d record.Drain) bool { return !d.Unaccepted && timer.Remaining(d.Since) == 0 })
 	return needed, trimmed
 }
 
@@ -199,7 +201,7 @@ func smallerRecords(r *record.Record) (smaller []*record.Record) {
 	for _, shorten := range []func(*record.Record){
 		func(r *record.Record) { r.Gain, r.Left, r.Serving = nil, nil, nil },
 		func(r *record.Record) { *r = *withoutTraffic(r) },
-		func(r *record.Record) { r.Draining, r.Rejected, r.Home = nil, nil, "" },
+		func(r *record.Record) { r.Draining, r.Rejected, r.Home, r.Settle = nil, nil, "", 0 },
 		func(r *record.Record) { r.Related = nil }, // Without a Traffic, the next call searches anyway.
 	} {
 		r = ptr.To(*r)

@@ -39,6 +39,8 @@ func checkAdditions[B any](ctx context.Context, snap *snapshot[B], look *lookups
 	case errors.Is(err, router.ErrUnsupported):
 		look.foundUnsafe = true
 		return err
+	case err != nil && !since.IsZero() && len(next.gainers) > 0:
+		return err
 	case err != nil: // A read that fails withdraws nothing, and holds up no way out.
 		snap.view.Warn(router.Warning{Kind: router.WarningCannotRead, Message: fmt.Sprintf("A policy or a neighbour may have arrived unnoticed: %v.", err)})
 	}

@@ -41,7 +41,7 @@ func Claims[B any](ctx context.Context, query router.ClaimQuery, setup func(owne
 			continue
 		}
 		own := setup(first.Owner, first.Namespace)
-		own.Owner, own.Settings = first.Owner, query.Settings
+		own.Owner, own.Settings = first.Owner, withOwnersSettle(query.Settings, first)
 		own.Settings.Name = first.Router
 		claims = append(claims, inspect(ctx, own, stored, lists))
 	}

@@ -110,9 +110,9 @@ func compareObject[B any](snap *snapshot[B], object desired[B]) ([]write[B], err
 // admittedMarks returns the marks to write, with the first of the object's records for which it has room.
 func admittedMarks[B any](snap *snapshot[B], after driver.Object[B], object desired[B]) (_ ownership.Marks, err error) {
 	fullest := cmp.Or(object.trimmed, object.record)
-	if fullest != nil && fullest.Home == "" && snap.home != "" {
+	if fullest != nil { // These are not worth a write of their own.
 		fullest = ptr.To(*fullest)
-		fullest.Home = snap.home // It is not worth a write of its own.
+		fullest.Home, fullest.Settle = cmp.Or(fullest.Home, snap.home), recordedSettle(snap)
 	}
 	for _, r := range append([]*record.Record{fullest}, object.smaller...) {
 		if after.Marks, err = marksWith(snap.view, object.ref, r); err != nil {

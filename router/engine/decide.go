@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -81,7 +82,7 @@ func decide[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (d 
 	}
 	d.guard.DivertOnlyToStable = d.guard.DivertOnlyToStable || look.stableMayBeElsewhere
 	d.gainers = gainers(snap, d.guard, objects)
-	if err := checkPodsApart(ctx, snap, d.gainers); err != nil {
+	if err := cmp.Or(checkHosts(ctx, snap, d.gainers), checkPodsApart(ctx, snap, d.gainers)); err != nil {
 		return d, nil, err
 	}
 	if d.stayOut, more, err = decideIdle(ctx, snap, look, d.guard.States.Outage()); err != nil {
@@ -166,7 +167,7 @@ func usageOf[B any](snap *snapshot[B], status gatewayStatus) safety.Usage {
 		Unaccepted: len(status.unaccepted) > 0 && !snap.goal.force, Timer: snap.timer, Force: snap.goal.force, FullRead: snap.view.Mode.Full,
 	}
 	for i, o := range snap.routeObjects {
-		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: o.claims.Mine.GetDraining(), Routes: o.managed}
+		usage.Objects[i] = safety.ObjectUsage{Targets: o.targets, Draining: status.drainsOf(o.ref, o.claims.Mine, snap.timer), Routes: o.managed}
 		if mine := o.claims.Mine; mine != nil {
 			usage.Objects[i].Serving = mine.Serving
 		}

@@ -25,12 +25,12 @@ type claim struct {
 // newRecord returns the start of the record that stores a claim.
 func newRecord[B any](snap *snapshot[B], ref diff.Ref, c claim) *record.Record {
 	us := snap.config.Identity
-	var home ownership.Proof
+	var recorded record.Record
 	if mine := snap.view.ClaimsOn(ref).Original(); mine != nil {
-		home = mine.Home
+		recorded.Home, recorded.Settle = mine.Home, mine.Settle
 	}
 	return &record.Record{
-		Home:  home,
+		Home: recorded.Home, Settle: recorded.Settle,
 		Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: snap.config.Namespace,
 		Object: ref, Strategy: c.decision.Strategy, Proof: c.proof, Created: c.created, Generates: c.generates,
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/record"
@@ -17,6 +18,21 @@ type gatewayStatus struct {
 	// unaccepted lists the objects of which a gateway may still be using an older version.
 	unaccepted []diff.Ref
 	rejected   error
+}
+
+// drainsOf returns a record's drains. Those that were waiting for the gateway begin now, if it has accepted their object.
+func (s gatewayStatus) drainsOf(ref diff.Ref, mine *record.Record, timer wait.Timer) []record.Drain {
+	drains := mine.GetDraining()
+	if !slices.ContainsFunc(drains, func(d record.Drain) bool { return d.Unaccepted }) || slices.Contains(s.unaccepted, ref) {
+		return drains
+	}
+	drains = slices.Clone(drains)
+	for i, d := range drains {
+		if d.Unaccepted {
+			drains[i].Since, drains[i].Unaccepted = timer.Start(), false
+		}
+	}
+	return drains
 }
 
 func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (status gatewayStatus, waits []wait.Wait, _ error) {

@@ -5,7 +5,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -148,10 +147,7 @@ func (e *engine[B]) timer(g goal, skipped time.Duration) wait.Timer {
 	if settings.Clock != nil {
 		now = settings.Clock.Now()
 	}
-	timer := wait.Timer{Now: now.Add(skipped).UnixMilli(), Settle: cmp.Or(settings.Settle, router.DefaultSettle)}
-	if g.force || settings.Settle < 0 {
-		timer.Settle = 0
-	}
+	timer := wait.Timer{Now: now.Add(skipped).UnixMilli(), Settle: settleOf(settings, g, e.config.Proxy)}
 	if e.memory != nil && !g.dryRun {
 		timer.Landings = e
 	}

@@ -169,7 +169,7 @@ func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Heal
 		}
 		if health == router.Unknown && probe.Backend.Kind != "" {
 			l.view.Warn(router.Warning{Kind: router.WarningReadinessUnknown, Message: fmt.Sprintf(
-				"The pods of %s cannot be seen, or may not be read, so it gets its traffic unchecked. Settings.Readiness can check it.", probe.Backend)})
+				"The pods of %s cannot be seen, so it gets its traffic unchecked. Settings.Readiness can check it.", probe.Backend)})
 		}
 		return health, err
 	}

@@ -72,8 +72,11 @@ func withRecorded[B any](seen router.Observation, view *view.View[B], ref diff.R
 	if mine != nil && seen.Asked == nil {
 		seen.Asked = mine.Asked
 	}
+	if mine != nil {
+		timer.Settle = settleOf(withOwnersSettle(view.Config.Settings, mine), goal{}, view.Config.Proxy)
+	}
 	for _, d := range mine.GetDraining() {
-		if timer.Remaining(d.Since) > 0 && !slices.ContainsFunc(seen.Draining, d.Backend.Equal) {
+		if (d.Unaccepted || timer.Remaining(d.Since) > 0) && !slices.ContainsFunc(seen.Draining, d.Backend.Equal) {
 			seen.Draining = append(seen.Draining, d.Backend)
 		}
 	}

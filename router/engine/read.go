@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/trafficshift/trafficshift/internal/binding"
@@ -66,6 +65,12 @@ func read[B any](ctx context.Context, view *view.View[B], look *lookups[B], g go
 		}
 		return view.IsCompanion(d.Ref)
 	})
+	for i := range routeObjects {
+		if routeObjects[i].proxy, err = checkedProxy(ctx, view, g, routeObjects[i]); err != nil {
+			return nil, err
+		}
+		timer.Settle = max(timer.Settle, settleOf(view.Config.Settings, g, routeObjects[i].proxy))
+	}
 	wanted, err := readWanted(ctx, view, g, routeObjects, destinations)
 	if err != nil {
 		return nil, err
@@ -152,10 +157,7 @@ func readWanted[B any](ctx context.Context, view *view.View[B], g goal, routeObj
 		if mine := view.ClaimsOn(found.ref).Mine; mine != nil {
 			records = append(records, mine)
 		}
-		var err error
-		if wanted.Limits, err = withLimitsOf(view, g, found, wanted.Limits); err != nil {
-			return wanted, err
-		}
+		wanted.Limits = binding.Narrowed(wanted.Limits, found.proxy)
 	}
 	for _, b := range wanted.Backends {
 		_, known := wanted.Services[b.Service]
@@ -173,25 +175,4 @@ func readWanted[B any](ctx context.Context, view *view.View[B], g goal, routeObj
 		wanted.Services[b.Service] = pool.Selectors{Now: service.Selector, Users: service.UserSelector}
 	}
 	return wanted.WithRecords(records), nil
-}
-
-// withLimitsOf adds what a live object reveals of its proxy, and refuses a Traffic that the proxy cannot carry.
-func withLimitsOf[B any](view *view.View[B], g goal, found foundObject, limits pool.Limits) (pool.Limits, error) {
-	live := view.Loaded(found.ref)
-	if live == nil {
-		return limits, nil
-	}
-	own := view.Config.Provider.Proxy(live)
-	if most := own.Weights.Max; most > 0 && (limits.MaxWeight == 0 || most < limits.MaxWeight) {
-		limits.MaxWeight = most
-	}
-	limits.FirstMatchWins = limits.FirstMatchWins || own.Matching.FirstWins
-	lacked := view.Config.Proxy.Features &^ own.Features
-	if lacked == 0 || !found.shift || g.alone != nil {
-		return limits, nil
-	}
-	if missing := trafficFeatures(*g.traffic) & lacked; missing != 0 {
-		return limits, &router.Error{Kind: router.ErrUnsupported, Object: found.ref, Message: fmt.Sprintf("the gateway that its status names does not support %s", missing)}
-	}
-	return limits, nil
 }

@@ -24,6 +24,8 @@ type foundObject struct {
 	shift    bool
 	// recordedOnly shifts just the routes that we have edited before.
 	recordedOnly bool
+	// proxy is who serves it.
+	proxy driver.Proxy
 }
 
 // findObjects starts from the config and follows the records, which name each other. Companions are

@@ -20,6 +20,8 @@ type routeObject[B any] struct {
 	// live is nil for an object that is yet to be generated.
 	live   *driver.Object[B]
 	claims record.Claims
+	// isReportedOn is set if its gateway says when it has accepted a change.
+	isReportedOn bool
 	// selection is nil for an object that is being handed back.
 	selection *driver.Selection
 
@@ -50,7 +52,7 @@ func (o *routeObject[B]) copiesAsRecorded() bool {
 // readRouteObject tells our edits from the user's, and selects the routes to shift.
 func readRouteObject[B any](ctx context.Context, view *view.View[B], look *lookups[B], found foundObject, wanted pool.Wanted) (o *routeObject[B], err error) {
 	config, ref := view.Config, found.ref
-	o = &routeObject[B]{ref: ref, live: view.Loaded(ref), claims: view.ClaimsOn(ref)}
+	o = &routeObject[B]{ref: ref, live: view.Loaded(ref), claims: view.ClaimsOn(ref), isReportedOn: found.proxy.Steps == driver.StepsReported}
 	if found.shift {
 		o.selection = found.inConfig
 	}

@@ -65,7 +65,7 @@ func findClaims[B any](ctx context.Context, setup Setup[B], installation string)
 
 func finalizeClaim[B any](ctx context.Context, setup Setup[B], sweep router.Sweep, claim *record.Record) (router.Swept, error) {
 	swept := router.Swept{Owner: claim.Owner, Router: claim.Router}
-	setup.Settings = sweep.Settings
+	setup.Settings = withOwnersSettle(sweep.Settings, claim)
 	setup.Owner, setup.Settings.Name, setup.Objects = claim.Owner, claim.Router, nil
 	e, err := newEngine(setup)
 	if err != nil {

@@ -71,11 +71,11 @@ func matchesAreText(t *trial) {
 	r := t.router("a")
 	// As a regex, text would match each of its lookalikes and not itself.
 	const text = "a.c+(d)|~1/%e%"
-	header := func(value string) Request { return get("/shop", "x-a.b~c", value) }
+	header := func(value string) Request { return get("/shop", "x-text", value) }
 	cookie := func(value string) Request { return get("/shop", "cookie", "a.b="+value) }
 	for _, f := range []feature{
-		matchFeature(router.HeaderMatch, router.Match{Headers: tests{"x-a.b~c": {Exact: text}}}, header(text), header("abccd"), header("~1/%e%")),
-		matchFeature(router.HeaderMatch|router.HeaderPattern, router.Match{Headers: tests{"x-a.b~c": {Prefix: text}}}, header(text+"f"), header("abccd")),
+		matchFeature(router.HeaderMatch, router.Match{Headers: tests{"x-text": {Exact: text}}}, header(text), header("abccd"), header("~1/%e%")),
+		matchFeature(router.HeaderMatch|router.HeaderPattern, router.Match{Headers: tests{"x-text": {Prefix: text}}}, header(text+"f"), header("abccd")),
 		matchFeature(router.CookieMatch, router.Match{Cookies: tests{"a.b": {Exact: text}}}, cookie(text), cookie("abccd"), get("/shop", "cookie", "axb="+text)),
 		matchFeature(router.QueryMatch|router.QueryPattern, router.Match{Query: tests{"group": {Prefix: "a.c"}}}, query("a.cd"), query("abcd")),
 	} {

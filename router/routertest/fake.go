@@ -64,7 +64,7 @@ type provider struct {
 	destinations
 }
 
-func (provider) Proxy(*object) driver.Proxy { return driver.Proxy{Features: ^router.Feature(0)} }
+func (provider) Proxy() driver.Proxy { return driver.Proxy{Features: ^router.Feature(0)} }
 
 // SetHealth sets what routers learn of a backend. One with a Revision stands for those pods,
 // through whichever Service, pin or clone they are reached. One without stands for its Service,

@@ -22,8 +22,6 @@ const guardObjects = `
 ---
 {apiVersion: traefik.io/v1alpha1, kind: TLSOption, metadata: {namespace: $NS, name: certificate},
   spec: {clientAuth: {secretNames: [certs], clientAuthType: RequireAndVerifyClientCert}}}
----
-{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: nginx}, spec: {controller: k8s.io/ingress-nginx}}
 `
 
 // The guards that a route may have. The first three are also the names of their objects.

@@ -1,8 +1,8 @@
 //go:build e2e
 
 // Package e2e sends real requests through Traefik and istiod, in a network
-// namespace of its own. The build tags noistiod and noargo leave out the tests
-// that need istiod or Argo Rollouts, and with them a long build.
+// namespace of its own. The build tags noistiod, noargo and noenvoy leave out the tests
+// that need istiod, Argo Rollouts, or Contour and Envoy Gateway, and with them a long build.
 package e2e
 
 import (

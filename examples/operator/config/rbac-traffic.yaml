@@ -7,6 +7,9 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  # Who serves a route: the class of its Gateway, and on Istio whether its namespace is ambient.
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # On Istio, a backend without pods may still run on machines.
   - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [list]}
   # Istio: the user's routes are edited, and subsets may need a rule of their own.

@@ -30,7 +30,7 @@ func GatewayAPI(cluster func() Cluster, status gatewayapi.StatusPolicy) routerte
 		},
 		router: func(cluster *kube.Cluster, namespace string, c routertest.Config) (router.Router, error) {
 			return gatewayapi.New(cluster, gatewayapi.Config{
-				Owner: c.Owner, Namespace: namespace, Settings: c.Settings, Status: status,
+				Owner: c.Owner, Namespace: namespace, Settings: c.Settings, Status: status, Gateway: gatewayapi.Full(),
 				Routes: []gatewayapi.Route{{Kind: "HTTPRoute", Name: routeObject, Rules: c.Routes}},
 			})
 		},

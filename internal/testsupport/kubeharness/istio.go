@@ -20,6 +20,8 @@ func Istio(cluster func() Cluster) routertest.Harness {
 	d := dialect{
 		kinds: istio.Kinds(), spec: tree{"hosts": []any{"shop.example.com"}}, section: "http", timeout: []string{"timeout"},
 		route: istioRoute, policy: envoyFilter, send: istioSend, otherKind: router.Backend{Service: "api.example.com", Kind: "ServiceEntry"},
+		otherObject: `{apiVersion: networking.istio.io/v1, kind: ServiceEntry, metadata: {name: api, namespace: $NS},
+  spec: {hosts: [api.example.com], resolution: DNS, ports: [{number: 80, name: http, protocol: HTTP}]}}`,
 		sweep: func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error) {
 			return istio.Sweep(ctx, cluster, istio.Scope{}, sweep)
 		},

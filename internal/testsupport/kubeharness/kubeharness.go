@@ -66,6 +66,8 @@ type dialect struct {
 	sweep  func(ctx context.Context, cluster *kube.Cluster, sweep router.Sweep) ([]router.Swept, error)
 	// otherKind is a backend that is not a Service, and whose readiness cannot be known.
 	otherKind router.Backend
+	// otherObject is the manifest that it needs, if any.
+	otherObject string
 	// grant, if set, is the manifest of what lets routes in $NS lead to the namespace $NS-next.
 	grant string
 	send  func(m *mesh, object tree, request meshsim.Request) (meshsim.Outcome, error)

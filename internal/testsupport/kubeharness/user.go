@@ -117,7 +117,7 @@ func (m *mesh) editRecords(edit func(string) string) error {
 
 func (m *mesh) addElsewhere(feature router.Feature) (router.Backend, error) {
 	if feature == router.OtherKinds {
-		return m.otherKind, nil
+		return m.otherKind, m.cluster.Apply(m.ctx, strings.ReplaceAll(m.otherObject, "$NS", m.namespace))
 	}
 	b := router.Backend{Service: "next", Namespace: m.namespace + "-next"}
 	const service = "{apiVersion: v1, kind: Service, metadata: {name: next, namespace: $NS-next}, spec: {selector: {app: next}, ports: [{port: 80}]}}\n---\n"

@@ -200,7 +200,7 @@ func bySubsetLabels(d meshsim.Destination) string {
 func subsetsOfAServiceEntry(w *World) {
 	const host = "api.example.com"
 	w.Unwatch()
-	w.Create(dr("host: " + host + ", trafficPolicy: {tls: {mode: SIMPLE}}"))
+	w.Create(dr("host: "+host+", trafficPolicy: {tls: {mode: SIMPLE}}") + serviceEntry(host))
 	before, r, want := plain(w, Meshes()[0], host), w.Istio(), ofKind("ServiceEntry", host, host)
 	want.Stable.Revision, want.Canaries[0].Revision = Version("v1"), Version("v2")
 	w.Check(hasWarning(w.Shift(r, want), router.WarningReadinessUnknown, ""), "nothing says that readiness is unknown")
@@ -242,7 +242,7 @@ func eachSideHasItsOwnHost(w *World, m Mesh) {
 	}
 	w.Create(m.Object("web", rule))
 	before, r, want := w.Snapshot(), w.Router(m), ofKind("", "model", "model-next")
-	w.Check(hasWarning(w.Shift(r, want), router.WarningInheritedHost, ""), "the canary inherits a Host without a word")
+	w.Refuses(r, want, router.ErrUnsupported, "web.models")
 	w.Check(len(w.Shift(r, withHost(want, "next.models")).Warnings) == 0, "there is a warning")
 	w.expectBackends("model@web.models=90 model-next@next.models=10", byHost)
 	w.Check(hasWarning(w.Shift(r, only("model-next")), router.WarningInheritedHost, ""), "a new stable inherits a Host without a word")

@@ -34,7 +34,7 @@ func Rollouts() []Rollout {
 // IngressRollouts returns one for each ingress provider.
 func IngressRollouts() []Rollout {
 	return []Rollout{
-		{"nginx", Nginx(), Ingress("web", "", "shop/=web"), stepsByHost(), 17},
+		{"nginx", Nginx(), Ingress("web", "", "shop/=web"), stepsByHost(), 28},
 		{"traefik", Traefik(), IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "web")), stepsByHost(), 16},
 	}
 }

@@ -38,7 +38,7 @@ func anotherRoutesRequestsStayItsOwn(w *World) {
 	for _, theirs := range []string{onHostname("zone", "shop", byQuery, "legacy"), onHostname("zone", "shop", byHeader, "legacy"), onHostname("zone", "*", byQuery, "legacy")} {
 		w.Create(theirs)
 		w.Refuses(withoutStatus(w), Hosts(0, toCanary()), router.ErrUnsupported, "zone")
-		w.Shift(withoutStatus(w), editing(10))
+		w.Shift(withoutStatus(w), editing(100))
 	}
 	for _, theirs := range []string{onHostname("zone", "shop", "{path: {value: /api}}", "legacy"), onHostname("zone", "blog", byQuery, "legacy")} {
 		w.Create(theirs)

@@ -37,7 +37,7 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 		})
 	}
 	onEveryProvider := slices.Concat(podScenarios(), refusalScenarios(), usersScenarios(), endingScenarios(), cacheScenarios(), webhookScenarios())
-	onEveryProvider = append(onEveryProvider, aProxys404IsNoAbsence)
+	onEveryProvider = append(onEveryProvider, aProxys404IsNoAbsence, expiredCredentialsAreNoMissingRight)
 	onMeshes := slices.Concat(
 		weightScenarios(), readinessScenarios(), serviceScenarios(), matchScenarios(), ownerScenarios(), editScenarios(), guardScenarios(),
 		resolutionScenarios(), wayOutScenarios(), doneScenarios(), warningScenarios(), copyScenarios(), backendScenarios(), inPlaceScenarios(), clonePolicyScenarios(), hangScenarios(),
@@ -51,14 +51,14 @@ func RunSome(t *testing.T, platform func() Platform, chosen func(mesh, name stri
 			istioScenarios(), subsetScenarios(), templateScenarios(), istioGuardScenarios(),
 			istioResolutionScenarios(), convergenceScenarios(), istioWayOutScenarios(), istioDoneScenarios(), istioCopyScenarios(), leaderScenarios(),
 			istioPolicyScenarios(), proxyScenarios(), istioBackendScenarios(), istioPodScenarios(), istioEndingScenarios(), istioNeighbourScenarios(),
-			istioWebhookScenarios(), istioSlowServerScenarios(),
+			istioWebhookScenarios(), istioSlowServerScenarios(), dataplaneScenarios(),
 		)},
 		{Meshes()[1], slices.Concat(onMeshes, weightedEntryScenarios()), slices.Concat(
 			gatewayScenarios(), gatewayGuardScenarios(), gatewayDoneScenarios(), gatewayCopyScenarios(), gatewayPolicyScenarios(), implementationScenarios(),
-			gatewayBackendScenarios(), rejectionScenarios(), gatewayNeighbourScenarios(), arrivalScenarios(),
+			gatewayBackendScenarios(), rejectionScenarios(), gatewayNeighbourScenarios(), arrivalScenarios(), servingGatewayScenarios(),
 		)},
-		{Nginx(), clonePolicyScenarios(), canaryIngressScenarios()},
-		{Traefik(), slices.Concat(weightedEntryScenarios(), inPlaceScenarios(), clonePolicyScenarios(), hangScenarios()), traefikScenarios()},
+		{Nginx(), clonePolicyScenarios(), slices.Concat(canaryIngressScenarios(), ingressControllerScenarios())},
+		{Traefik(), slices.Concat(weightedEntryScenarios(), inPlaceScenarios(), clonePolicyScenarios(), hangScenarios()), slices.Concat(traefikScenarios(), traefikProxyScenarios())},
 	} {
 		m := provider.mesh
 		t.Run(m.Name, func(t *testing.T) {

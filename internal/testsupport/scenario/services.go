@@ -78,7 +78,7 @@ func aCloneIsAPlainService(w *World, m Mesh) {
 func aHeadlessCloneStaysHeadless(w *World, m Mesh) {
 	w.Delete("Service", "shared")
 	w.Create("{apiVersion: v1, kind: Service, metadata: {name: shared, namespace: $NS}, spec: {clusterIP: None, selector: {app: web}, ports: [{port: 80}]}}")
-	plain(w, m, "shared")
+	w.Create(strings.Replace(m.Object("web", m.Rule("", "", "shared")), "hosts:", "gateways: [edge], hosts:", 1)) // A sidecar would not split it.
 	w.Shift(w.Router(m), Clones("v1", "v2", 10))
 	w.Check(jsontree.Get(w.Get("Service", "shared-canary"), "spec", "clusterIP") == "None", "got\n%s", w.Snapshot())
 }

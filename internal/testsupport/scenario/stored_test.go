@@ -120,7 +120,8 @@ func TestStoredIngressObjectsOpenWhole(t *testing.T) {
 func checkStaysAsItIs(w *World, s script, want router.Traffic, stored string) {
 	w.Helper()
 	copyForAll, writes := regexp.MustCompile(`trafficshift-\w+-\w+-all`), 0
-	if copyForAll.MatchString(w.Snapshot()) {
+	// A copy on Traefik has to say its syntax.
+	if snapshot := w.Snapshot(); copyForAll.MatchString(snapshot) || strings.Contains(snapshot, "trafficshift:copy") && !strings.Contains(snapshot, "syntax: v3") {
 		writes = 1
 	}
 	effect := func() string {

@@ -295,8 +295,10 @@ func (w *World) Snapshot() string {
 	return string(text)
 }
 
-// Settings returns those of a router that follows the world's clock.
-func (w *World) Settings() router.Settings { return router.Settings{Clock: w} }
+// Settings returns those of a router that follows the world's clock, and waits equally long on every proxy.
+func (w *World) Settings() router.Settings {
+	return router.Settings{Clock: w, Settle: router.DefaultSettle}
+}
 
 // KillAfter has the in-memory server fail every request that follows the first for which isLast is true.
 func (w *World) KillAfter(isLast func(kubetest.Request) bool) {

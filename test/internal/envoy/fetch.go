@@ -1,4 +1,4 @@
-// Package envoy fetches what istiod would give an Envoy, and says where that would send a request.
+// Package envoy fetches what istiod, Contour or Envoy Gateway would give an Envoy, and says where that would send a request.
 package envoy
 
 import (
@@ -21,6 +21,8 @@ import (
 type Config struct {
 	clusters map[string]*cluster.Cluster
 	routes   *route.RouteConfiguration
+	// backends has the weight of each Service in a cluster. Without it, a cluster's name says its Service.
+	backends map[string]map[string]float64
 }
 
 // Fetch connects to istiod as a proxy.

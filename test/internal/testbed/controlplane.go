@@ -134,6 +134,9 @@ func (cp *ControlPlane) start(ctx context.Context, found paths, o options) error
 	if err := cp.Apply(ctx, "{apiVersion: v1, kind: Node, metadata: {name: "+nodeName+"}}"); err != nil {
 		return err
 	}
+	if err := cp.Apply(ctx, "{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: nginx}, spec: {controller: k8s.io/ingress-nginx}}"); err != nil {
+		return err
+	}
 	return cp.startControllers(ctx, found["kube-controller-manager"])
 }
 

@@ -57,7 +57,11 @@ func (cp *ControlPlane) installCRDs(found paths, o options) error {
 	builtIn = slices.DeleteFunc(builtIn, func(c *crd) bool {
 		return slices.ContainsFunc(extra, func(e *crd) bool { return e.Name == c.Name })
 	})
-	_, err = envtest.InstallCRDs(cp.Config, envtest.CRDInstallOptions{CRDs: append(builtIn, extra...), MaxTime: time.Minute})
+	return cp.install(append(builtIn, extra...))
+}
+
+func (cp *ControlPlane) install(crds []*crd) error {
+	_, err := envtest.InstallCRDs(cp.Config, envtest.CRDInstallOptions{CRDs: crds, MaxTime: time.Minute})
 	return err
 }
 

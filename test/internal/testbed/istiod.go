@@ -57,7 +57,7 @@ func StartIstiod(ctx context.Context, cp *ControlPlane) (*Istiod, error) {
 	}
 	i := &Istiod{XDSAddress: loopback(ports[0]), cp: cp}
 	if i.process, err = cp.launch(found["istiod"],
-		[]string{"POD_NAMESPACE=istio-system", "ISTIOD_CUSTOM_HOST=localhost", "CLOUD_PLATFORM=none"},
+		[]string{"POD_NAMESPACE=istio-system", "ISTIOD_CUSTOM_HOST=localhost", "CLOUD_PLATFORM=none", "REVISION=default"},
 		"discovery", "--kubeconfig="+cp.Kubeconfig,
 		"--grpcAddr="+i.XDSAddress, "--httpAddr="+loopback(ports[1]), "--httpsAddr="+loopback(ports[2]),
 		"--secureGRPCAddr=", "--monitoringAddr=", "--ctrlz_port=0",

@@ -31,6 +31,9 @@ const (
 	NeedControlPlane Component = "control plane"
 	NeedTraefik      Component = "traefik"
 	NeedIstiod       Component = "istiod"
+	NeedContour      Component = "Contour"
+	// NeedEnvoyGateway is its translator, egctl.
+	NeedEnvoyGateway Component = "Envoy Gateway"
 	// NeedArgoPlugin is this repository's plugin, built afresh, with Argo's CRDs and role. NeedArgo is Argo's controller.
 	NeedArgoPlugin Component = "Argo plugin"
 	NeedArgo       Component = "Argo Rollouts"
@@ -72,6 +75,10 @@ func fetch(ctx context.Context, c Component) (found paths, err error) {
 		found, err = fromConda(ctx, "traefik-"+traefikVersion, []string{"traefik=" + traefikVersion}, "traefik")
 	case NeedIstiod:
 		found, err = fromModule(ctx, "istiod", paths{"istiod": "istio.io/istio/pilot/cmd/pilot-discovery"}, "-tags=vtprotobuf,disable_pgv")
+	case NeedContour:
+		found, err = contourProgram(ctx)
+	case NeedEnvoyGateway:
+		found, err = fromModule(ctx, "envoygateway", paths{"egctl": "github.com/envoyproxy/gateway/cmd/egctl"})
 	case NeedArgoPlugin:
 		found, err = argoPlugin(ctx)
 	case NeedArgo:

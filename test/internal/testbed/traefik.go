@@ -58,15 +58,15 @@ func StartTraefik(ctx context.Context, cp *ControlPlane, moreFlags ...string) (*
 	}, moreFlags...)...); err != nil {
 		return nil, err
 	}
-	if err := t.process.await(ctx, cp.gatewayProgrammed); err != nil {
+	if err := t.process.await(ctx, func(ctx context.Context) error { return cp.gatewayProgrammed(ctx, "traefik", "web") }); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-func (cp *ControlPlane) gatewayProgrammed(ctx context.Context) error {
+func (cp *ControlPlane) gatewayProgrammed(ctx context.Context, namespace, name string) error {
 	gateway := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway"}}
-	if err := cp.Client.Get(ctx, client.ObjectKey{Namespace: "traefik", Name: "web"}, gateway); err != nil {
+	if err := cp.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, gateway); err != nil {
 		return err
 	}
 	conditions, _, err := unstructured.NestedSlice(gateway.Object, "status", "conditions")
