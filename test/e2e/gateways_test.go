@@ -2,8 +2,6 @@
 
 package e2e
 
-import "github.com/trafficshift/trafficshift/kube"
-
 import (
 	"context"
 	"errors"
@@ -13,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,6 +21,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/testsupport/meshsim"
 	"github.com/trafficshift/trafficshift/internal/testsupport/scenario"
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/test/internal/envoy"
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
@@ -71,8 +69,7 @@ func (j gatewayJudge) judgeRandomRoutes(t *testing.T) {
 		if refusals[i] == nil { // The gateway has reported by now.
 			result, err := apply(s)
 			if err != nil || !result.Done {
-				t.Errorf("%s %v, under %+v
-%s", result.Message, err, s.want, s.manifests)
+				t.Errorf("%s %v, under %+v\n%s", result.Message, err, s.want, s.manifests)
 			}
 		}
 	}
