@@ -123,11 +123,13 @@ func (e *Edits) undo(route jsontree.Tree) editedRoute {
 func (e *Edits) noteOf(route jsontree.Tree) (best *editNote) {
 	id, has, mostFound := routeID(route), valuesOf(route), 0
 	isListed := slices.ContainsFunc(e.notes, func(note editNote) bool { return slices.Contains(note.Routes, id) })
+	// Two routes without names and with one match have one ID, and may have the same values in different places.
+	left := func(note *editNote) int { return countAmong(addedBy(note.Changes), valuesOf(reverted(route, note.Changes))) }
 	for i, note := range e.notes {
 		added := addedBy(note.Changes)
 		found := countAmong(added, has)
 		fits := slices.Contains(note.Routes, id) || !isListed && found == len(added) && !slices.Contains(note.Lookalikes, id)
-		if fits && found > mostFound {
+		if fits && (found > mostFound || best != nil && found == mostFound && left(&e.notes[i]) < left(best)) {
 			best, mostFound = &e.notes[i], found
 		}
 	}

@@ -78,3 +78,23 @@ func TestARouteThatHasOurMirrorByTheUsersDoingKeepsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoRoutesWithOneIDAreEachUndone(t *testing.T) {
+	const edit = "filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: ours}]}}]"
+	plain := route(t, "backendRefs: [{name: next}]")
+	edited := []any{route(t, "backendRefs: [{name: next, "+edit+"}]"), route(t, "backendRefs: [{name: next}], "+edit)}
+	var edits Edits
+	for _, one := range edited {
+		edits.Add(&driver.Copy{Name: "trafficshift-us-main-all"}, plain, jsontree.Map(one))
+	}
+	object, err := edits.Note(jsontree.Tree{}, []any{plain, plain}, edited)
+	if err != nil {
+		t.Fatal(err)
+	}
+	noted := ReadEdits(object)
+	for _, one := range edited {
+		if got, _ := noted.Undo(jsontree.Map(one)); !isSame(got, plain) {
+			t.Errorf("got %v", got)
+		}
+	}
+}

@@ -107,7 +107,7 @@ func (g *ingress) hasID(item any, id int) bool {
 
 func (g *ingress) withItems(object tree, items []any) tree {
 	if g.isNginx() {
-		return jsontree.With(object, []any{tree{"http": tree{"paths": items}}}, "spec", "rules")
+		return jsontree.With(jsontree.With(object, "nginx", "spec", "ingressClassName"), []any{tree{"http": tree{"paths": items}}}, "spec", "rules")
 	}
 	return jsontree.With(object, items, "spec", "routes")
 }

@@ -85,7 +85,7 @@ func (m *machine) Now() time.Time { return m.now }
 func (m *machine) isGenerated(object string) bool { return m.generated && object == "web" }
 
 func (m *machine) config() config {
-	c := config{owner: "first", objects: m.configured, fickleHook: m.fickleHook, settings: router.Settings{Clock: m, NoDivert: m.noDivert}}
+	c := config{owner: "first", objects: m.configured, fickleHook: m.fickleHook, settings: router.Settings{Settle: router.DefaultSettle, Clock: m, NoDivert: m.noDivert}}
 	if m.generated {
 		c.template = m.routes["web"]
 	}
@@ -93,7 +93,7 @@ func (m *machine) config() config {
 }
 
 func (m *machine) otherConfig() config {
-	return config{owner: "second", objects: []string{"other"}, hook: true, settings: router.Settings{Clock: m}}
+	return config{owner: "second", objects: []string{"other"}, hook: true, settings: router.Settings{Settle: router.DefaultSettle, Clock: m}}
 }
 
 func (m *machine) actions() map[string]func(*rapid.T) {
