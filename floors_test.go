@@ -18,7 +18,7 @@ var floors = [][]string{
 	{"router/engine"},
 	{"internal/kubeclient", "kube/manifest", "internal/attachment"},
 	{"kube", "kube/istiomesh"},
-	{"istio", "gatewayapi", "nginx", "traefik", "appmesh", "examples/provider"},
+	{"istio", "gatewayapi", "nginx", "traefik", "appmesh", "examples/provider", "owned"},
 	{"routing", "ctrlkit", "plugins/argo", "cmd/kubectl-trafficshift"},
 }
 

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
@@ -33,6 +35,8 @@ type Connection struct {
 	cache     *managerCache
 	// absentAtFirst are the caller's kinds that the cluster did not serve when it was connected.
 	absentAtFirst []kube.Kind
+	// workloadKinds are those of kube.WorkloadKinds that are cached.
+	workloadKinds []kube.Kind
 
 	mu sync.Mutex
 	// meshKinds are the caller's kinds that are cached, at the versions that the cluster serves.
@@ -40,14 +44,23 @@ type Connection struct {
 }
 
 // Connect returns the Connection to a manager's cluster, or to any other cluster.Cluster. kinds are those of the
-// providers in use, such as istio.Kinds(). They are cached, and so are kube.WorkloadKinds. Call it before the manager starts.
+// providers in use, such as istio.Kinds(), and of any owned.Set. They are cached, and so are kube.WorkloadKinds. Call it before the manager starts.
 func Connect(ctx context.Context, c cluster.Cluster, kinds ...kube.Kind) (*Connection, error) {
+	return connect(ctx, c, kinds, kube.WorkloadKinds())
+}
+
+// ConnectSets is Connect for a controller that has an owned.Set and no router. It caches and watches no kind but those given.
+func ConnectSets(ctx context.Context, c cluster.Cluster, kinds ...kube.Kind) (*Connection, error) {
+	return connect(ctx, c, kinds, slices.DeleteFunc(slices.Clone(kinds), func(kind kube.Kind) bool { return !isWorkloadKind(kind) }))
+}
+
+func connect(ctx context.Context, c cluster.Cluster, kinds, workloadKinds []kube.Kind) (*Connection, error) {
 	if c == nil {
 		return nil, &router.Error{Kind: router.ErrInvalid, Message: "the cluster is nil"}
 	}
 	kinds = slices.DeleteFunc(slices.Clone(kinds), isWorkloadKind)
 	connection, withCache := &Connection{informers: c.GetCache(), cache: &managerCache{reader: c.GetCache(), scheme: c.GetScheme()}}, kube.WithCache
-	if coversCluster(c.GetCache(), c.GetScheme(), slices.Concat(kinds, kube.WorkloadKinds())) {
+	if coversCluster(c.GetCache(), c.GetScheme(), slices.Concat(kinds, workloadKinds)) {
 		withCache = kube.WithClusterCache
 	}
 	var err error
@@ -58,11 +71,27 @@ func Connect(ctx context.Context, c cluster.Cluster, kinds ...kube.Kind) (*Conne
 	if err != nil {
 		return nil, err
 	}
-	for _, kind := range slices.Concat(served, kube.WorkloadKinds()) {
+	for _, kind := range slices.Concat(served, workloadKinds) {
 		connection.startCaching(kind)
 	}
-	connection.absentAtFirst = without(kinds, served...)
+	connection.absentAtFirst, connection.workloadKinds = without(kinds, served...), workloadKinds
 	return connection, nil
+}
+
+// KindsOf returns the kinds of some typed or unstructured objects, for Connect.
+func KindsOf(c cluster.Cluster, objects ...client.Object) (kinds []kube.Kind, _ error) {
+	for _, object := range objects {
+		kind, err := apiutil.GVKForObject(object, c.GetScheme())
+		if err != nil {
+			return nil, &router.Error{Kind: router.ErrInvalid, Cause: err}
+		}
+		mapping, err := c.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+		if err != nil {
+			return nil, &router.Error{Kind: router.ErrUnsupported, Cause: err}
+		}
+		kinds = append(kinds, kube.Kind{GroupVersionKind: kind, Resource: mapping.Resource.Resource})
+	}
+	return kinds, nil
 }
 
 // without returns the kinds that are not among some others, at any version.

@@ -38,7 +38,7 @@ func (o Owners) include(owner ownership.Owner) bool {
 // does, and when the Service, the endpoints or the pods of one of its backends do. A kind whose CRD is installed later is watched from then on.
 func (c *Connection) Source(owners Owners) source.SyncingSource {
 	all := &sources{connection: c, owners: owners}
-	for _, kind := range slices.Concat(without(c.watch().Kinds, c.absentAtFirst...), kube.WorkloadKinds()) {
+	for _, kind := range slices.Concat(without(c.watch().Kinds, c.absentAtFirst...), c.workloadKinds) {
 		all.fromTheStart = append(all.fromTheStart, all.of(kind))
 	}
 	return all

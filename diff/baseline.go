@@ -24,7 +24,7 @@ func NewBaseline[T any](live T) (Baseline[T], error) {
 // Compare returns how desired differs from the live value, by the rules that Build sets out. The
 // two may share memory. If the live value has changed since NewBaseline, the error is ErrLiveMutated.
 func (b Baseline[T]) Compare(desired T, opts ...Option) ([]Change, error) {
-	comparer := comparerFor(opts)
+	comparer := comparerFor(b.live, opts)
 	mutated, err := b.witness.Changed(b.live, comparer)
 	if err != nil {
 		return nil, err

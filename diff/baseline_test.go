@@ -44,11 +44,11 @@ func TestABaselineComparesAValueThatSharesMemoryWithIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	desired := maps.Clone(live)
-	desired["options"] = tree{}
+	desired["labels"] = tree{}
 	if changes, err := baseline.Compare(desired); err != nil || len(changes) != 0 {
-		t.Errorf("by default an empty object is none: got %v, %v", changes, err)
+		t.Errorf("by default no labels are none: got %v, %v", changes, err)
 	}
-	if changes, err := baseline.Compare(desired, diff.AllPresent()); err != nil || len(changes) != 1 || changes[0].Path != "/options" {
+	if changes, err := baseline.Compare(desired, diff.AllPresent()); err != nil || len(changes) != 1 || changes[0].Path != "/labels" {
 		t.Errorf("with AllPresent it is a change: got %v, %v", changes, err)
 	}
 	if changes, err := (diff.Baseline[tree]{}).Compare(live); err != nil || len(changes) != len(live) {

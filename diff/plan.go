@@ -2,11 +2,16 @@ package diff
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/trafficshift/trafficshift/internal/delta"
+	"github.com/trafficshift/trafficshift/jsontree"
 )
 
 // Ref names an object. For App Mesh, Namespace is the mesh.
@@ -51,7 +56,7 @@ type Step struct {
 // Plan is a list of writes, in the order in which they are made.
 type Plan []Step
 
-// String renders the plan as a diff for people.
+// String renders the plan as a diff for people. Of a text of several lines it shows those that differ, and of a Secret only the keys.
 func (p Plan) String() string {
 	if len(p) == 0 {
 		return "no changes\n"
@@ -63,16 +68,71 @@ func (p Plan) String() string {
 			fmt.Fprintf(&out, " (%s)", step.Note)
 		}
 		out.WriteByte('\n')
-		for _, change := range step.Changes {
-			if change.Old != nil {
-				render(&out, "  - ", change.Path, change.Old)
-			}
-			if change.New != nil {
-				render(&out, "  + ", change.Path, change.New)
+		for _, change := range step.Redacted().Changes {
+			for _, part := range byLines(change) {
+				if part.Old != nil {
+					render(&out, "  - ", cmp.Or(part.Named, part.Path), part.Old)
+				}
+				if part.New != nil {
+					render(&out, "  + ", cmp.Or(part.Named, part.Path), part.New)
+				}
 			}
 		}
 	}
 	return out.String()
+}
+
+// byLines returns a change for each line that differs, if both sides are texts of several lines.
+func byLines(change Change) (changes []Change) {
+	var sides [2][]any
+	for i, side := range [2]any{change.Old, change.New} {
+		for line := range strings.SplitSeq(jsontree.String(side), "\n") {
+			sides[i] = append(sides[i], line)
+		}
+	}
+	if len(sides[0]) < 2 || len(sides[1]) < 2 {
+		return []Change{change}
+	}
+	lines, _ := delta.Comparer{}.Compare(sides[0], sides[1]) // Lists of strings always compare.
+	for _, line := range lines {
+		index, _ := strconv.Atoi(line.Path[1:])
+		changes = append(changes, Change{Path: fmt.Sprintf("%s, line %d", cmp.Or(change.Named, change.Path), index+1), Old: line.Old, New: line.New})
+	}
+	return changes
+}
+
+// Redacted returns the step with each of a Secret's values replaced by "(hidden)". String and MarshalJSON go through it.
+func (s Step) Redacted() Step {
+	if s.Object.Kind != "Secret" {
+		return s
+	}
+	s.Changes = slices.Clone(s.Changes)
+	for i, change := range s.Changes {
+		s.Changes[i].Old, s.Changes[i].New = hidden(change.Path, change.Old), hidden(change.Path, change.New)
+	}
+	return s
+}
+
+// hidden hides annotations too, since kubectl keeps a copy of the whole Secret in one.
+func hidden(path string, value any) any {
+	if object, isObject := value.(map[string]any); isObject {
+		keys := make(map[string]any, len(object))
+		for key, inner := range object {
+			keys[key] = hidden(path+"/"+key, inner)
+		}
+		return keys
+	}
+	isHarmless := slices.ContainsFunc([]string{"/apiVersion", "/kind", "/type", "/immutable", "/metadata/"}, func(field string) bool { return strings.HasPrefix(path, field) })
+	if value == nil || isHarmless && !strings.HasPrefix(path, "/metadata/annotations") {
+		return value
+	}
+	return "(hidden)"
+}
+
+// MarshalJSON writes the step as Redacted returns it.
+func (s Step) MarshalJSON() ([]byte, error) {
+	type fields Step
+	return json.Marshal(fields(s.Redacted()))
 }
 
 // MarshalJSON writes the plan as a list, which is [] when it is empty.

@@ -14,14 +14,14 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 )
 
-// normal drops what Build counts as absent. An empty object counts only at the keys given.
-func normal(value any, present ...string) any {
+// normal drops what Build counts as absent. An empty object counts except at the keys given.
+func normal(value any, absent ...string) any {
 	switch v := value.(type) {
 	case tree:
 		out := tree{}
 		for key, item := range v {
-			item = normal(item, present...)
-			if !empty(item) || slices.Contains(present, key) && reflect.DeepEqual(item, tree{}) {
+			item = normal(item, absent...)
+			if !empty(item) || !slices.Contains(absent, key) && reflect.DeepEqual(item, tree{}) {
 				out[key] = item
 			}
 		}
@@ -29,7 +29,7 @@ func normal(value any, present ...string) any {
 	case []any:
 		out := make([]any, len(v))
 		for i, item := range v {
-			out[i] = normal(item, present...)
+			out[i] = normal(item, absent...)
 		}
 		return out
 	}
@@ -101,7 +101,7 @@ func randomValue(r *rand.Rand, depth int) any {
 func randomTree(r *rand.Rand, depth int) tree {
 	out := tree{}
 	for range r.Intn(4) {
-		out[[]string{"name", "retries", "a", "a/b", "~1", ""}[r.Intn(6)]] = randomValue(r, depth)
+		out[[]string{"name", "retries", "labels", "a", "a/b", "~1", ""}[r.Intn(7)]] = randomValue(r, depth)
 	}
 	return out
 }
@@ -136,7 +136,7 @@ func TestBuildAgreesWithAModel(t *testing.T) {
 	for range 5000 {
 		a := tree{"spec": randomTree(r, 4)}
 		b := tree{"spec": perturb(r, a["spec"])}
-		changes, same := checkLaws(t, a, b), reflect.DeepEqual(normal(a, "retries"), normal(b, "retries"))
+		changes, same := checkLaws(t, a, b), reflect.DeepEqual(normal(a, "labels", ""), normal(b, "labels", ""))
 		if same != (len(changes) == 0) {
 			t.Fatalf("%v to %v: got %v", a, b, changes)
 		}

@@ -24,6 +24,7 @@ type Cluster struct {
 	index    ownerIndex
 	schemas  schemas
 	policies policyReads
+	claimed  claimedKinds
 	lookups  kubeclient.SharedReads[kubeclient.Address, []Tree]
 	// ownerResources has the plural of each kubeclient.DiscoveredKind of owner.
 	ownerResources sync.Map

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -16,9 +15,6 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/engine"
 )
-
-// listsAtOnce bounds the requests that OtherClaims has under way.
-const listsAtOnce = 16
 
 // OtherClaims reports what the records say of the claims of all providers but some known ones. It looks at Services,
 // Ingresses and every custom kind that it may list, in the query's namespace if it has one.
@@ -32,17 +28,9 @@ func OtherClaims(ctx context.Context, cluster *Cluster, known []string, query ro
 	}
 	kinds = append(slices.DeleteFunc(kinds, func(kind kubeclient.DiscoveredKind) bool { return !kind.Namespaced }), kubeclient.DiscoveredKind{Kind: kubeclient.ServiceKind(), Namespaced: true})
 	found, errs := make([][]*Object, len(kinds)), make([]error, len(kinds))
-	var lists sync.WaitGroup
-	turns := make(chan struct{}, listsAtOnce)
-	for i, kind := range kinds {
-		lists.Add(1)
-		turns <- struct{}{}
-		go func() {
-			defer func() { <-turns; lists.Done() }()
-			found[i], errs[i] = cluster.claimedObjects(ctx, kubeclient.Address{Kind: kind.Kind, Namespace: query.Namespace})
-		}()
-	}
-	lists.Wait()
+	InParallel(len(kinds), func(i int) {
+		found[i], errs[i] = cluster.claimedObjects(ctx, kubeclient.Address{Kind: kinds[i].Kind, Namespace: query.Namespace})
+	})
 	return engine.Describe(slices.Concat(found...), known, query), errors.Join(errs...)
 }
 

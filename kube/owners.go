@@ -33,7 +33,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 	if err := checkCluster(w.Cluster, w.Workloads); err != nil || object == nil {
 		return nil, err
 	}
-	owners := record.Owners(marksOf(jsontree.Tree{"annotations": jsontree.FromStrings(object.GetAnnotations())}))
+	owners := marksOf(jsontree.Tree{"annotations": jsontree.FromStrings(object.GetAnnotations())}).Owners()
 	ownIndex, workloadIndex := w.Cluster.indexFor(), cmp.Or(w.Workloads, w.Cluster).indexFor()
 	services := kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: object.GetNamespace()}
 	var names []string

@@ -22,7 +22,11 @@ import (
 // garbage collector would delete an object whose owner reference it cannot resolve.
 func (s *store) Prove(ctx context.Context, kind string, owner ownership.Owner) (ownership.Proof, error) {
 	cluster, _ := s.locate(diff.Ref{Kind: kind})
-	metadata, err := cluster.ownerMetadata(ctx, owner)
+	return cluster.prove(ctx, owner)
+}
+
+func (c *Cluster) prove(ctx context.Context, owner ownership.Owner) (ownership.Proof, error) {
+	metadata, err := c.ownerMetadata(ctx, owner)
 	switch {
 	case apierrors.IsForbidden(err):
 		return ownership.Forbidden, nil

@@ -9,6 +9,9 @@ import (
 // while it is in use, or although it is not ours.
 var ErrUnsafe = errors.New("unsafe ownership")
 
+// ErrControlled means that an object has another controller, and that adoption was not asked for.
+var ErrControlled = errors.New("the object has another controller")
+
 // Strategy is how an object is tied to its owner.
 type Strategy string
 
@@ -47,12 +50,14 @@ type Facts struct {
 	Owner Owner
 	// Kind, Namespace and Name are those of the object.
 	Kind, Namespace, Name string
-	// Created is false for an object that was there before us.
+	// Created is set for an object that we are about to create, or that any claimant has created. Marks.Complete finds that out.
 	Created bool
 	// DeclaredShared is set for an object that is to stay although we created it.
 	DeclaredShared bool
 	// OtherOwners is set when another owner or router has a claim on the object.
 	OtherOwners bool
+	// OtherController is set when its controller is someone who has no claim on it. Adopt allows editing it all the same.
+	OtherController, Adopt bool
 	// Outlived is set when a route to the object would not be collected with the owner.
 	Outlived bool
 	// RoutesUnchecked is set when nobody has looked for such a route, so that Outlived says nothing.
@@ -100,6 +105,9 @@ func Force(strategy Strategy) Policy {
 // Decide returns the strategy for an object. The policy may be nil. It may always choose a
 // strategy that deletes less than the default; any other choice is an error that wraps ErrUnsafe.
 func Decide(facts Facts, policy Policy) (Decision, error) {
+	if facts.OtherController && !facts.Adopt {
+		return Decision{}, ErrControlled
+	}
 	proposed := propose(facts)
 	if policy == nil {
 		return proposed, nil
@@ -137,6 +145,8 @@ func propose(f Facts) Decision {
 		return Decision{Label, "we may not read the owner in the object's cluster"}
 	case f.Proof == Deleting || f.Proof == Orphaning:
 		return Decision{Label, "the owner is being deleted"}
+	case f.Proof == NotLookedUp:
+		return Decision{Label, "the owner has not been looked up"}
 	case f.Proof != Present:
 		return Decision{Label, "the owner is not in the object's cluster"}
 	case f.RoutesUnchecked:
@@ -152,6 +162,8 @@ func proposeWithoutLookups(f Facts) (decision Decision, decided bool) {
 		return Decision{Shared, "the object was there before us"}, true
 	case f.DeclaredShared:
 		return Decision{Shared, "the object is declared shared"}, true
+	case f.OtherController:
+		return Decision{Shared, "the object has another controller"}, true
 	case f.OtherOwners:
 		return Decision{Label, "the object has other owners"}, true
 	case f.Owner.UID == "" || f.Owner.APIVersion == "":

@@ -17,11 +17,11 @@ const (
 )
 
 // ClaimID returns the short name under which the named router of this owner marks objects.
-// It follows the Installation if there is one, and the UID otherwise.
+// It follows the UID, or else the owner's kind and name if it has an Installation or no UID.
 func (o Owner) ClaimID(router string) string {
 	identity := append(make([]byte, 0, 256), router...)
 	fields := []string{o.UID}
-	if o.Installation != "" {
+	if o.Installation != "" || o.UID == "" {
 		fields = []string{o.Installation, o.group(), o.Kind, o.Namespace, o.Name}
 	}
 	for _, field := range fields {
@@ -37,7 +37,7 @@ func (o Owner) ClaimID(router string) string {
 type Mark struct {
 	// Label is short enough for a label's value. Objects are found by its key.
 	Label string
-	// Record is the claim's versioned record.
+	// Record is whatever the claimant has to remember. See Claim for what others read of it.
 	Record string
 }
 
@@ -73,13 +73,14 @@ func (m Marks) Release(id string) Marks {
 	return m
 }
 
-// Refer returns m with a reference to owner, as its controller unless it has one.
+// Refer returns m with a reference to owner, as its controller unless it has another.
 // An owner without a UID cannot be referred to, and leaves m as it is.
 func (m Marks) Refer(owner Owner) Marks {
-	if owner.UID == "" || m.refersTo(owner) {
+	controlled := slices.ContainsFunc(m.References, func(r Reference) bool { return r.Controller })
+	if owner.UID == "" || controlled && m.refersTo(owner) {
 		return m
 	}
-	controlled := slices.ContainsFunc(m.References, func(r Reference) bool { return r.Controller })
+	m = m.Unrefer(owner)
 	m.References = append(slices.Clip(m.References), Reference{owner.APIVersion, owner.Kind, owner.Name, owner.UID, !controlled})
 	return m
 }

@@ -1,5 +1,5 @@
 // Package ownership decides how an object is tied to the resource that it serves, and so who
-// deletes it: the garbage collector, Finalize, or nobody. Everything here is pure.
+// deletes it: the garbage collector, Finalize, or nobody. Everything here is pure. Package owned puts it to work.
 package ownership
 
 import (
@@ -12,7 +12,7 @@ import (
 // ErrInvalidOwner means that an Owner lacks a field that identifies it.
 var ErrInvalidOwner = errors.New("invalid owner")
 
-// Owner is the resource on whose behalf traffic is shifted, such as a Rollout.
+// Owner is the resource on whose behalf objects are kept or traffic is shifted, such as a Rollout.
 type Owner struct {
 	APIVersion string `json:"apiVersion,omitempty"`
 	Kind       string `json:"kind"`

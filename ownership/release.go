@@ -18,7 +18,7 @@ type ReleaseDecision struct {
 	Reason string
 }
 
-// DecideRelease is the only rule by which a router deletes an object.
+// DecideRelease is the only rule by which a router or a set deletes an object.
 func DecideRelease(facts ReleaseFacts) ReleaseDecision {
 	switch {
 	case !facts.Created:

@@ -4,6 +4,10 @@ go 1.26.1
 
 replace github.com/trafficshift/trafficshift => ../
 
+replace github.com/trafficshift/trafficshift/examples/owned => ../examples/owned
+
+require github.com/trafficshift/trafficshift/examples/owned v0.0.0
+
 require (
 	github.com/argoproj/argo-rollouts v1.10.0
 	github.com/aws/aws-sdk-go-v2 v1.47.3

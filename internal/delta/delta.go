@@ -2,6 +2,7 @@
 package delta
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ var ErrUncomparable = errors.New("the value cannot be copied or compared")
 
 // Change is one difference. Old or New is nil where the value is absent.
 type Change struct {
-	Path     string
-	Old, New any
+	Path, Named string
+	Old, New    any
 }
 
 // Comparer compares values. The zero Comparer counts every empty object as present.
@@ -47,9 +48,9 @@ func (c Comparer) Compare(a, b any) (changes []Change, err error) {
 			return nil, nil
 		}
 	}
-	changes = c.walk(nil, x, y, "", "")
+	changes = c.walk(nil, x, y, place{}, "")
 	if !raw && len(changes) == 0 {
-		changes = Comparer{}.walk(nil, x, y, "", "")
+		changes = Comparer{}.walk(nil, x, y, place{}, "")
 	}
 	if !raw && len(changes) == 0 { // they differ where JSON cannot show it
 		changes = []Change{{Old: fmt.Sprintf("%+v", a), New: fmt.Sprintf("%+v", b)}}
@@ -161,7 +162,7 @@ func (c Comparer) equalFields(a, b any, parent, key string) bool {
 	return c.equal(a, b, key)
 }
 
-func (c Comparer) walk(out []Change, a, b any, path, key string) []Change {
+func (c Comparer) walk(out []Change, a, b any, path place, key string) []Change {
 	c.depth = deeper(c.depth)
 	a, b = plain(a), plain(b)
 	switch x := a.(type) {
@@ -180,7 +181,7 @@ func (c Comparer) walk(out []Change, a, b any, path, key string) []Change {
 	return append(out, change(path, a, b))
 }
 
-func (c Comparer) walkObjects(out []Change, a, b map[string]any, path, parent string) []Change {
+func (c Comparer) walkObjects(out []Change, a, b map[string]any, path place, parent string) []Change {
 	var keys []string
 	for key, item := range a {
 		if !c.equalFields(item, b[key], parent, key) {
@@ -194,7 +195,7 @@ func (c Comparer) walkObjects(out []Change, a, b map[string]any, path, parent st
 	}
 	slices.Sort(keys)
 	for _, key := range keys {
-		at := path + "/" + strings.ReplaceAll(strings.ReplaceAll(key, "~", "~0"), "/", "~1")
+		at := path.field(key)
 		switch {
 		case c.absent(a[key], parent, key):
 			out = append(out, change(at, nil, b[key]))
@@ -207,22 +208,41 @@ func (c Comparer) walkObjects(out []Change, a, b map[string]any, path, parent st
 	return out
 }
 
-func (c Comparer) walkLists(out []Change, a, b []any, path string) []Change {
+func (c Comparer) walkLists(out []Change, a, b []any, path place) []Change {
 	for _, pair := range c.align(a, b) {
 		switch {
 		case pair.to < 0:
-			out = append(out, change(path+"/"+strconv.Itoa(pair.from), a[pair.from], nil))
+			out = append(out, change(path.item(pair.from, a), a[pair.from], nil))
 		case pair.from < 0:
-			out = append(out, change(path+"/"+strconv.Itoa(pair.to), nil, b[pair.to]))
+			out = append(out, change(path.item(pair.to, b), nil, b[pair.to]))
 		default:
-			out = c.walk(out, a[pair.from], b[pair.to], path+"/"+strconv.Itoa(pair.to), "")
+			out = c.walk(out, a[pair.from], b[pair.to], path.item(pair.to, b), "")
 		}
 	}
 	return out
 }
 
-func change(path string, before, after any) Change {
-	return Change{Path: path, Old: detach(before, 0), New: detach(after, 0)}
+// place is a JSON pointer, and the same with the names of list items once it has passed one that has a name.
+type place struct{ path, named string }
+
+func (p place) field(key string) place {
+	step := "/" + strings.ReplaceAll(strings.ReplaceAll(key, "~", "~0"), "/", "~1")
+	if p.path += step; p.named != "" {
+		p.named += step
+	}
+	return p
+}
+
+func (p place) item(index int, list []any) place {
+	next := p.field(strconv.Itoa(index))
+	if name := nameOf(list[index]); name != "" {
+		next.named = cmp.Or(p.named, p.path) + "[" + name + "]"
+	}
+	return next
+}
+
+func change(at place, before, after any) Change {
+	return Change{Path: at.path, Named: at.named, Old: detach(before, 0), New: detach(after, 0)}
 }
 
 // detach copies a value for a Change, which must share nothing with a cache.

@@ -93,7 +93,7 @@ func TestChangesShareNothing(t *testing.T) {
 	inner := tree{"a": 1}
 	changes, err := lenient().Compare(tree{}, tree{"list": []any{inner}})
 	inner["a"] = 2
-	if got := fmt.Sprint(changes, err); got != "[{/list <nil> [map[a:1]]}] <nil>" {
+	if got := fmt.Sprint(changes, err); got != "[{/list  <nil> [map[a:1]]}] <nil>" {
 		t.Errorf("got %s", got)
 	}
 }

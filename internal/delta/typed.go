@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -41,7 +42,29 @@ func (c Comparer) typedEqual(a, b any) bool {
 			y, _ := asMessage(addressable(reflect.ValueOf(b)))
 			return proto.Equal(x, y)
 		})),
+		cmp.FilterPath(func(path cmp.Path) bool { return holdsRawJSON(path.Last().Type()) }, cmp.Comparer(func(a, b any) bool {
+			x, y := decodedJSON(a), decodedJSON(b)
+			return reflect.DeepEqual(a, b) || x != nil && Comparer{}.equal(x, y, "")
+		})),
 	)
+}
+
+// holdsRawJSON is true of json.RawMessage, and of a struct that encodes itself from a field Raw, as Kubernetes' RawExtension and JSON do.
+func holdsRawJSON(t reflect.Type) bool {
+	if t == nil || t.Kind() != reflect.Struct {
+		return t == reflect.TypeFor[json.RawMessage]()
+	}
+	raw, has := t.FieldByName("Raw")
+	return has && len(raw.Index) == 1 && t.Implements(reflect.TypeFor[json.Marshaler]())
+}
+
+// decodedJSON returns nil for a value that does not encode.
+func decodedJSON(value any) (decoded any) {
+	data, _ := json.Marshal(value)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	_ = decoder.Decode(&decoded)
+	return decoded
 }
 
 // toTree shows a typed value as JSON would, but keeps the variant of a union.

@@ -53,6 +53,15 @@ func (c *Client) ListableKinds(ctx context.Context, inGroup func(name string) bo
 	return kinds, nil
 }
 
+// KindsAt returns the kinds of one API group at one version, or none if that is not served.
+func (c *Client) KindsAt(ctx context.Context, version schema.GroupVersion) ([]DiscoveredKind, error) {
+	reply, err := c.Send(ctx, c.Path(RootOf(Kind{GroupVersionKind: version.WithKind("")})))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, DiscoveryError(err)
+	}
+	return kindsAmong(version, jsontree.List(reply, "resources")), nil
+}
+
 // kindsAmong reads resources in either form of discovery.
 func kindsAmong(version schema.GroupVersion, resources []any) (kinds []DiscoveredKind) {
 	for _, r := range resources {

@@ -81,7 +81,7 @@ type Claims struct {
 	HasOthers bool
 }
 
-// ReadClaims decodes all the records on an object. One that cannot be read is an error, whoever
+// ReadClaims decodes all the routers' records on an object. One that cannot be read is an error, whichever
 // wrote it, since it may hold a route or forbid a deletion.
 func ReadClaims(ref diff.Ref, marks ownership.Marks, us Identity) (Claims, error) {
 	var c Claims
@@ -92,7 +92,7 @@ func ReadClaims(ref diff.Ref, marks ownership.Marks, us Identity) (Claims, error
 	slices.Sort(ids)
 	for _, id := range ids {
 		text := marks.Claims[id].Record
-		if text == "" {
+		if text == "" || id != us.ID && !IsARouters(text) {
 			if id != us.ID {
 				c.HasOthers = true
 			} else if c.ID == "" {
@@ -140,9 +140,6 @@ func (c Claims) Release(inUse bool) ownership.ReleaseDecision {
 
 // Deletable reports whether releasing the object deletes it, provided that nothing uses it.
 func (c Claims) Deletable() bool { return c.Release(false).Delete }
-
-// Owners returns the owners whose records are among marks. It passes over unreadable records.
-func Owners(marks ownership.Marks) []ownership.Owner { return ownersOf(readable(marks, "")) }
 
 // ServiceName is a Service, with its namespace.
 type ServiceName struct{ Namespace, Name string }
@@ -213,13 +210,4 @@ func readable(marks ownership.Marks, containing string) (records []*Record) {
 		}
 	}
 	return records
-}
-
-func ownersOf(records []*Record) (owners []ownership.Owner) {
-	for _, r := range records {
-		if !slices.Contains(owners, r.Owner) {
-			owners = append(owners, r.Owner)
-		}
-	}
-	return owners
 }

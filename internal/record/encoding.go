@@ -31,6 +31,14 @@ func (r *Record) Encode() (string, error) {
 	return text + sumField + checksum(text) + `"}`, nil
 }
 
+// IsARouters reports whether a record, which may be damaged, is a router's. Other claimants keep theirs under the same keys.
+func IsARouters(text string) bool {
+	const start = `{"format":`
+	beginsAsOne := strings.HasPrefix(text, start) || strings.HasPrefix(start, text)
+	endsAsOne := strings.Contains(text, `"provider":`) && strings.Contains(text, sumField)
+	return endsAsOne || beginsAsOne && (strings.Contains(text, `"router":`) || !json.Valid([]byte(text)))
+}
+
 // IsQualified reports whether a backend has a Kind or a Namespace.
 func IsQualified(b router.Backend) bool { return b.Kind != "" || b.Namespace != "" }
 

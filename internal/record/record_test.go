@@ -121,7 +121,7 @@ func TestReadClaims(t *testing.T) {
 
 func TestMarksMapBackToOwners(t *testing.T) {
 	marks := ownership.Marks{}.Claim("a", ownership.Mark{Record: encode(t, sample("1"))}).Claim("damaged", ownership.Mark{Record: "{"})
-	if got := record.Owners(marks); !slices.Equal(got, []ownership.Owner{owner("1")}) {
+	if got := marks.Owners(); !slices.Equal(got, []ownership.Owner{owner("1")}) {
 		t.Errorf("got %v", got)
 	}
 	for service, want := range map[string]int{"web": 1, "next": 1, "base": 1, "seen": 1, "pinned": 1, "idle": 0} {

@@ -124,7 +124,9 @@ func (e *Edits) noteOf(route jsontree.Tree) (best *editNote) {
 	id, has, mostFound := routeID(route), valuesOf(route), 0
 	isListed := slices.ContainsFunc(e.notes, func(note editNote) bool { return slices.Contains(note.Routes, id) })
 	// Two routes without names and with one match have one ID, and may have the same values in different places.
-	left := func(note *editNote) int { return countAmong(addedBy(note.Changes), valuesOf(reverted(route, note.Changes))) }
+	left := func(note *editNote) int {
+		return countAmong(addedBy(note.Changes), valuesOf(reverted(route, note.Changes)))
+	}
 	for i, note := range e.notes {
 		added := addedBy(note.Changes)
 		found := countAmong(added, has)

@@ -202,7 +202,16 @@ func marksWith[B any](view *view.View[B], ref diff.Ref, r *record.Record) (marks
 	}
 	// Owner references on the user's objects are the user's.
 	if r != nil && r.Created || claims.Mine != nil && claims.Mine.Created {
-		marks = withOwnerReferences(marks, claims, us.Owner, r != nil && r.Strategy == ownership.OwnerReference)
+		if claims.Mine != nil && claims.Mine.Owner.UID != us.Owner.UID {
+			marks = marks.Unrefer(claims.Mine.Owner) // It has been made again, under a new UID.
+		}
+		if strategy := cmp.Or(r, new(record.Record)).Strategy; claims.HasOthers {
+			marks = marks.Tie(us.Owner, strategy)
+		} else if strategy == ownership.OwnerReference { // Tie would decode our record once more.
+			marks = marks.Refer(us.Owner)
+		} else {
+			marks = marks.Unrefer(us.Owner)
+		}
 	}
 	if r == nil {
 		return marks, nil
@@ -215,19 +224,4 @@ func marksWith[B any](view *view.View[B], ref diff.Ref, r *record.Record) (marks
 		return marks, nil
 	}
 	return marks.Claim(us.ID, mark), nil
-}
-
-// withOwnerReferences drops every reference by which the garbage collector could take the object
-// from under us: those of other owners, and that of our owner's former UID.
-func withOwnerReferences(marks ownership.Marks, claims record.Claims, owner ownership.Owner, refer bool) ownership.Marks {
-	for _, other := range claims.Others {
-		marks = marks.Unrefer(other.Owner)
-	}
-	if claims.Mine != nil && claims.Mine.Owner.UID != owner.UID {
-		marks = marks.Unrefer(claims.Mine.Owner)
-	}
-	if refer {
-		return marks.Refer(owner)
-	}
-	return marks.Unrefer(owner)
 }

@@ -12,7 +12,7 @@ import (
 // Preflight is router.Preflight. It plans the rollout, and reports what that has come across.
 func (e *engine[B]) Preflight(ctx context.Context, want router.Traffic) (report router.Report, err error) {
 	if report.Refusal = want.Validate(); report.Refusal != nil {
-		return report, nil
+		return report, nil //nolint:nilerr // A refusal is what the report is for.
 	}
 	g := applyGoal(binding.Renamed(&want, e.config.Spell), router.Options{}, combined{})
 	g.dryRun = true

@@ -124,6 +124,9 @@ func checkStaysAsItIs(w *World, s script, want router.Traffic, stored string) {
 	if snapshot := w.Snapshot(); copyForAll.MatchString(snapshot) || strings.Contains(snapshot, "trafficshift:copy") && !strings.Contains(snapshot, "syntax: v3") {
 		writes = 1
 	}
+	if snapshot := w.Snapshot(); strings.Contains(snapshot, "-mirroring") && !strings.Contains(snapshot, "maxBodySize") {
+		writes++ // A mirror on Traefik has to bound the bodies that it keeps.
+	}
 	effect := func() string {
 		outcome := w.Route("web", Get("/"))
 		return fmt.Sprint(outcome.Destinations, outcome.Mirrors)

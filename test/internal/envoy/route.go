@@ -163,13 +163,15 @@ func edit(headers map[string]string, remove []string, add []*core.HeaderValueOpt
 
 // ClusterType says how istiod's first cluster for a request finds its endpoints, such as "EDS", or that it is "missing".
 func (c *Config) ClusterType(host string, r meshsim.Request) string {
-	for _, d := range c.Route(host, r).Destinations {
-		for name, cluster := range c.clusters {
-			if strings.HasPrefix(name, fmt.Sprintf("outbound|%d|%s|%s.", d.Port, d.Subset, d.Service)) && !d.MissingSubset {
-				return cluster.GetType().String()
-			}
-		}
-		return "missing"
+	destinations := c.Route(host, r).Destinations
+	if len(destinations) == 0 {
+		return "unrouted"
 	}
-	return "unrouted"
+	d := destinations[0]
+	for name, cluster := range c.clusters {
+		if strings.HasPrefix(name, fmt.Sprintf("outbound|%d|%s|%s.", d.Port, d.Subset, d.Service)) && !d.MissingSubset {
+			return cluster.GetType().String()
+		}
+	}
+	return "missing"
 }
