@@ -8,7 +8,7 @@ replace github.com/trafficshift/trafficshift => ../
 require (
 	github.com/go-logr/logr v1.4.3
 	github.com/prometheus/client_golang v1.24.0
-	github.com/trafficshift/trafficshift v0.0.0-20270101223824-a6729b177282
+	github.com/trafficshift/trafficshift v0.0.0-20270101225821-0b41b289d242
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0

@@ -3,7 +3,7 @@ module github.com/trafficshift/trafficshift/cmd/kubectl-trafficshift
 go 1.26.0
 
 require (
-	github.com/trafficshift/trafficshift v0.0.0-20270101223824-a6729b177282
+	github.com/trafficshift/trafficshift v0.0.0-20270101225821-0b41b289d242
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/text v0.37.0
 	k8s.io/apimachinery v0.36.1
