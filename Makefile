@@ -1,4 +1,4 @@
-MODULES := . ctrlkit cmd/kubectl-trafficshift plugins/argo examples/operator examples/owned test
+MODULES := . ctrlkit cmd/kubectl-trafficshift plugins/argo plugins/kruise examples/operator examples/owned test
 # REF is the release that api-check compares with.
 REF ?= 4875c36
 # The tags noistiod, noargo and noenvoy leave out istiod, Argo Rollouts, and Contour with Envoy Gateway, and their long builds.

@@ -19,7 +19,7 @@ var floors = [][]string{
 	{"internal/kubeclient", "kube/manifest", "internal/attachment"},
 	{"kube", "kube/istiomesh"},
 	{"istio", "gatewayapi", "nginx", "traefik", "appmesh", "examples/provider", "owned"},
-	{"routing", "ctrlkit", "plugins/argo", "cmd/kubectl-trafficshift"},
+	{"routing", "keeper", "plugins/kruise", "ctrlkit", "plugins/argo", "cmd/kubectl-trafficshift"},
 }
 
 const (

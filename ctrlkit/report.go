@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -64,7 +65,9 @@ const maxNote = 1024
 // emit makes no Event for a call that only waits, so that a resync is silent.
 func emit(recorder events.EventRecorder, owner client.Object, event router.Event) {
 	record := func(kind, reason, note string) {
-		recorder.Eventf(owner, nil, kind, reason, operationOf(event), "%s", shorten(note, maxNote))
+		// The recorder merges Events that differ only in their text, and keeps the first one's.
+		text := &corev1.ObjectReference{FieldPath: jsontree.Seed.Text(note).Short(12)}
+		recorder.Eventf(owner, text, kind, reason, operationOf(event), "%s", shorten(note, maxNote))
 	}
 	result := event.Result
 	for _, drift := range result.Drift {

@@ -51,7 +51,7 @@ func (s *store) onlyPort(ctx context.Context, view View, name string) (int32, er
 }
 
 // derivePort chooses the port for a new target that is modelled on an existing one, its source. If
-// the target inherited a port number that its own Service lacks, it gets the port of the same name,
+// the target inherited a port number that its own Service lacks, it gets the port of the same name or targetPort,
 // or the only port if neither Service has several. A source that names no port means its Service's only
 // one. That is written out for a target that has several, where Istio would take the listener's.
 func (s *store) derivePort(ctx context.Context, view View, source, target driver.Target) (int32, error) {
@@ -94,6 +94,21 @@ func (s *store) derivePort(ctx context.Context, view View, source, target driver
 			return int32(jsontree.Int(port, "port")), nil
 		}
 	}
+	for _, port := range targetPorts {
+		if at >= 0 && leadToOnePort(sourcePorts[at], port) {
+			return int32(jsontree.Int(port, "port")), nil
+		}
+	}
 	return 0, &router.Error{Kind: router.ErrInvalid, Object: serviceRef(s.namespace, target.Backend.Service), Field: "Port",
-		Message: fmt.Sprintf("it has no port %d, nor one of that port's name; add one, set the backend's Port, or name the routes to shift", number)}
+		Message: fmt.Sprintf("it has no port %d, nor one of that port's name or targetPort; add one, set the backend's Port, or name the routes to shift", number)}
+}
+
+// leadToOnePort reports whether the ports of two Services reach the same port of a container. One that is made from a
+// container's ports, as for Argo's experiments, has their names.
+func leadToOnePort(source, other any) bool {
+	number := func(port any) int64 { return cmp.Or(jsontree.Int(port, "targetPort"), jsontree.Int(port, "port")) }
+	if name := jsontree.String(source, "targetPort"); name != "" {
+		return name == cmp.Or(jsontree.String(other, "targetPort"), jsontree.String(other, "name"))
+	}
+	return jsontree.String(other, "targetPort") == "" && number(source) == number(other)
 }

@@ -11,6 +11,6 @@ if [ "$before" != "$(mocks)" ]; then
 	exit 1
 fi
 . tools/from-git.sh
-for dir in . ctrlkit cmd/kubectl-trafficshift plugins/argo examples/operator examples/owned test; do
+for dir in . ctrlkit cmd/kubectl-trafficshift plugins/argo plugins/kruise examples/operator examples/owned test; do
 	(cd $dir && go mod tidy -diff)
 done

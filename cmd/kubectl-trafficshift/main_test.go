@@ -328,6 +328,8 @@ func TestAStrangersKindThatFailsOnlyWarns(t *testing.T) {
 
 func TestCheckPrintsWhoServesAndTheRolesThatAreMissing(t *testing.T) {
 	s := newShell(t)
+	gateway := scenario.Meshes()[1]
+	s.Create(gateway.Object("web", gateway.Rule("", "", "web")))
 	s.writesNothing(0, "check --route httproute/web --stable web --canary web-canary --percent 10", "is served by", "Nothing is in the way")
 	s.writesNothing(1, "check --route httproute/absent --stable web --canary web-canary --percent 10", "does not exist")
 

@@ -38,8 +38,10 @@ const (
   spec: {hosts: [web], http: [{route: [{destination: {host: web}}]}]}}`
 	httpRoute = `{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {name: web, namespace: shop},
   spec: {parentRefs: [{name: edge}], rules: [{backendRefs: [{name: web, port: 80, weight: 1}]}]}}`
-	ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: shop},
-  spec: {rules: [{host: shop, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`
+	ingress = `{apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: nginx}, spec: {controller: k8s.io/ingress-nginx}}
+---
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: shop},
+  spec: {ingressClassName: nginx, rules: [{host: shop, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`
 	ingressRoute = "{apiVersion: traefik.io/v1alpha1, kind: IngressRoute, metadata: {name: web, namespace: shop},\n" +
 		"  spec: {routes: [{kind: Rule, match: 'Host(`shop`)', services: [{name: web, port: 80}]}]}}"
 )

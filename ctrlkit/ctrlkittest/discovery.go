@@ -20,9 +20,9 @@ func (t *transport) findSeededKinds(ctx context.Context) {
 	for group, kinds := range map[string][]string{
 		"":                          {"Service", "Pod"},
 		"discovery.k8s.io":          {"EndpointSlice"},
-		"networking.k8s.io":         {"Ingress"},
+		"networking.k8s.io":         {"Ingress", "IngressClass"},
 		"networking.istio.io":       {"VirtualService", "DestinationRule", "ServiceEntry", "EnvoyFilter"},
-		"gateway.networking.k8s.io": {"HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "ReferenceGrant", "BackendTLSPolicy"},
+		"gateway.networking.k8s.io": {"HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "Gateway", "GatewayClass", "ReferenceGrant", "BackendTLSPolicy"},
 		"traefik.io":                {"IngressRoute", "TraefikService", "Middleware"},
 	} {
 		for _, name := range kinds {

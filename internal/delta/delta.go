@@ -236,7 +236,8 @@ func (p place) field(key string) place {
 func (p place) item(index int, list []any) place {
 	next := p.field(strconv.Itoa(index))
 	if name := nameOf(list[index]); name != "" {
-		next.named = cmp.Or(p.named, p.path) + "[" + name + "]"
+		quoted := strconv.Quote(name) // A line break in it could forge a line of a plan.
+		next.named = cmp.Or(p.named, p.path) + "[" + quoted[1:len(quoted)-1] + "]"
 	}
 	return next
 }

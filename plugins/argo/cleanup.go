@@ -39,7 +39,7 @@ func (c *controller) sweepForever(ctx context.Context) {
 			sweptOnce = true
 		} else {
 			logr.FromContextOrDiscard(ctx).Error(err, "Cannot look for the claims of deleted Rollouts")
-			pause = resyncInterval
+			pause = maxBackoff
 		}
 		for _, claim := range claims {
 			c.noteIfStale(claim)
@@ -68,7 +68,7 @@ func (c *controller) noteIfStale(claim router.Claim) {
 // claims passes over a kind that may not be listed. The plugin cannot have written one, and its users
 // need not grant the rights of providers that they do not have.
 func (c *controller) claims(ctx context.Context, namespace string, settings router.Settings, match func(cache.ObjectName) bool) ([]router.Claim, error) {
-	claims, err := routing.Claims(ctx, c.watches.cluster, c.scope, router.ClaimQuery{
+	claims, err := routing.Claims(ctx, c.keeper.Cluster(), c.scope, router.ClaimQuery{
 		Namespace: namespace, Settings: settings,
 		Match: func(owner ownership.Owner) bool {
 			return c.owns(owner) && match(cache.NewObjectName(owner.Namespace, owner.Name))
@@ -142,7 +142,7 @@ func (c *controller) isServed(ctx context.Context, claim router.Claim) (bool, er
 			continue
 		}
 		for _, share := range route.Shares {
-			health, err := c.watches.cluster.Readiness().Check(ctx, router.Probe{Namespace: claim.Namespace, Backend: share.Backend})
+			health, err := c.keeper.Cluster().Readiness().Check(ctx, router.Probe{Namespace: claim.Namespace, Backend: share.Backend})
 			if err != nil || health == router.Ready {
 				return err == nil, err
 			}

@@ -7,10 +7,12 @@ import (
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"github.com/go-logr/logr"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/trafficshift/trafficshift/keeper"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/routing"
 )
@@ -20,17 +22,14 @@ const (
 	// workers is so many that an abort does not queue behind the steps of other Rollouts.
 	workers     = 256
 	callTimeout = 30 * time.Second
-	// resyncInterval bounds how long a change goes unnoticed if a watch is down. With the watches up, a resync makes no request.
-	resyncInterval = 30 * time.Second
-	// maxBackoff is short, since a canary may die while an error lasts.
-	maxBackoff = 10 * time.Second
+	maxBackoff  = 10 * time.Second
 )
 
-// controller keeps each Rollout's traffic at its goal between Argo's calls: it ends waits, repairs
-// drift, diverts from a canary that has died, and cleans up. All that it holds can be read from the cluster again.
+// controller gives the keeper each Rollout's goal, and cleans up after it. All that it holds can be read from the cluster again.
 type controller struct {
 	options
-	watches  *watches
+	keeper   *keeper.Keeper
+	client   dynamic.Interface
 	rollouts *rollouts
 	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
@@ -47,8 +46,8 @@ type tracked struct {
 
 	goal  *goal
 	notes notes
-	// logged is the last state that was logged.
-	logged string
+	// reported is the last error of VerifyWeight that an Event was made for.
+	reported string
 	// heldSince is when SetWeight began to hold Argo, or else zero.
 	heldSince time.Time
 
@@ -82,16 +81,22 @@ func startController(ctx context.Context, config *rest.Config, o options) (*cont
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, maxBackoff)),
 	}
 	var err error
-	if c.watches, err = newWatches(ctx, config, o.namespace, c.wake); err != nil {
+	if c.keeper, err = keeper.New(config, keeper.Config{Namespace: o.namespace, Scope: o.scope, Changed: logOutcomes(logr.FromContextOrDiscard(ctx))}); err != nil {
 		return nil, err
 	}
-	if c.rollouts, err = watchRollouts(ctx, c.watches.client, o, c.queue.Add); err != nil {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // client-go's default of 5 a second would delay an abort. The server's own limits apply.
+	if c.client, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if c.rollouts, err = watchRollouts(ctx, c.client, o, c.queue.Add); err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, c.queue.ShutDown)
 	for range workers {
 		go c.work(ctx)
 	}
+	go c.keeper.Run(ctx)
 	go c.sweepForever(ctx)
 	return c, nil
 }
@@ -109,10 +114,9 @@ func (c *controller) owns(owner ownership.Owner) bool {
 	return owner.Kind == rolloutKind && owner.Installation == c.installation() && (c.namespace == "" || owner.Namespace == c.namespace)
 }
 
-func (c *controller) wake(owner ownership.Owner) {
-	if c.owns(owner) {
-		c.queue.Add(cache.NewObjectName(owner.Namespace, owner.Name))
-	}
+// dropGoal has the keeper leave a Rollout's routes alone.
+func (c *controller) dropGoal(t *tracked) {
+	c.keeper.Drop(ownership.Owner{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: rolloutKind, Namespace: t.key.Namespace, Name: t.key.Name, Installation: c.installation()})
 }
 
 func (c *controller) lock(key cache.ObjectName) (_ *tracked, unlock func()) {
@@ -154,6 +158,8 @@ func (c *controller) work(ctx context.Context) {
 		if err := c.reconcile(callCtx, key); err != nil {
 			logr.FromContextOrDiscard(callCtx).Error(nil, routing.Reword(err.Error()))
 			c.queue.AddRateLimited(key)
+		} else {
+			c.queue.Forget(key)
 		}
 		cancel()
 		c.queue.Done(key)
@@ -168,16 +174,18 @@ func (c *controller) reconcile(ctx context.Context, key cache.ObjectName) error 
 	case err != nil:
 		return err
 	case rollout == nil || rollout.DeletionTimestamp != nil:
+		c.dropGoal(t)
 		return c.cleanUpDeleted(ctx, t)
 	case !c.isOurs(rollout):
 		t.goal = nil
+		c.dropGoal(t)
 		return c.releaseStale(ctx, t)
 	}
 	t.goneSince = time.Time{}
 	if err := c.recoverGoal(ctx, t, rollout); err != nil || t.goal == nil {
 		return err
 	}
-	_, _ = c.apply(ctx, t) // It logs its own error, and has it retried.
+	_, _ = c.apply(ctx, t) // The keeper logs an error, and tries again.
 	if t.mayHaveStaleClaims {
 		return c.releaseStale(ctx, t)
 	}

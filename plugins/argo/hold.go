@@ -23,7 +23,7 @@ func holdReason(rollout *v1alpha1.Rollout, g *goal, d demand, result router.Resu
 	// A hold also stops Argo from starting pods, so it may wait only for those that Argo has seen ready.
 	waitsForPods := result.Reason == router.ReasonNotReady || result.Reason == router.ReasonServiceMissing
 	argoSeesPods := isRouteStep // It removes the managed routes whenever it sees no pod of the canary.
-	if result.Backend.Equal(g.traffic.Stable) {
+	if result.Backend.Equal(g.Traffic.Stable) {
 		argoSeesPods = d.weight == 0 && !isScaledToZero(rollout) // It asks for that only once stable has all its pods.
 	}
 	switch {

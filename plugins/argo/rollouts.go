@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
@@ -26,11 +27,22 @@ type rollouts struct {
 // watchRollouts calls changed for each Rollout that uses the plugin, or has stopped using it.
 func watchRollouts(ctx context.Context, client dynamic.Interface, o options, changed func(cache.ObjectName)) (*rollouts, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, v1alpha1.RolloutGVR, o.namespace, 0, nil, nil).Informer()
-	_, err := informer.AddEventHandler(onEachSide(func(object *unstructured.Unstructured) {
-		if rollout, err := decodeRollout(object); err == nil && o.isOurs(rollout) {
-			changed(keyOf(rollout))
+	enqueue := func(item any) {
+		if key, err := cache.DeletionHandlingObjectToName(item); err == nil {
+			changed(key)
 		}
-	}))
+	}
+	_, err := informer.AddEventHandler(cache.FilteringResourceEventHandler{ // One that stops passing the filter counts as deleted.
+		FilterFunc: func(item any) bool {
+			object, isWhole := item.(*unstructured.Unstructured)
+			if !isWhole {
+				return true
+			}
+			rollout, err := decodeRollout(object)
+			return err == nil && o.isOurs(rollout)
+		},
+		Handler: cache.ResourceEventHandlerFuncs{AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(_, after any) { enqueue(after) }},
+	})
 	go informer.RunWithContext(ctx)
 	return &rollouts{o, client.Resource(v1alpha1.RolloutGVR), informer}, err
 }
@@ -95,4 +107,9 @@ func (c *controller) withStoredSpec(ctx context.Context, sent *v1alpha1.Rollout)
 	}
 	stored.ResourceVersion, stored.Status = sent.ResourceVersion, sent.Status
 	return stored, nil
+}
+
+// service reads from the API server, since Argo has often written the Service a moment ago.
+func (c *controller) service(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
+	return c.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "services"}).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"github.com/argoproj/argo-rollouts/utils/plugin/types"
+	"github.com/go-logr/logr"
 
 	"github.com/trafficshift/trafficshift/routing"
 )
@@ -59,8 +60,8 @@ func (p *plugin) RemoveManagedRoutes(rollout *v1alpha1.Rollout) types.RpcError {
 		if c.recoverGoal(ctx, t, rollout) != nil || t.goal == nil {
 			return nil //nolint:nilerr // See above.
 		}
-		if bare := withoutManagedRoutes(t.goal.traffic); !bare.Equal(t.goal.traffic) {
-			t.goal.traffic = bare
+		if bare := withoutManagedRoutes(t.goal.Traffic); !bare.Equal(t.goal.Traffic) {
+			t.goal.Traffic = bare
 			_, _ = c.apply(ctx, t)
 		}
 		return nil
@@ -80,7 +81,8 @@ func (p *plugin) SetWeight(rollout *v1alpha1.Rollout, weight int32, experiments 
 	})
 }
 
-// VerifyWeight is true only once each route gives each revision its share, and its pods serve.
+// VerifyWeight is true only once each route gives each revision its share, and its pods serve. It returns no
+// error, since Argo would then stop asking, and at the last weight would promote unverified.
 func (p *plugin) VerifyWeight(rollout *v1alpha1.Rollout, weight int32, experiments []v1alpha1.WeightDestination) (types.RpcVerified, types.RpcError) {
 	verified := types.NotVerified
 	failure := p.call(rollout, func(ctx context.Context, c *controller, t *tracked) error {
@@ -93,9 +95,13 @@ func (p *plugin) VerifyWeight(rollout *v1alpha1.Rollout, weight int32, experimen
 		} else if usesPlugin(rollout, c.name) && mustNotWaitForVerification(rollout, weight) {
 			verified = types.NotImplemented
 		}
-		return err
+		c.reportUnverified(ctx, t, rollout, err)
+		return nil
 	})
-	return verified, failure
+	if failure.HasError() { // SetWeight has met it too, and returned it.
+		logr.FromContextOrDiscard(p.ctx).Error(failure, "The weight cannot be verified")
+	}
+	return verified, types.RpcError{}
 }
 
 // call runs one of Argo's calls with the Rollout locked.

@@ -1,16 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
-	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/keeper"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/routing"
@@ -18,22 +18,20 @@ import (
 
 // goal is where a Rollout's traffic is kept between Argo's calls.
 type goal struct {
-	uid      types.UID
+	keeper.Goal
 	settings settings
-	router   router.Router
-	traffic  router.Traffic
 }
 
 // lowered returns the goal of an abort: no managed route, no experiment, and the canary at no more than a
 // percentage. A router that was made from the records can only go all the way, so until then it keeps the weights.
 func (g goal) lowered(percent float64) *goal {
-	lower := withoutManagedRoutes(g.traffic)
+	lower := withoutManagedRoutes(g.Traffic)
 	if len(lower.Canaries) > 0 {
 		lower.Canaries = lower.Canaries[:1]
 		lower.Canaries[0].Percent = min(lower.Canaries[0].Percent, percent)
 	}
-	if g.router.Validate(lower) == nil {
-		g.traffic = lower
+	if g.Router.Validate(lower) == nil {
+		g.Traffic = lower
 	}
 	return &g
 }
@@ -53,29 +51,32 @@ func (c *controller) newGoal(rollout *v1alpha1.Rollout) (*goal, error) {
 		pingPong := rollout.Spec.Strategy.Canary.PingPong
 		config.Settings.Aliases = []string{pingPong.PingService, pingPong.PongService}
 	}
-	r, err := routing.New(c.watches.cluster, config)
-	return &goal{uid: rollout.UID, settings: s, router: r}, err
+	r, err := routing.New(c.keeper.Cluster(), config)
+	return &goal{keeper.Goal{Owner: config.Owner, Router: r, Kinds: s.Kinds()}, s}, err
 }
 
-// goalFor returns the valid goal that a demand makes.
-func (c *controller) goalFor(ctx context.Context, rollout *v1alpha1.Rollout, d demand) (*goal, error) {
+// goalFor returns the valid goal that a demand makes. last is the one before, or nil.
+func (c *controller) goalFor(ctx context.Context, last *goal, rollout *v1alpha1.Rollout, d demand) (*goal, error) {
+	if stored, _ := demandInStatus(rollout); last != nil && len(last.Traffic.Canaries) > 0 && stored.canaryHash == d.canaryHash {
+		d.inEffect = last.Traffic.Canaries[0]
+	}
 	g, err := c.newGoal(rollout)
 	if err == nil {
-		g.traffic, err = trafficOf(rollout, g.settings, d)
+		g.Traffic, err = trafficOf(rollout, g.settings, d)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if usesPingPong(rollout) && c.stableNeedsOurPin(ctx, rollout, g.traffic.Stable.Service) {
-		g.traffic.Stable.Revision, g.traffic.Stable.Pin = map[string]string{hashLabel: d.stableHash}, true
+	if usesPingPong(rollout) && c.stableNeedsOurPin(ctx, rollout, g.Traffic.Stable.Service) {
+		g.Traffic.Stable.Revision, g.Traffic.Stable.Pin = map[string]string{hashLabel: d.stableHash}, true
 	}
-	return g, g.router.Validate(g.traffic)
+	return g, g.Router.Validate(g.Traffic)
 }
 
 // stableNeedsOurPin reports whether a ping-pong Service would reach the canary's pods without a pin of ours. Argo
 // sets its selector only on its first turn as the canary. If it cannot be read, a pin does no harm.
 func (c *controller) stableNeedsOurPin(ctx context.Context, rollout *v1alpha1.Rollout, name string) bool {
-	service, err := c.watches.service(ctx, rollout.Namespace, name)
+	service, err := c.service(ctx, rollout.Namespace, name)
 	return err != nil || jsontree.String(service.Object, "spec", "selector", hashLabel) == "" || service.GetLabels()[ownership.ClaimedLabel] != ""
 }
 
@@ -87,10 +88,16 @@ func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.R
 	if err != nil {
 		return err
 	}
-	g, err := c.goalFor(ctx, rollout, d)
+	if usesPlugin(rollout, c.name) && (rollout.Status.Abort || isPastLastStep(rollout)) {
+		// Both go on from the last goal. No failure to find it may hold up an abort.
+		if err := c.recoverGoal(ctx, t, rollout); err != nil && !rollout.Status.Abort {
+			return err
+		}
+	}
+	g, err := c.goalFor(ctx, t.goal, rollout, d)
 	if err != nil {
 		// The last valid goal stays, and is kept up. Wrong settings must not stand in the way of an abort.
-		if !rollout.Status.Abort || !usesPlugin(rollout, c.name) || c.recoverGoal(ctx, t, rollout) != nil || t.goal == nil {
+		if !rollout.Status.Abort || !usesPlugin(rollout, c.name) || t.goal == nil {
 			return err
 		}
 		g = t.goal.lowered(percentOf(rollout, d.weight)) // VerifyWeight reports the settings, and that stops nothing.
@@ -114,32 +121,8 @@ func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.R
 	return nil
 }
 
-// apply calls the router once, and has the next call made without Argo.
 func (c *controller) apply(ctx context.Context, t *tracked) (router.Result, error) {
-	c.watches.start(ctx, t.goal.settings)
-	result, err := t.goal.router.Apply(ctx, t.goal.traffic)
-	log, state := logr.FromContextOrDiscard(ctx), result.Message
-	for _, drift := range result.Drift {
-		log.Info("Repaired drift", "object", drift.Object.String(), "message", drift.Message)
-	}
-	switch {
-	case err != nil:
-		state = err.Error()
-		c.queue.AddRateLimited(t.key)
-	case result.Done:
-		c.queue.Forget(t.key)
-		c.queue.AddAfter(t.key, resyncInterval)
-	default:
-		c.queue.AddAfter(t.key, result.RequeueAfter)
-	}
-	if state != t.logged {
-		t.logged = state
-		log.Info(routing.Reword(state), "reason", result.Reason)
-		for _, warning := range result.Warnings {
-			log.Info(routing.Reword(warning.Message), "warning", warning.Kind)
-		}
-	}
-	return result, err
+	return c.keeper.Apply(ctx, t.goal.Goal)
 }
 
 // verify judges the demand that it is given, which need not be the last that was set.
@@ -148,11 +131,11 @@ func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Roll
 	if err != nil || d.stableHash == "" {
 		return false, err
 	}
-	g, err := c.goalFor(ctx, rollout, d)
-	if err == nil {
+	if usesPlugin(rollout, c.name) {
 		err = c.recoverGoal(ctx, t, rollout)
 	}
-	if err != nil || t.goal == nil || !t.goal.traffic.Equal(g.traffic) {
+	g, wrong := c.goalFor(ctx, t.goal, rollout, d)
+	if err = cmp.Or(wrong, err); err != nil || t.goal == nil || !t.goal.Traffic.Equal(g.Traffic) || hasUnreachableExperiment(g.settings, d) {
 		return false, err
 	}
 	result, err := c.apply(ctx, t)
@@ -165,7 +148,7 @@ func (c *controller) verify(ctx context.Context, t *tracked, sent *v1alpha1.Roll
 	if g.settings.Service != "" {
 		return true, nil
 	}
-	return c.servicesSelect(ctx, rollout, g.traffic, d)
+	return c.servicesSelect(ctx, rollout, g.Traffic, d)
 }
 
 // servicesSelect reports whether each Service that gets requests leads to its own revision. Argo delays
@@ -180,7 +163,7 @@ func (c *controller) servicesSelect(ctx context.Context, rollout *v1alpha1.Rollo
 		hashes[canary.Service] = d.canaryHash
 	}
 	for name, hash := range hashes {
-		service, err := c.watches.service(ctx, rollout.Namespace, name)
+		service, err := c.service(ctx, rollout.Namespace, name)
 		if err != nil || jsontree.String(service.Object, "spec", "selector", hashLabel) != hash {
 			return false, err
 		}

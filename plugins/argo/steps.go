@@ -21,6 +21,11 @@ func stepsSoFar(rollout *v1alpha1.Rollout) (steps []v1alpha1.CanaryStep, current
 	return steps[:index+1], steps[index]
 }
 
+func isPastLastStep(rollout *v1alpha1.Rollout) bool {
+	index := rollout.Status.CurrentStepIndex
+	return index != nil && int(*index) >= len(rollout.Spec.Strategy.Canary.Steps)
+}
+
 // replaySteps returns the header and mirror routes that are in effect. Argo tells of each only during its
 // own step, so reading them from the Rollout is what lets the plugin be killed at any moment.
 func replaySteps(rollout *v1alpha1.Rollout) (matches []router.Match, mirror *router.Mirror, err error) {

@@ -18,6 +18,8 @@ type demand struct {
 	experiments            []v1alpha1.WeightDestination
 	// withoutRoutes is set by RemoveManagedRoutes: header and mirror routes are off.
 	withoutRoutes bool
+	// inEffect has the header and mirror routes that this canary has been given.
+	inEffect router.Canary
 }
 
 // demandInStatus returns the last one that Argo has stored.
@@ -79,7 +81,11 @@ func trafficOf(rollout *v1alpha1.Rollout, s settings, d demand) (want router.Tra
 	// The canary Service is listed between releases too, so that a route which names it gives it nothing.
 	if hasCanary := s.Service == "" || d.canaryHash != "" && d.canaryHash != d.stableHash; hasCanary {
 		canary := canaryOf(backend(canaryService, d.canaryHash), d.weight)
-		if hasManagedRoutes(rollout, d) {
+		switch {
+		case !hasManagedRoutes(rollout, d):
+		case isPastLastStep(rollout): // A rollback within rollbackWindow gets there without taking the steps.
+			canary.Match, canary.Mirror = d.inEffect.Match, d.inEffect.Mirror
+		default:
 			if canary.Match, canary.Mirror, err = replaySteps(rollout); err != nil {
 				return router.Traffic{}, err
 			}
@@ -87,11 +93,10 @@ func trafficOf(rollout *v1alpha1.Rollout, s settings, d demand) (want router.Tra
 		want.Canaries = append(want.Canaries, canary)
 	}
 	for _, experiment := range d.experiments {
-		// Argo gives an experiment its weight a moment before it knows its Service and its hash.
-		b := backend(experiment.ServiceName, experiment.PodTemplateHash)
-		if b.Service == "" || s.Service != "" && experiment.PodTemplateHash == "" {
+		if isUnreachable(s, experiment) {
 			continue
 		}
+		b := backend(experiment.ServiceName, experiment.PodTemplateHash)
 		isTaken := b.Equal(want.Stable) || slices.ContainsFunc(want.Canaries, func(other router.Canary) bool { return b.Equal(other.Backend()) })
 		if steps, _ := stepsSoFar(rollout); isTaken {
 			return router.Traffic{}, invalid(fmt.Sprintf("%s.steps[%d].experiment.templates", canaryField, len(steps)-1),
@@ -100,6 +105,15 @@ func trafficOf(rollout *v1alpha1.Rollout, s settings, d demand) (want router.Tra
 		want.Canaries = append(want.Canaries, canaryOf(b, experiment.Weight))
 	}
 	return want, nil
+}
+
+// isUnreachable is true for a moment of each experiment, and for good of one whose containers have no ports, since Argo then makes it no Service.
+func isUnreachable(s settings, experiment v1alpha1.WeightDestination) bool {
+	return s.Service == "" && experiment.ServiceName == "" || s.Service != "" && experiment.PodTemplateHash == ""
+}
+
+func hasUnreachableExperiment(s settings, d demand) bool {
+	return slices.ContainsFunc(d.experiments, func(e v1alpha1.WeightDestination) bool { return e.Weight > 0 && isUnreachable(s, e) })
 }
 
 func hasManagedRoutes(rollout *v1alpha1.Rollout, d demand) bool {

@@ -10,6 +10,7 @@ import (
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/trafficshift/trafficshift/keeper"
 	"github.com/trafficshift/trafficshift/router"
 )
 
@@ -106,7 +107,8 @@ func TestStepsAreReplayed(t *testing.T) {
 		{"{pause: {}}, " + beta, releasing, ""},
 		{beta + ", " + staff, releasing, hasBeta},
 		{beta + ", {pause: {}}, " + staff, releasing + ", currentStepIndex: 1", hasBeta},
-		{beta + ", " + staff, releasing + ", currentStepIndex: 2", hasBoth},
+		{beta + ", " + staff, releasing + ", currentStepIndex: 1", hasBoth},
+		{beta + ", " + staff, releasing + ", currentStepIndex: 2", ""},
 		{beta + ", " + noBeta, releasing + ", currentStepIndex: 1", ""},
 		{beta + ", " + noBeta + ", " + beta, releasing + ", currentStepIndex: 2", hasBeta},
 		{beta, releasing + ", abort: true", ""},
@@ -193,7 +195,7 @@ func TestArgoIsHeldOnlyWhereItWouldLoseRequests(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		g := &goal{settings: s, traffic: router.Traffic{Stable: router.Backend{Service: "web"}}}
+		g := &goal{keeper.Goal{Traffic: router.Traffic{Stable: router.Backend{Service: "web"}}}, s}
 		if reason := holdReason(rollout, g, d, test.result, time.Second); (reason != "") != test.holds {
 			t.Errorf("%s: the reason is %q", why, reason)
 		}

@@ -1,6 +1,8 @@
 package argo_test
 
 import (
+	"slices"
+
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -9,6 +11,8 @@ import (
 
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	"github.com/argoproj/argo-rollouts/utils/plugin/types"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -321,4 +325,62 @@ func TestCleanup(t *testing.T) {
 			h.Check(h.where() == test.want, "requests go to %s, want %s", h.where(), test.want)
 		})
 	}
+}
+
+func TestAnErrorIsNeverTheAnswerToVerifyWeight(t *testing.T) {
+	h := newHost(t, "verify-error", "HTTPRoute")
+	h.routesTo("web")
+	h.spec(services, "", "")
+	h.status(releasing)
+	h.start()
+	h.reach(100, "web-canary=100")
+	for words, spoil := range map[string]func(){
+		"does not exist": func() { h.spec(services, "", ""); h.Delete("HTTPRoute", "web") },
+		"no such field":  func() { h.spec(services, "", "setle: 1s") },
+	} {
+		spoil()
+		h.Eventually("an Event has the error", func() bool {
+			got, failure := h.plugin.VerifyWeight(h.rollout, 100, nil)
+			h.Check(!failure.HasError(), "%s: got %v", words, failure)
+			var events corev1.EventList
+			h.Must(cp.Client.List(t.Context(), &events, client.InNamespace(h.Namespace)))
+			return got == types.NotVerified && slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, words) })
+		})
+	}
+}
+
+func TestStepsThatAreSkippedSetNoRoute(t *testing.T) {
+	h := newHost(t, "skipped-steps", "HTTPRoute")
+	h.routesTo("web")
+	h.spec(services+"steps: [{setWeight: 25}, "+headerStep+"]", "", "")
+	h.status(releasing)
+	h.start()
+	for _, step := range []struct{ status, beta string }{
+		{"currentStepIndex: 0", "web-canary=25 web=75"}, {"currentStepIndex: 2", "web-canary=25 web=75"}, // a rollback within rollbackWindow
+		{"currentStepIndex: 1", "web-canary=100"}, {"currentStepIndex: 2", "web-canary=100"},
+	} {
+		h.status(step.status)
+		h.reach(25, "web-canary=25 web=75")
+		h.Check(h.where("x-beta", "always") == step.beta, "%s: the header leads to %s", step.status, h.where("x-beta", "always"))
+		h.kill()
+		h.start()
+	}
+}
+
+func TestAnExperimentIsReachedAtItsContainersPort(t *testing.T) {
+	h := newHost(t, "experiment-ports", "HTTPRoute")
+	h.Edit("Service", "web", func(service kube.Tree) {
+		jsontree.Map(service, "spec")["ports"] = []any{kube.Tree{"name": "web", "port": int64(80), "targetPort": int64(8080)}}
+	})
+	h.Create(`{apiVersion: v1, kind: Service, metadata: {name: trial, namespace: $NS}, spec: {selector: {` + hashLabel + `: v3}, ports: [{name: grpc, port: 7070}, {name: http, port: 8080}]}}`)
+	h.pods("v3", 1)
+	h.routesTo("web")
+	h.spec(services, "", "")
+	h.status(releasing)
+	h.start()
+	h.reach(0, "trial=5 web=95", v1alpha1.WeightDestination{ServiceName: "trial", PodTemplateHash: "v3", Weight: 5})
+	h.Check(strings.Contains(fmt.Sprint(h.Get("HTTPRoute", "web")["spec"]), "name:trial port:8080"), "got %v", h.Get("HTTPRoute", "web")["spec"])
+	h.reach(0, "web=100")
+	verified, err := h.reconcile(0, v1alpha1.WeightDestination{PodTemplateHash: "v3", Weight: 5})
+	h.Check(!verified && err == nil, "without a Service: %t, %v", verified, err)
 }

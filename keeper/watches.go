@@ -1,12 +1,10 @@
-package main
+package keeper
 
 import (
 	"context"
 	"slices"
 	"sync"
 
-	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -17,10 +15,11 @@ import (
 
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router"
 )
 
-// watches is the routers' cache. A kind is watched from the first Rollout that needs it, so the
-// plugin needs no CRD that its users do not. Until an informer has synced, routers ask the API server.
+// watches is the routers' cache. A kind is watched from the first goal that needs it, so a
+// host needs no CRD that its users do not. Until an informer has synced, routers ask the API server.
 type watches struct {
 	cluster *kube.Cluster
 	client  dynamic.Interface
@@ -66,12 +65,12 @@ func (w *watches) lister(kind schema.GroupVersionKind, namespace string) kube.Li
 	return watched.Lister().ByNamespace(namespace)
 }
 
-// start watches what a Rollout's routers read. What fails is tried again at the next call.
-func (w *watches) start(ctx context.Context, s settings) {
+// start watches what a goal's router reads. What fails is tried again at the next call.
+func (w *watches) start(ctx context.Context, goal Goal) error {
 	w.mu.RLock()
-	missing := slices.DeleteFunc(slices.Concat(s.Kinds(), kube.WorkloadKinds()), func(kind kube.Kind) bool {
+	missing := slices.DeleteFunc(slices.Concat(goal.Kinds, kube.WorkloadKinds()), func(kind kube.Kind) bool {
 		_, has := w.informers[kind.GroupKind()]
-		return has || kind.Kind == "Pod" && s.Service == "" // Only subsets need Pods, of which there may be many.
+		return has || kind.Kind == "Pod" && !hasSubsets(goal.Traffic) // Only subsets need Pods, of which there may be many.
 	})
 	w.mu.RUnlock()
 	served, err := w.cluster.Served(ctx, missing...)
@@ -80,9 +79,12 @@ func (w *watches) start(ctx context.Context, s settings) {
 			err = w.startKind(kind)
 		}
 	}
-	if err != nil {
-		logr.FromContextOrDiscard(ctx).Error(err, "Cannot start the watches")
-	}
+	return err
+}
+
+func hasSubsets(traffic router.Traffic) bool {
+	isSubset := func(b router.Backend) bool { return len(b.Revision) > 0 && !b.Pin && b.CloneOf == "" }
+	return isSubset(traffic.Stable) || slices.ContainsFunc(traffic.Canaries, func(c router.Canary) bool { return isSubset(c.Backend()) })
 }
 
 func (w *watches) startKind(kind kube.Kind) error {
@@ -106,7 +108,7 @@ func (w *watches) startKind(kind kube.Kind) error {
 	if !slices.Contains(kube.WorkloadKinds(), kind) {
 		w.meshKinds = append(slices.Clip(w.meshKinds), kind)
 	}
-	go informer.RunWithContext(w.lifetime)
+	go informer.Run(w.lifetime.Done())
 	return nil
 }
 
@@ -118,18 +120,10 @@ func (w *watches) changed(kind kube.Kind, informer cache.SharedIndexInformer, ob
 	w.mu.RLock()
 	watch := kube.Watch{Cluster: w.cluster, Kinds: w.meshKinds}
 	w.mu.RUnlock()
-	owners, err := watch.Owners(w.lifetime, kind.Kind, object)
-	if err != nil {
-		logr.FromContextOrDiscard(w.lifetime).Error(err, "Cannot find the Rollouts of an object", "kind", kind.Kind, "name", object.GetName())
-	}
+	owners, _ := watch.Owners(w.lifetime, kind.Kind, object) // An owner that is missed is called at the next resync.
 	for _, owner := range owners {
 		w.wake(owner)
 	}
-}
-
-// service reads from the API server, since Argo has often written the Service a moment ago.
-func (w *watches) service(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-	return w.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "services"}).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
 // onEachSide calls handle for the old and the new version of an object, since an edit may wipe out what says whose it is.

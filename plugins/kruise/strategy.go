@@ -5,41 +5,29 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/openkruise/rollouts/api/v1beta1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
 	"github.com/trafficshift/trafficshift/router"
 )
 
-// Strategy is the traffic part of one step of a release.
-type Strategy struct {
-	// Traffic is the canary's share, such as "10%". Nil means none.
-	Traffic *string `json:"traffic,omitempty"`
-	// Matches sends the canary the requests that meet any entry. With any, Traffic is ignored.
-	Matches []Match `json:"matches,omitempty"`
-	// RequestHeaderModifier edits the requests that go to the canary.
-	RequestHeaderModifier *gatewayv1beta1.HTTPHeaderFilter `json:"requestHeaderModifier,omitempty"`
+// cookieHeader is the header name by which a match on an Ingress means a cookie. The match's value is that cookie's name.
+const cookieHeader = "canary-by-cookie"
+
+func routesTraffic(s v1beta1.TrafficRoutingStrategy) bool {
+	return s.Traffic != nil || len(s.Matches) > 0
 }
 
-// Match is met by a request that meets all of its conditions. Types default as in Gateway API.
-type Match struct {
-	Path        *gatewayv1beta1.HTTPPathMatch        `json:"path,omitempty"`
-	Headers     []gatewayv1beta1.HTTPHeaderMatch     `json:"headers,omitempty"`
-	QueryParams []gatewayv1beta1.HTTPQueryParamMatch `json:"queryParams,omitempty"`
-}
-
-// fill gives a canary the strategy's share, matches and header edits.
-func (s *Strategy) fill(canary *router.Canary) error {
-	if s == nil {
-		return nil
-	}
+// fill gives a canary a step's share, matches and header edits.
+func fill(canary *router.Canary, s v1beta1.TrafficRoutingStrategy, hasIngress bool) error {
 	for i, match := range s.Matches {
-		converted, err := match.convert()
+		converted, err := convert(match, hasIngress)
 		if err != nil {
 			return invalid(fmt.Sprintf("matches[%d]", i), err.Error())
 		}
 		canary.Match = append(canary.Match, converted)
 	}
-	// A router would apply both, and split the requests that no match takes.
+	// In Kruise, matches replace the weight. A router would apply both.
 	if s.Traffic != nil && len(s.Matches) == 0 {
 		number, isPercent := strings.CutSuffix(*s.Traffic, "%")
 		percent, err := strconv.ParseFloat(number, 64)
@@ -54,11 +42,15 @@ func (s *Strategy) fill(canary *router.Canary) error {
 	return nil
 }
 
-func (m Match) convert() (router.Match, error) {
+func convert(m v1beta1.HttpRouteMatch, hasIngress bool) (router.Match, error) {
 	match := router.Match{Headers: map[string]router.StringMatch{}, Query: map[string]router.StringMatch{}}
 	var err error
 	for _, header := range m.Headers {
 		name := strings.ToLower(string(header.Name))
+		if name == cookieHeader && hasIngress {
+			match.Cookies = map[string]router.StringMatch{header.Value: {Exact: "always"}}
+			continue
+		}
 		if _, seen := match.Headers[name]; seen {
 			continue // in Gateway API, the first entry for a name counts
 		}
