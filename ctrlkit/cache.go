@@ -99,13 +99,24 @@ func (c *managerCache) Get(ctx context.Context, kind schema.GroupVersionKind, na
 
 // List implements kube.Cache.
 func (c *managerCache) List(ctx context.Context, kind schema.GroupVersionKind, namespace string, selector labels.Selector) ([]runtime.Object, error) {
+	return c.list(ctx, kind, &client.ListOptions{Namespace: namespace, LabelSelector: selector})
+}
+
+// indexName is that of the field index by kube.IndexKeys.
+const indexName = "trafficshift.dev/keys"
+
+// ListByKey implements kube.IndexedCache.
+func (c *managerCache) ListByKey(ctx context.Context, kind schema.GroupVersionKind, key string) ([]runtime.Object, error) {
+	return c.list(ctx, kind, client.MatchingFields{indexName: key})
+}
+
+func (c *managerCache) list(ctx context.Context, kind schema.GroupVersionKind, option client.ListOption) ([]runtime.Object, error) {
 	empty, ok := c.kinds.Load(kind)
 	if !ok {
 		return nil, fmt.Errorf("%s is not cached", kind)
 	}
 	list := empty.(emptyKind).list.DeepCopyObject().(client.ObjectList)
-	options := &client.ListOptions{Namespace: namespace, LabelSelector: selector}
-	if err := c.reader.List(ctx, list, options, client.UnsafeDisableDeepCopy); err != nil {
+	if err := c.reader.List(ctx, list, option, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	return meta.ExtractList(list)

@@ -72,7 +72,7 @@ func connect(ctx context.Context, c cluster.Cluster, kinds, workloadKinds []kube
 		return nil, err
 	}
 	for _, kind := range slices.Concat(served, workloadKinds) {
-		connection.startCaching(kind)
+		connection.startCaching(ctx, kind)
 	}
 	connection.absentAtFirst, connection.workloadKinds = without(kinds, served...), workloadKinds
 	return connection, nil
@@ -101,7 +101,11 @@ func without(kinds []kube.Kind, others ...kube.Kind) []kube.Kind {
 	})
 }
 
-func (c *Connection) startCaching(kind kube.Kind) {
+func (c *Connection) startCaching(ctx context.Context, kind kube.Kind) {
+	if kind.Kind != "Pod" {
+		// It fails if an earlier Connection has added the index. After any other failure, routers go through the whole kind.
+		_ = c.informers.IndexField(ctx, c.cache.emptyOf(kind).object, indexName, func(object client.Object) []string { return kube.IndexKeys(object) })
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, had := c.cache.kinds.LoadOrStore(kind.GroupVersionKind, c.cache.emptyOf(kind)); !had && !isWorkloadKind(kind) {

@@ -95,7 +95,7 @@ func (all *sources) startOnceInstalled(ctx context.Context, q queue, kind kube.K
 	case err != nil:
 		log.FromContext(ctx).Error(err, "Cannot watch a kind that has been installed", "kind", kind.Kind)
 	default:
-		all.connection.startCaching(served[0])
+		all.connection.startCaching(ctx, served[0])
 	}
 }
 

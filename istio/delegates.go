@@ -27,7 +27,7 @@ func rootsOf(ctx context.Context, view kube.View, delegate *kube.Object) (roots 
 	if len(jsontree.List(delegate.Body, "spec", "hosts")) > 0 {
 		return nil, nil
 	}
-	all, err := view.Find(ctx, kindVirtualService, "roots of "+delegate.Ref.Name, func(body kube.Tree) bool {
+	all, err := view.FindNaming(ctx, kindVirtualService, "roots of "+delegate.Ref.Name, []string{delegate.Ref.Name}, func(body kube.Tree) bool {
 		return slices.ContainsFunc(jsontree.List(body, "spec", "http"), func(route any) bool { return jsontree.String(route, "delegate", "name") == delegate.Ref.Name })
 	})
 	for _, object := range all {

@@ -74,7 +74,7 @@ func (m *mesh) claimsAgainst(ctx context.Context, view kube.View, ours *kube.Obj
 	if !slices.ContainsFunc(gateways, func(gateway string) bool { return gateway != "mesh" }) {
 		return nil, nil
 	}
-	all, err := view.Find(ctx, kindVirtualService, "serving "+strings.Join(hosts, " "), func(body kube.Tree) bool {
+	all, err := view.FindNaming(ctx, kindVirtualService, "serving "+strings.Join(hosts, " "), hosts, func(body kube.Tree) bool {
 		return slices.ContainsFunc(jsontree.List(body, "spec", "hosts"), func(host any) bool {
 			return len(narrowest(hosts, []string{m.fullHost(m.service(jsontree.String(host), namespaceOf(body)))})) > 0
 		})
@@ -174,7 +174,7 @@ func delegatesOf(ctx context.Context, view kube.View, root *kube.Object) ([]*kub
 	if len(names) == 0 {
 		return nil, nil
 	}
-	return view.Find(ctx, kindVirtualService, "named "+strings.Join(names, " "), func(body kube.Tree) bool {
+	return view.FindNaming(ctx, kindVirtualService, "named "+strings.Join(names, " "), names, func(body kube.Tree) bool {
 		return slices.Contains(names, jsontree.String(body, "metadata", "name"))
 	})
 }

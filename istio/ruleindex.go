@@ -79,7 +79,7 @@ func (b *ruleIndex) about(ctx context.Context, service string) ([]*rule, error) 
 		return nil, err
 	}
 	name, _, _ := strings.Cut(service, ".")
-	objects, err := b.view.Find(ctx, kindDestinationRule, service, func(body kube.Tree) bool {
+	objects, err := b.view.FindNaming(ctx, kindDestinationRule, service, []string{service}, func(body kube.Tree) bool {
 		host := jsontree.String(body, "spec", "host")
 		if !strings.HasPrefix(host, name) && !strings.HasPrefix(host, "*") {
 			return false

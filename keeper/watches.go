@@ -2,10 +2,12 @@ package keeper
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -50,20 +52,49 @@ func newWatches(lifetime context.Context, config *rest.Config, namespace string,
 	if namespace != "" {
 		withCache = kube.WithCache
 	}
-	w.cluster, err = kube.Connect(config, withCache(kube.Listers(w.lister)))
+	w.cluster, err = kube.Connect(config, withCache(indexedCache{w.lister, w}))
 	return w, err
 }
 
-func (w *watches) lister(kind schema.GroupVersionKind, namespace string) kube.Lister {
+// synced returns nil for a kind that cannot be read from an informer yet.
+func (w *watches) synced(kind schema.GroupVersionKind) informers.GenericInformer {
 	w.mu.RLock()
-	watched, has := w.informers[kind.GroupKind()]
-	w.mu.RUnlock()
-	isElsewhere := w.namespace != "" && namespace != "" && namespace != w.namespace
-	if !has || watched.version != kind.Version || isElsewhere || !watched.Informer().HasSynced() {
+	defer w.mu.RUnlock()
+	if watched, has := w.informers[kind.GroupKind()]; has && watched.version == kind.Version && watched.Informer().HasSynced() {
+		return watched
+	}
+	return nil
+}
+
+func (w *watches) lister(kind schema.GroupVersionKind, namespace string) kube.Lister {
+	informer, isElsewhere := w.synced(kind), w.namespace != "" && namespace != "" && namespace != w.namespace
+	if informer == nil || isElsewhere {
 		return nil
 	}
-	return watched.Lister().ByNamespace(namespace)
+	return informer.Lister().ByNamespace(namespace)
 }
+
+const indexName = "trafficshift"
+
+// indexedCache is a kube.IndexedCache.
+type indexedCache struct {
+	kube.Listers
+	watches *watches
+}
+
+func (c indexedCache) ListByKey(_ context.Context, kind schema.GroupVersionKind, key string) (objects []runtime.Object, _ error) {
+	informer := c.watches.synced(kind)
+	if informer == nil {
+		return nil, errors.New("the kind is not cached")
+	}
+	items, err := informer.Informer().GetIndexer().ByIndex(indexName, key)
+	for _, item := range items {
+		objects = append(objects, item.(runtime.Object))
+	}
+	return objects, err
+}
+
+func indexKeys(item any) ([]string, error) { return kube.IndexKeys(item.(runtime.Object)), nil }
 
 // start watches what a goal's router reads. What fails is tried again at the next call.
 func (w *watches) start(ctx context.Context, goal Goal) error {
@@ -94,7 +125,7 @@ func (w *watches) startKind(kind kube.Kind) error {
 		return nil
 	}
 	generic := dynamicinformer.NewFilteredDynamicInformer(w.client, kind.GroupVersionResource(), w.namespace, 0,
-		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil)
+		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc, indexName: indexKeys}, nil)
 	informer := generic.Informer()
 	if _, err := informer.AddEventHandler(onEachSide(func(object *unstructured.Unstructured) { w.changed(kind, informer, object) })); err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trafficshift/trafficshift/internal/kubeclient"
 )
 
 // Cache is the embedder's own cache. Routers never change what it returns, so it need not copy.
@@ -21,6 +23,17 @@ type Cache interface {
 	// List takes an empty namespace for all.
 	List(ctx context.Context, kind schema.GroupVersionKind, namespace string, selector labels.Selector) ([]runtime.Object, error)
 }
+
+// IndexedCache is a Cache that keeps an index by IndexKeys, so that a call takes the same time among any number of other objects.
+// Those of ctrlkit and of package keeper are.
+type IndexedCache interface {
+	Cache
+	// ListByKey returns the objects of a kind that have a key, in all namespaces that the cache has. After an error, List is used.
+	ListByKey(ctx context.Context, kind schema.GroupVersionKind, key string) ([]runtime.Object, error)
+}
+
+// IndexKeys returns the keys under which an IndexedCache has to find an object. They may change in any release, so do not store them.
+func IndexKeys(object runtime.Object) []string { return kubeclient.IndexKeys(object) }
 
 // Lister reads one kind in one namespace. client-go's cache.GenericNamespaceLister is one.
 type Lister interface {

@@ -40,7 +40,7 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		}
 		selector = selector.Add(*exists)
 	}
-	live := query.From == driver.Live || query.From == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, a.Kind, s.claim)
+	live := s.needsLiveList(ctx, cluster, a.Kind, query.From)
 	if byClaimLabel && !live {
 		if bodies, ok, err := s.searchAgain(ctx, cluster, a, selector); ok {
 			return cluster.listingOf(a.Kind, bodies), err
@@ -60,6 +60,23 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 		cluster.api.Seen.RecordRead(kubeclient.SearchAddress(a.Kind, s.claim), nil, writesBefore, s.claim)
 	}
 	return cluster.listingOf(a.Kind, bodies), err
+}
+
+func (s *store) needsLiveList(ctx context.Context, cluster *Cluster, kind Kind, from driver.Source) bool {
+	return from == driver.Live || from == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, kind, s.claim)
+}
+
+func (s *store) ListNaming(ctx context.Context, query driver.Query, names []string) (driver.Listing[Tree], bool) {
+	collection := diff.Ref{Kind: query.Kind}
+	if s.checkKind(collection) != nil {
+		return nil, false
+	}
+	cluster, a := s.locate(collection)
+	if s.needsLiveList(ctx, cluster, a.Kind, query.From) {
+		return nil, false
+	}
+	bodies, ok := cluster.api.CachedNaming(ctx, a.Kind, names)
+	return cluster.listingOf(a.Kind, bodies), ok
 }
 
 // searchAgain finds a claim's objects without a list, if this process has listed them live before. They are

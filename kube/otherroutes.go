@@ -54,7 +54,7 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff
 		if !slices.Contains(known[kind.Group], kind.Kind) || slices.Contains(seen, kind.GroupKind()) {
 			continue
 		}
-		routes, err := s.workloads.routesThatMayName(ctx, kind, service.Namespace)
+		routes, err := s.workloads.routesThatMayName(ctx, kind, service)
 		switch {
 		case errors.Is(err, router.ErrForbidden):
 			unread = append(unread, kind.Resource+"."+kind.Group)
@@ -72,13 +72,18 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff
 }
 
 // routesThatMayName lists a kind in a Service's namespace and, where its routes may cross namespaces and that is allowed, in all.
-func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, namespace string) ([]Tree, error) {
+func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, service diff.Ref) ([]Tree, error) {
 	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
+		if c.api.CacheCoversCluster {
+			if routes, ok := c.api.CachedNaming(ctx, kind, []string{service.Name}); ok {
+				return routes, nil
+			}
+		}
 		if routes, err := c.api.List(ctx, kubeclient.Address{Kind: kind}, labels.Everything(), !c.api.CacheCoversCluster); !errors.Is(err, router.ErrForbidden) {
 			return routes, err
 		}
 	}
-	return c.api.FetchAll(ctx, kubeclient.Address{Kind: kind, Namespace: namespace}, labels.Everything())
+	return c.api.FetchAll(ctx, kubeclient.Address{Kind: kind, Namespace: service.Namespace}, labels.Everything())
 }
 
 func namesService(route Tree, service diff.Ref) (names bool) {

@@ -42,7 +42,7 @@ func (w Watch) Owners(ctx context.Context, kind string, object metav1.Object) ([
 		workloadIndex.changed(ctx, kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: object.GetNamespace(), Name: object.GetName()})
 		names = []string{object.GetName()}
 	case kubeclient.SliceKind().Kind:
-		names = []string{object.GetLabels()[serviceNameLabel]}
+		names = []string{object.GetLabels()[kubeclient.ServiceNameLabel]}
 	case kubeclient.PodKind().Kind:
 	default:
 		return w.appendNeighbours(ctx, owners, kind, object)

@@ -36,7 +36,7 @@ var _ interface {
 } = (*platform)(nil)
 
 func (p *platform) traitsFor(setup Setup) driver.Traits {
-	traits := driver.Traits{Cached: p.mesh.api.HasCache() || p.workloads.api.HasCache(), Kinds: make([]driver.Kind, 0, len(p.kinds)+1)}
+	traits := driver.Traits{Location: p.mesh.api.Host, Cached: p.mesh.api.HasCache() || p.workloads.api.HasCache(), Kinds: make([]driver.Kind, 0, len(p.kinds)+1)}
 	for _, kind := range setup.RouteKinds {
 		traits.Kinds = append(traits.Kinds, driver.Kind{Name: kind.Kind})
 	}

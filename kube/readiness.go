@@ -23,8 +23,6 @@ func (c *Cluster) Readiness() router.Readiness {
 	})
 }
 
-const serviceNameLabel = "kubernetes.io/service-name"
-
 // check is the default readiness. It reads EndpointSlices where the Service already selects just the
 // backend's pods, and the Pods themselves where it does not.
 func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (router.Health, error) {
@@ -118,7 +116,7 @@ func servicePort(service Tree, number int32) Tree {
 
 // servingSlices returns the EndpointSlices of a Service that have an endpoint which can serve.
 func (c *Cluster) servingSlices(ctx context.Context, namespace, service string, live bool) ([]Tree, error) {
-	all, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.SliceKind(), Namespace: namespace}, labels.SelectorFromValidatedSet(labels.Set{serviceNameLabel: service}), live)
+	all, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.SliceKind(), Namespace: namespace}, labels.SelectorFromValidatedSet(labels.Set{kubeclient.ServiceNameLabel: service}), live)
 	return slices.DeleteFunc(all, func(slice Tree) bool { return !slices.ContainsFunc(jsontree.List(slice, "endpoints"), canServe) }), err
 }
 

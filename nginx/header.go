@@ -76,15 +76,15 @@ func inAllowedCharacters(pattern string) (string, error) {
 	if err != nil {
 		return "", &router.Error{Kind: router.ErrInvalid, Cause: err}
 	}
-	// Simplify writes {1,3} out, and a comma that is syntax could not be escaped. Nor could a group's <name>.
-	tree = tree.Simplify()
-	dropNames(tree)
-	printed := tree.String()
-	if strings.Contains(printed, `\x{`) || strings.ContainsFunc(printed, func(r rune) bool { return r > unicode.MaxASCII }) {
+	dropNames(tree) // The annotations cannot have the < and > around a group's name.
+	// This comes before Simplify, which could write a large class out a thousand times.
+	if printed := tree.String(); strings.Contains(printed, `\x{`) || strings.ContainsFunc(printed, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return "", unsupported(diff.Ref{}, "", "the canary annotations cannot test for characters beyond ASCII, as %q does", pattern)
 	}
+	// Simplify writes {1,3} out, and a comma that is syntax could not be escaped.
+	tree = tree.Simplify()
 	var out strings.Builder
-	for _, r := range printed {
+	for _, r := range tree.String() {
 		if hasOnly(string(r), patternPunctuation) {
 			out.WriteRune(r)
 		} else {

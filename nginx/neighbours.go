@@ -44,18 +44,16 @@ func (d dialect) checkNeighbours(ctx context.Context, view kube.View, additions 
 	for _, b := range view.Backends() {
 		services = append(services, b.Service)
 	}
-	ingresses, err := view.Find(ctx, kindIngress, "neighbours of "+strings.Join(services, " "), func(ingress kube.Tree) bool {
+	ingresses, err := view.FindNaming(ctx, kindIngress, "neighbours of "+strings.Join(services, " "), services, func(ingress kube.Tree) bool {
 		return jsontree.String(ingress, "metadata", "namespace") == d.Namespace &&
 			(isCanary(ingress) || slices.ContainsFunc(services, func(service string) bool { return d.MayLeadTo(ingress, service) }))
 	})
 	if err != nil {
 		return err
 	}
-	var shifted []uint64
+	shifted := pathSet{}
 	for _, canary := range additions.Companions {
-		for _, p := range pathsOf(canary.Body) {
-			shifted = append(shifted, p.digest())
-		}
+		shifted.add(pathsOf(canary.Body))
 	}
 	for _, canary := range additions.Companions {
 		if d.Controller == Traefik {
@@ -67,55 +65,72 @@ func (d dialect) checkNeighbours(ctx context.Context, view kube.View, additions 
 			// Of several canaries on a path only the oldest counts, so one that comes later does ours no harm.
 			return view.IsCompanion(other.Ref) || !mayShareController(other.Body, canary.Body) || additions.InEffect && isCanary(other.Body)
 		})
-		for _, p := range pathsOf(canary.Body) {
-			split := d.upstreamsSplitBy(view, p, neighbours)
-			for _, other := range neighbours {
-				if err := d.checkNeighbour(p, split, shifted, other); err != nil {
-					return err
-				}
+		reach := d.reachOf(view, canary.Body, neighbours)
+		for _, other := range neighbours {
+			if err := d.checkNeighbour(reach, shifted, other); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-// upstreamsSplitBy returns the upstreams of stable's to which a canary's path attaches.
-func (d dialect) upstreamsSplitBy(view kube.View, canary path, neighbours []*kube.Object) (upstreams []string) {
+// pathSet is keyed by each path's digest.
+type pathSet map[uint64]bool
+
+func (set pathSet) add(paths []path) {
+	for _, p := range paths {
+		set[p.digest()] = true
+	}
+}
+
+// canaryReach is what a canary Ingress touches: its paths, its own upstreams, and those of stable's to which it attaches.
+type canaryReach struct {
+	paths      pathSet
+	own, split map[string]bool
+}
+
+func (d dialect) reachOf(view kube.View, canary kube.Tree, neighbours []*kube.Object) canaryReach {
+	reach, paths := canaryReach{pathSet{}, map[string]bool{}, map[string]bool{}}, pathsOf(canary)
+	reach.paths.add(paths)
+	for _, p := range paths {
+		reach.own[upstreamOf(p.backend())] = true
+	}
 	for _, source := range neighbours {
 		if !d.isConfigured(source) {
 			continue
 		}
 		for _, backends := range backendsOf(source.Body, pathsOf(source.Body)) {
-			if want := view.Want(); backends.Route == canary.digest() && want != nil {
-				upstreams = append(upstreams, upstreamOf(spell(backends.Entries[0].Value, driver.Target{Backend: want.Stable})))
+			if want := view.Want(); reach.paths[backends.Route] && want != nil {
+				reach.split[upstreamOf(spell(backends.Entries[0].Value, driver.Target{Backend: want.Stable}))] = true
 			}
 		}
 	}
-	return upstreams
+	return reach
 }
 
-// checkNeighbour is given the digests of all the paths that are to have a canary.
-func (d dialect) checkNeighbour(canary path, split []string, shifted []uint64, other *kube.Object) error {
+// checkNeighbour is given all the paths that are to have a canary.
+func (d dialect) checkNeighbour(canary canaryReach, shifted pathSet, other *kube.Object) error {
 	paths := pathsOf(other.Body)
 	if isCanary(other.Body) {
-		if slices.ContainsFunc(paths, func(p path) bool { return p.digest() == canary.digest() }) {
+		if at := slices.IndexFunc(paths, func(p path) bool { return canary.paths[p.digest()] }); at >= 0 {
 			return &router.Error{Kind: router.ErrOwned, Object: other.Ref, Message: fmt.Sprintf("it is a canary of %s already, and a path has only one; "+
-				"if it serves only paths that lead to stable, Settings.Adopt takes it over", canary)}
+				"if it serves only paths that lead to stable, Settings.Adopt takes it over", paths[at])}
 		}
 		return nil
 	}
 	check := func(what string, backend kube.Tree, isShifted bool) error {
 		switch upstream := upstreamOf(backend); {
-		case upstream == upstreamOf(canary.backend()) && d.Controller != Traefik:
+		case canary.own[upstream] && d.Controller != Traefik:
 			return unsupported(other.Ref, "", "%s leads to %s, and ingress-nginx sends nothing to a canary that another Ingress uses; give one of them a Service of its own", what, upstream)
-		case slices.Contains(split, upstream) && !isShifted:
+		case canary.split[upstream] && !isShifted:
 			return unsupported(other.Ref, "", "%s leads to %s too, and would be split with it; make it a path of an Ingress in the Config, or give it a Service of its own", what, upstream)
 		}
 		return nil
 	}
 	for i, backends := range backendsOf(other.Body, paths) {
 		// Such a path may name the canary now, but will not beside a canary Ingress.
-		if isOursToRewrite := d.isConfigured(other) && (backends.Entries[0].Omitted || slices.Contains(shifted, backends.Route)); isOursToRewrite {
+		if isOursToRewrite := d.isConfigured(other) && (backends.Entries[0].Omitted || shifted[backends.Route]); isOursToRewrite {
 			continue
 		}
 		if err := check("its path "+paths[i].String(), paths[i].backend(), d.isConfigured(other)); err != nil {
@@ -137,19 +152,19 @@ func mayShareController(a, b kube.Tree) bool {
 // Predecessors returns the canary Ingresses that no router has claimed, and that stand beside nothing but paths
 // of a source which lead to stable. To take over one with another path would end someone else's split.
 func (d dialect) Predecessors(ctx context.Context, view kube.View, source *kube.Object) (refs []diff.Ref, _ error) {
-	var toStable []uint64
+	toStable := pathSet{}
 	for _, backends := range backendsOf(source.Body, pathsOf(source.Body)) {
 		if service := backends.Entries[0].Name; service == view.Want().Stable.Service || slices.Contains(d.Settings.Aliases, service) {
-			toStable = append(toStable, backends.Route)
+			toStable[backends.Route] = true
 		}
 	}
-	canaries, err := view.Find(ctx, kindIngress, "canaries", func(ingress kube.Tree) bool {
+	canaries, err := view.FindNaming(ctx, kindIngress, "canaries", []string{source.Ref.Name}, func(ingress kube.Tree) bool {
 		return jsontree.String(ingress, "metadata", "namespace") == d.Namespace && isCanary(ingress)
 	})
 	for _, canary := range canaries {
 		_, others := view.Claims(canary.Ref)
 		paths := pathsOf(canary.Body)
-		hasOtherPaths := len(paths) == 0 || slices.ContainsFunc(paths, func(p path) bool { return !slices.Contains(toStable, p.digest()) })
+		hasOtherPaths := len(paths) == 0 || slices.ContainsFunc(paths, func(p path) bool { return !toStable[p.digest()] })
 		isOurOwn := view.IsCompanion(canary.Ref) && !view.Adopted(canary.Ref)
 		if !hasOtherPaths && !isOurOwn && len(others) == 0 && mayShareController(canary.Body, source.Body) {
 			refs = append(refs, canary.Ref)

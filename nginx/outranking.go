@@ -15,8 +15,8 @@ import (
 // Traefik turns each path into a rule, and tries the longest rule first. A canary's header test becomes a further rule:
 // its path's, with the test appended. That can outrank a narrower path, whose requests it would then take past that one's login.
 
-// checkOutranksNothing refuses such a test. shifted has the digests of the paths that have a canary, whose rules grow alike.
-func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Companion[kube.Tree], shifted []uint64) error {
+// checkOutranksNothing refuses such a test. shifted has the paths that have a canary, whose rules grow alike.
+func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Companion[kube.Tree], shifted pathSet) error {
 	test, ours := headerTestIn(jsontree.Strings(canary.Body, "metadata", "annotations")), rulesOf(canary.Body)
 	if test.name == "" {
 		return nil
@@ -31,7 +31,7 @@ func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Com
 			isPassed := func(own traefikRule) bool {
 				return theirs.length >= own.length && theirs.length <= own.length+appended && own.overlaps(theirs)
 			}
-			if hasCanary := isHome && slices.Contains(shifted, theirs.digest()); !hasCanary && slices.ContainsFunc(ours, isPassed) {
+			if hasCanary := isHome && shifted[theirs.digest()]; !hasCanary && slices.ContainsFunc(ours, isPassed) {
 				return theirs, true
 			}
 		}

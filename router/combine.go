@@ -151,7 +151,7 @@ func (c combined) refusal(ctx context.Context, want Traffic, asked map[string]*T
 		if last := asked[m.Name]; last != nil && last.Equal(want) {
 			return nil
 		}
-		_, err := m.Router.Plan(ctx, want)
+		_, err := m.Router.Plan(member.With(ctx, member.Role[Observation]{BeforeApply: true}), want)
 		if slices.ContainsFunc([]error{ErrInvalid, ErrUnsupported, ErrNoRoute, ErrOwned}, func(kind error) bool { return errors.Is(err, kind) }) {
 			return err
 		}

@@ -124,6 +124,8 @@ type Event struct {
 	Want   *Traffic
 	Result Result
 	Err    error
+	// Routes are as Observe would report them now. After an error, and for Finalize, there are none.
+	Routes []Route
 	// Conflicts counts the times that the call had to read and build again.
 	Conflicts int
 	Duration  time.Duration

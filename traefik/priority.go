@@ -3,8 +3,11 @@ package traefik
 import (
 	"cmp"
 	"context"
+	"go/token"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
@@ -19,7 +22,8 @@ func priorityOf(route any) int64 {
 }
 
 // rivalsOf returns the rules whose requests the copies of a route have to leave alone.
-func rivalsOf(ctx context.Context, view kube.View, object *kube.Object, source driver.Route) (rules []string, _ error) {
+func (r *rendering) rivalsOf(ctx context.Context, source driver.Route) (rules []string, _ error) {
+	object := r.object
 	item := itemsOf(object.Body)[source.Index]
 	rule, priority := jsontree.String(item, "match"), priorityOf(item)
 	ours, isValid := parseRule(rule)
@@ -29,33 +33,72 @@ func rivalsOf(ctx context.Context, view kube.View, object *kube.Object, source d
 	case priority == -1:
 		return nil, unsupported(object.Ref, source.String(), "its priority is -1, and Traefik would read a copy's 0 as none; give it another")
 	}
-	isClose := func(route any) bool {
-		return (priorityOf(route) == priority || priorityOf(route) == priority+1) && !isCopy(route)
-	}
-	others, err := view.Find(ctx, kindRoute, "priority "+strconv.FormatInt(priority, 10), func(body kube.Tree) bool {
-		return slices.ContainsFunc(itemsOf(body), isClose)
-	})
+	near, err := r.routesNear(ctx, priority)
 	if err != nil {
 		return nil, err
 	}
-	for _, other := range others {
-		for _, route := range itemsOf(other.Body) {
-			text := jsontree.String(route, "match")
-			if isSource := other.Ref == object.Ref && text == rule; isSource || !isClose(route) || !mayShareRequests(object.Body, other.Body) {
-				continue
-			}
-			theirs, isValid := parseRule(text)
-			switch {
-			case areDisjoint(ours, theirs):
-			case usesOldSyntax(route) || !listensWherever(object.Body, other.Body) || text == rule && priorityOf(route) == priority:
-				return nil, unsupported(object.Ref, source.String(), "a copy could take requests from %s, whose rule %s has about its priority; set the two at least 2 apart", other.Ref, text)
-			case isValid: // Traefik does not load any other.
-				rules = append(rules, withoutDomains(text))
+	hosts := []string{"", soleHostOf(ours)}
+	if hosts[1] == "" {
+		hosts = slices.Sorted(maps.Keys(near))
+	}
+	for _, host := range hosts {
+		for _, other := range near[host] {
+			switch isSource := other.in.Ref == object.Ref && other.text == rule; {
+			case isSource, areDisjoint(ours, other.rule):
+			case usesOldSyntax(other.item) || !listensWherever(object.Body, other.in.Body) || other.text == rule && priorityOf(other.item) == priority:
+				return nil, unsupported(object.Ref, source.String(), "a copy could take requests from %s, whose rule %s has about its priority; set the two at least 2 apart", other.in.Ref, other.text)
+			case other.isValid: // Traefik does not load any other.
+				rules = append(rules, withoutDomains(other.text))
 			}
 		}
 	}
 	slices.Sort(rules)
 	return slices.Compact(rules), nil
+}
+
+// parsedRoute is a route of anyone's.
+type parsedRoute struct {
+	in      *kube.Object
+	item    any
+	text    string
+	rule    condition
+	isValid bool
+}
+
+// routesNear returns the routes that a copy would draw level with or pass, by soleHostOf. It reads each only once for a priority.
+func (r *rendering) routesNear(ctx context.Context, priority int64) (map[string][]parsedRoute, error) {
+	if near, known := r.near[priority]; known {
+		return near, nil
+	}
+	isClose := func(route any) bool {
+		return (priorityOf(route) == priority || priorityOf(route) == priority+1) && !isCopy(route)
+	}
+	others, err := r.view.Find(ctx, kindRoute, "priority "+strconv.FormatInt(priority, 10), func(body kube.Tree) bool {
+		return slices.ContainsFunc(itemsOf(body), isClose)
+	})
+	near := map[string][]parsedRoute{}
+	for _, other := range others {
+		for _, item := range itemsOf(other.Body) {
+			if isClose(item) && mayShareRequests(r.object.Body, other.Body) {
+				route := parsedRoute{in: other, item: item, text: jsontree.String(item, "match")}
+				route.rule, route.isValid = parseRule(route.text)
+				near[soleHostOf(route.rule)] = append(near[soleHostOf(route.rule)], route)
+			}
+		}
+	}
+	r.near[priority] = near
+	return near, err
+}
+
+// soleHostOf returns the one host that all requests of a rule have, or "". Two rules for different ones are disjoint.
+func soleHostOf(rule condition) string {
+	switch {
+	case rule.operator == token.LAND:
+		return cmp.Or(soleHostOf(rule.operands[0]), soleHostOf(rule.operands[1]))
+	case rule.matcher == "host" && !strings.ContainsAny(rule.argument, "*{"):
+		return strings.ToLower(rule.argument)
+	}
+	return ""
 }
 
 func usesOldSyntax(route any) bool { return jsontree.String(route, "syntax") == "v2" }

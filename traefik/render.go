@@ -7,6 +7,7 @@ import (
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/kube/manifest"
+	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -18,10 +19,12 @@ type rendering struct {
 	items  []item
 	// externalNames are those of the backends that are ExternalName Services, if any entry has a healthCheck.
 	externalNames []string
+	// near has the results of routesNear.
+	near map[int64]map[string][]parsedRoute
 }
 
 func (d dialect) newRendering(ctx context.Context, view kube.View, object *kube.Object) (r *rendering, err error) {
-	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body)}
+	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body), near: map[int64]map[string][]parsedRoute{}}
 	if r.items, err = readItems(ctx, view, object, &r.notes); err == nil {
 		r.externalNames = d.externalNames(ctx, view, r.items)
 	}
@@ -40,6 +43,9 @@ func (d dialect) Render(ctx context.Context, view kube.View, object *kube.Object
 	rendered, err := driver.Splice(before, section, edits, func(_ any, edit driver.Edit) ([]any, error) {
 		if len(edit.Copies) > 0 && section == sectionWeighted {
 			return nil, unsupported(object.Ref, "", weightsOnly)
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, &router.Error{Kind: router.ErrRetry, Cause: err}
 		}
 		it := &edited[edit.Route.Index]
 		it.list.Entries = r.spellAll(edit, edit.Targets)
@@ -68,7 +74,7 @@ func (r *rendering) routesFor(ctx context.Context, edit driver.Edit, weighted ku
 	own, copies := r.copiesOf(edit)
 	var excluded []string
 	if len(copies) > 0 {
-		if excluded, err = rivalsOf(ctx, r.view, r.object, edit.Route); err != nil {
+		if excluded, err = r.rivalsOf(ctx, edit.Route); err != nil {
 			return nil, err
 		}
 	}

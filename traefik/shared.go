@@ -151,7 +151,7 @@ func addOthersDefinitions(ctx context.Context, view kube.View, definitions map[s
 		return nil
 	}
 	for _, kind := range []string{kindRoute, kindService} {
-		others, err := view.Find(ctx, kind, fmt.Sprint("entries for ", names), func(body kube.Tree) bool {
+		others, err := view.FindNaming(ctx, kind, fmt.Sprint("entries for ", names), names, func(body kube.Tree) bool {
 			return slices.ContainsFunc(entriesIn(body["spec"]), func(entry kube.Tree) bool { return slices.Contains(names, jsontree.String(entry, "name")) })
 		})
 		if err != nil {

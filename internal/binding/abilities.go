@@ -53,6 +53,9 @@ func (c *Binding[B]) bindPlatform() {
 	if p, ok := c.Platform.(driver.Auditor); ok {
 		c.Audit = p.Audit
 	}
+	if p, ok := c.Platform.(driver.Index[B]); ok {
+		c.ListNaming = p.ListNaming
+	}
 	if p, ok := c.Platform.(driver.OriginFinder); ok {
 		c.Origin = p.Origin
 	}

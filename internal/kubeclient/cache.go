@@ -79,13 +79,20 @@ func (c *Client) CachedList(ctx context.Context, a Address, selector labels.Sele
 	if c.cache == nil {
 		return nil, false
 	}
+	if objects, ok = c.selectedByKey(ctx, a, selector); ok {
+		return objects, true
+	}
 	found, err := c.cache.List(ctx, c.AsServed(a.Kind).GroupVersionKind, a.Namespace, selector)
 	if err != nil {
 		return nil, false
 	}
+	return treesOf(a.Kind, found)
+}
+
+func treesOf(kind Kind, found []runtime.Object) (objects []Tree, ok bool) {
 	objects = make([]Tree, len(found))
 	for i, item := range found {
-		if objects[i], ok = treeOf(a.Kind, item); !ok {
+		if objects[i], ok = treeOf(kind, item); !ok {
 			return nil, false
 		}
 	}

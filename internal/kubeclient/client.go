@@ -33,6 +33,7 @@ type Client struct {
 	// CacheCoversCluster is set if the host has declared that its cache holds every object of its kinds.
 	CacheCoversCluster bool
 	Seen               LastSeen
+	Host               string
 
 	rest *rest.RESTClient
 	// timeout is that of each request.
@@ -51,7 +52,7 @@ func New(config *rest.Config, httpClient *http.Client, cache Cache, coversCluste
 	if config.WarningHandler == nil {
 		config.WarningHandler = rest.NoWarnings{} // client-go would print them. They go to the context's logger.
 	}
-	c := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout), cache: cache, CacheCoversCluster: coversCluster}
+	c := &Client{Host: config.Host, timeout: cmp.Or(config.Timeout, defaultTimeout), cache: cache, CacheCoversCluster: coversCluster}
 	c.Seen.keepsObjects = cache != nil
 	if httpClient == nil {
 		httpClient, err = rest.HTTPClientFor(config)

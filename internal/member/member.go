@@ -9,6 +9,8 @@ type Role[O any] struct {
 	Peers func(ctx context.Context) ([]O, error)
 	// DivertOnly is set when the member is only to take requests from canaries, and off backends that have emptied.
 	DivertOnly bool
+	// BeforeApply is set for a Plan that only looks for a refusal. It need read no more than the Apply that follows will.
+	BeforeApply bool
 }
 
 type key struct{}

@@ -92,7 +92,7 @@ func ReadClaims(ref diff.Ref, marks ownership.Marks, us Identity) (Claims, error
 	slices.Sort(ids)
 	for _, id := range ids {
 		text := marks.Claims[id].Record
-		if text == "" || id != us.ID && !IsARouters(text) {
+		if text == "" || id != us.ID && !IsARouters(marks.Claims[id]) {
 			if id != us.ID {
 				c.HasOthers = true
 			} else if c.ID == "" {

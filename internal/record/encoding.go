@@ -31,12 +31,14 @@ func (r *Record) Encode() (string, error) {
 	return text + sumField + checksum(text) + `"}`, nil
 }
 
-// IsARouters reports whether a record, which may be damaged, is a router's. Other claimants keep theirs under the same keys.
-func IsARouters(text string) bool {
+// IsARouters reports whether a mark, whose record may be damaged, is a router's. Other claimants keep theirs under the same keys.
+func IsARouters(mark ownership.Mark) bool {
 	const start = `{"format":`
+	text := mark.Record
+	saysSomething := json.Valid([]byte(text)) && len(text) > len("{}")
 	beginsAsOne := strings.HasPrefix(text, start) || strings.HasPrefix(start, text)
 	endsAsOne := strings.Contains(text, `"provider":`) && strings.Contains(text, sumField)
-	return endsAsOne || beginsAsOne && (strings.Contains(text, `"router":`) || !json.Valid([]byte(text)))
+	return endsAsOne || beginsAsOne && strings.Contains(text, `"router":`) || !saysSomething && (beginsAsOne || isLabel(mark.Label))
 }
 
 // IsQualified reports whether a backend has a Kind or a Namespace.

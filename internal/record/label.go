@@ -42,6 +42,11 @@ func labelHas(label string, role Role, key string) bool {
 	return slices.Contains(strings.Split(label, "."), token(role, key))
 }
 
+// isLabel reports whether a text has the form of what Record.Label returns.
+func isLabel(text string) bool {
+	return text == emptyLabel || !slices.ContainsFunc(strings.Split(text, "."), func(part string) bool { return len(part) != len(token(Added, "")) })
+}
+
 // RoleIn returns the role that a label gives the target with this key.
 func RoleIn(label, key string) Role {
 	for _, role := range []Role{Weighted, Unweighted, Added} {

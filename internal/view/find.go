@@ -26,10 +26,15 @@ type findKey struct{ kind, topic string }
 // A call reads each kind once, and passes over the rest of its objects at the cost of keep alone.
 // topic names what is looked for: one topic must always come with the same test.
 func (v *View[B]) Find(ctx context.Context, kind, topic string, keep func(body B) bool) ([]*driver.Object[B], error) {
+	return v.FindNaming(ctx, kind, topic, nil, keep)
+}
+
+// FindNaming is Find among the objects that may name any of some hosts, Services or objects. Without names it is Find.
+func (v *View[B]) FindNaming(ctx context.Context, kind, topic string, names []string, keep func(body B) bool) ([]*driver.Object[B], error) {
 	key := findKey{kind, topic}
 	refs, known := v.found[key]
 	if !known {
-		s, err := v.scan(ctx, kind)
+		s, err := v.scan(ctx, kind, names)
 		if err == nil {
 			refs, err = v.rememberNew(s.listing(keep))
 		}
@@ -58,13 +63,18 @@ func (v *View[B]) Find(ctx context.Context, kind, topic string, keep func(body B
 // FoundOnlySome reports whether Find was not allowed to look in every namespace for a kind. List may still be allowed in some.
 func (v *View[B]) FoundOnlySome(kind string) bool { return v.scans[kind].partial }
 
-func (v *View[B]) scan(ctx context.Context, kind string) (s scan[B], err error) {
+func (v *View[B]) scan(ctx context.Context, kind string, names []string) (s scan[B], err error) {
 	if s, known := v.scans[kind]; known {
 		return s, nil
 	}
 	query := driver.Query{Kind: kind}
 	if v.Mode.Full {
 		query.From = driver.CompleteCache
+	}
+	if len(names) > 0 && v.Config.ListNaming != nil {
+		if listing, ok := v.Config.ListNaming(ctx, query, names); ok {
+			return scan[B]{listing: listing}, nil
+		}
 	}
 	s.listing, err = v.askPlatform(ctx, query)
 	s.partial = errors.Is(err, driver.ErrPartialList)
@@ -92,7 +102,7 @@ func (v *View[B]) References(ctx context.Context, service string) (all []safety.
 		if kind.Layer != 0 {
 			continue
 		}
-		objects, err := v.Find(ctx, kind.Name, "routes to "+service, mayLeadThere)
+		objects, err := v.FindNaming(ctx, kind.Name, "routes to "+service, []string{service}, mayLeadThere)
 		if err != nil {
 			return nil, err
 		}

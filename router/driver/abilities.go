@@ -130,3 +130,9 @@ type Shift[B any] struct {
 	Object *Object[B]
 	Edits  []Edit
 }
+
+// Index is a Platform that can look objects up by the names in them. View.FindNaming uses it.
+type Index[B any] interface {
+	// ListNaming is List for a Query of a whole kind, and may leave out the objects that have nothing to do with any of the names. If ok is false, List is used.
+	ListNaming(ctx context.Context, query Query, names []string) (_ Listing[B], ok bool)
+}

@@ -50,6 +50,8 @@ type Traits struct {
 	Unversioned bool
 	// MissingHint is a sentence that names the setting which would create a missing backend.
 	MissingHint string
+	// Location names the cluster in logs.
+	Location string
 }
 
 // Kind is a kind of object.

@@ -60,7 +60,7 @@ func newCall[B any](e *engine[B], g goal) *call[B] {
 // converge makes the call. Whatever stops it, each route object then gets what can be done for it alone.
 func (c *call[B]) converge(ctx context.Context) (router.Result, error) {
 	var mode view.Mode
-	if c.goal.mode != modeApply || c.goal.isPlan() {
+	if c.goal.mode != modeApply || c.goal.isPlan() && !c.goal.beforeApply {
 		mode = c.engine.carefulRead()
 	}
 	result, err := c.attemptUntilFresh(ctx, c.goal, c.engine.newView(c.goal, mode))
@@ -278,7 +278,7 @@ func (c *call[B]) store(ctx context.Context, built wait.Timer, before *driver.Ob
 	if err != nil {
 		c.writeFailed = true
 	} else if log := logr.FromContextOrDiscard(ctx); log.Enabled() {
-		log.Info("Wrote an object", "router", c.engine.config.Identity.Router, "action", w.step.Action, "object", w.step.Object.String(), "changes", len(w.step.Changes))
+		c.engine.logWrite(log, w.step)
 	}
 	return stored, err
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -75,7 +74,7 @@ func listMarks[B any](ctx context.Context, platform driver.Platform[B], kind str
 func marksOn[B any](object *driver.Object[B]) (marks []storedMark) {
 	for _, id := range slices.Sorted(maps.Keys(object.Marks.Claims)) {
 		mark := storedMark{object: object.Ref, id: id}
-		if text := object.Marks.Claims[id].Record; text != "" && !record.IsARouters(text) && json.Valid([]byte(text)) {
+		if text := object.Marks.Claims[id].Record; text != "" && !record.IsARouters(object.Marks.Claims[id]) {
 			continue
 		} else if text != "" {
 			mark.record, mark.err = record.Decode(object.Ref, id, text)

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
-
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/binding"
 	"github.com/trafficshift/trafficshift/internal/member"
@@ -87,7 +85,10 @@ func (e *engine[B]) Plan(ctx context.Context, want router.Traffic) (diff.Plan, e
 	if err := e.Validate(want); err != nil {
 		return nil, err
 	}
-	return e.plan(ctx, applyGoal(binding.Renamed(&want, e.config.Spell), router.Options{}, combined{}))
+	ctx, role := member.Take[router.Observation](ctx)
+	g := applyGoal(binding.Renamed(&want, e.config.Spell), router.Options{}, combined{})
+	g.beforeApply = role.BeforeApply
+	return e.plan(ctx, g)
 }
 
 func (e *engine[B]) PlanFinalize(ctx context.Context, opts ...router.Option) (diff.Plan, error) {
@@ -116,7 +117,7 @@ func (e *engine[B]) run(ctx context.Context, c *call[B], want *router.Traffic, w
 	if result.Done && len(c.left) > 0 {
 		result.Message = strings.Join(c.left, " ") + " Everything else is handed back."
 	}
-	e.announce(ctx, router.Event{Want: want, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
+	e.announce(ctx, c.lookups.view, router.Event{Want: want, Result: result, Err: err, Conflicts: c.conflicts, Duration: time.Since(start)})
 	return result, err
 }
 
@@ -128,17 +129,6 @@ func (e *engine[B]) plan(ctx context.Context, g goal) (diff.Plan, error) {
 		return nil, err
 	}
 	return c.changes, nil
-}
-
-// announce tells the log and the Observer how a call ended.
-func (e *engine[B]) announce(ctx context.Context, event router.Event) {
-	event.Owner, event.Router = e.config.Identity.Owner, e.config.Identity.Router
-	if log := logr.FromContextOrDiscard(ctx).V(1); log.Enabled() && event.Err == nil {
-		log.Info("Shifted traffic", "router", event.Router, "done", event.Result.Done, "reason", event.Result.Reason, "message", event.Result.Message)
-	}
-	if observer := e.config.Settings.Observer; observer != nil {
-		observer.Observe(ctx, event)
-	}
 }
 
 // timer reads the clock. skipped is how far a plan has moved it ahead.

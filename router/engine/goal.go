@@ -33,6 +33,8 @@ type goal struct {
 	peers func(ctx context.Context) ([]router.Observation, error)
 	// dryRun is set for a plan, which writes only to its View and waits for no gateway.
 	dryRun bool
+	// beforeApply is set, with dryRun, for a plan that reads as Apply does.
+	beforeApply bool
 	// inspect is set, with dryRun, to learn what the next call would wait for. It skips no wait.
 	inspect bool
 	// sweep is set when the owner is gone, and with it whatever else routed to its Services.

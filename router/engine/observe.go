@@ -14,7 +14,11 @@ import (
 )
 
 func (e *engine[B]) Observe(ctx context.Context) (router.Observation, error) {
-	view, timer := e.newView(goal{}, view.Mode{}), e.timer(goal{}, 0)
+	return e.observe(ctx, e.newView(goal{}, view.Mode{}))
+}
+
+func (e *engine[B]) observe(ctx context.Context, view *view.View[B]) (router.Observation, error) {
+	timer := e.timer(goal{}, 0)
 	// All are read first, since a dialect may need one object's record to make sense of another.
 	refs, err := observedRefs(ctx, view)
 	if err != nil {

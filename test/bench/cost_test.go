@@ -84,7 +84,7 @@ func catchUp(w *scenario.World, want router.Traffic) {
 }
 
 func BenchmarkNoOp(b *testing.B) {
-	for _, size := range []struct{ routes, allocations int }{{1, 234}, {100, 1000}} {
+	for _, size := range []struct{ routes, allocations int }{{1, 218}, {100, 218}} {
 		b.Run(fmt.Sprint(size.routes, " routes"), func(b *testing.B) {
 			w, want := newWorld(b, size.routes, 1), scenario.Hosts(10)
 			useInformers(w)

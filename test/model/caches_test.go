@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trafficshift/trafficshift/jsontree"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -11,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"pgregory.net/rapid"
 
-	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
 )
 
@@ -81,4 +82,10 @@ func (h hostCache) List(ctx context.Context, kind schema.GroupVersionKind, names
 		}
 	}
 	return found, nil
+}
+
+// ListByKey has no index, but gives what one would, so that a key which is missing shows as an object that was overlooked.
+func (h hostCache) ListByKey(ctx context.Context, kind schema.GroupVersionKind, key string) ([]runtime.Object, error) {
+	all, err := h.List(ctx, kind, "", labels.Everything())
+	return slices.DeleteFunc(all, func(object runtime.Object) bool { return !slices.Contains(kube.IndexKeys(object), key) }), err
 }

@@ -93,8 +93,8 @@ func (a *audit) checkEveryRightWasUsed(t *testing.T) {
 					// An informer lists where the server cannot stream the first state.
 				case r == right{"patch", "events.k8s.io", "events"}:
 					// Only an Event that repeats is patched.
-				case r.resource == "*" || r.resource == "gateways":
-					// These are for policies and wildcard hosts, which this cluster lacks.
+				case r.resource == "*" || r.resource == "gateways" || r.resource == "gatewayclasses":
+					// These are for policies and Gateways, which this cluster lacks.
 				default:
 					t.Errorf("the shipped roles grant %+v, which was never used", r)
 				}
