@@ -11,9 +11,11 @@ FUZZTIME ?= 2m
 # These drive code that the root module's tests run under the race detector already. With it, they take twenty minutes.
 REPEATS := scenarios conformance properties model
 
+PLATFORM = $(shell go env GOOS)_$(shell go env GOARCH)
+
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
+.PHONY: release test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
 	$(call each,go test -race -timeout 60m $$(go list ./... | grep -v $(patsubst %,-e /test/%,argo hosts $(REPEATS))))
@@ -37,8 +39,12 @@ fetch:
 cluster:
 	cd test && go run ./cmd/cluster
 
+release:
+	tools/release.sh
+
 e2e:
-	cd test && go test -tags $(E2E_TAGS) -count 1 -timeout 60m -v ./e2e
+	TARGET=$(PLATFORM) tools/release.sh
+	cd test && TRAFFICSHIFT_ARGO_PLUGIN=$(CURDIR)/dist/trafficshift-argo_$(PLATFORM) go test -tags $(E2E_TAGS) -count 1 -timeout 60m -v ./e2e
 
 bench: fetch
 	cd test && go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./operator
@@ -55,6 +61,7 @@ generated:
 
 consumer:
 	tools/check-consumer.sh
+	TARGET=$(PLATFORM) tools/check-release.sh
 
 hosts:
 	tools/check-hosts.sh

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -115,6 +116,12 @@ func TestReportersShareMetricsAndDropTheGaugeOfAnOwnerThatIsGone(t *testing.T) {
 			t.Errorf("%s is %v, %v, want %v", name, got, err, want)
 		}
 	}
+	want := &router.Traffic{Stable: router.Backend{Service: "web"}, Canaries: []router.Canary{{Service: "next", Percent: 15}}}
+	shifted := func(percent float64) []router.Route { // Half of the route goes elsewhere.
+		return []router.Route{{Managed: true, Shares: []router.Share{
+			{Backend: want.Stable, Percent: 50 - percent/2}, {Backend: router.Backend{Service: "next"}, Percent: percent / 2}, {Backend: router.Backend{Service: "legacy"}, Percent: 50},
+		}}}
+	}
 	var reporter *ctrlkit.Reporter
 	reporter.Forget(client.ObjectKey{})
 	if reporter.Observer(nil) != nil {
@@ -126,7 +133,7 @@ func TestReportersShareMetricsAndDropTheGaugeOfAnOwnerThatIsGone(t *testing.T) {
 			t.Fatal(err)
 		}
 		reporter.Observer(nil).Observe(t.Context(), router.Event{
-			Owner: ownership.Owner{Name: name}, Want: &router.Traffic{Canaries: []router.Canary{{Percent: 5}, {Percent: 10}}},
+			Owner: ownership.Owner{Name: name}, Want: want, Routes: shifted(15),
 			Result: router.Result{Done: true, Changes: diff.Plan{{Action: diff.Update}}},
 		})
 	}
@@ -134,6 +141,17 @@ func TestReportersShareMetricsAndDropTheGaugeOfAnOwnerThatIsGone(t *testing.T) {
 	expect("trafficshift_canary_percent", 15, 15)
 	reporter.Observer(nil).Observe(t.Context(), router.Event{Owner: ownership.Owner{Name: "a"}, Result: router.Result{Done: true}})
 	expect("trafficshift_canary_percent", 15)
+	expect("trafficshift_router_unfinished_seconds")
+
+	// A second router of one owner has diverted.
+	reporter.Observer(nil).Observe(t.Context(), router.Event{
+		Owner: ownership.Owner{Name: "b"}, Router: "nginx", Want: want, Routes: shifted(0), Result: router.Result{Reason: router.ReasonDiverted},
+	})
+	expect("trafficshift_canary_percent", 15, 0)
+	expect("trafficshift_router_state", 1, 1)
+	if count, err := testutil.GatherAndCount(registry, "trafficshift_router_unfinished_seconds"); count != 1 {
+		t.Errorf("%d routers are unfinished: %v", count, err)
+	}
 	reporter.Forget(client.ObjectKey{Name: "b"})
 	expect("trafficshift_canary_percent")
 }

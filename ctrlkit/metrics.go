@@ -13,7 +13,7 @@ import (
 type metrics struct {
 	calls                    *prometheus.HistogramVec
 	writes, drift, conflicts *prometheus.CounterVec
-	canary                   *prometheus.GaugeVec
+	owners                   *ownerGauges
 }
 
 func registerMetrics(registry prometheus.Registerer, prefix string) (*metrics, error) {
@@ -29,11 +29,10 @@ func registerMetrics(registry prometheus.Registerer, prefix string) (*metrics, e
 		writes:    counter("router_writes_total", "Writes to routes and destinations.", "kind", "action"),
 		drift:     counter("router_drift_total", "Changes that others made to the routers' work.", "kind"),
 		conflicts: counter("router_conflicts_total", "Writes that lost a race and were built again.", "router"),
-		canary: prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: prefix, Name: "canary_percent", Help: "The canaries' share at the last step that was reached."},
-			[]string{"namespace", "name"}),
+		owners:    newOwnerGauges(prefix),
 	}
 	err := errors.Join(register(registry, &m.calls), register(registry, &m.writes), register(registry, &m.drift),
-		register(registry, &m.conflicts), register(registry, &m.canary))
+		register(registry, &m.conflicts), register(registry, &m.owners))
 	return m, err
 }
 
@@ -58,15 +57,5 @@ func (m *metrics) observe(event router.Event) {
 	for _, drift := range event.Result.Drift {
 		m.drift.WithLabelValues(drift.Object.Kind).Inc()
 	}
-	switch {
-	case !event.Result.Done:
-	case event.Want == nil:
-		m.canary.DeleteLabelValues(event.Owner.Namespace, event.Owner.Name)
-	default:
-		percent := 0.0
-		for _, canary := range event.Want.Canaries {
-			percent += canary.Percent
-		}
-		m.canary.WithLabelValues(event.Owner.Namespace, event.Owner.Name).Set(percent)
-	}
+	m.owners.observe(event)
 }

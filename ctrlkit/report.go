@@ -52,10 +52,10 @@ func (r *Reporter) Observer(owner client.Object) router.Observer {
 	})
 }
 
-// Forget drops the gauge of an owner that has gone without Finalize.
+// Forget drops the gauges of an owner that has gone without Finalize.
 func (r *Reporter) Forget(owner client.ObjectKey) {
 	if r != nil {
-		r.metrics.canary.DeleteLabelValues(owner.Namespace, owner.Name)
+		r.metrics.owners.forget(owner)
 	}
 }
 

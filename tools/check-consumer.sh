@@ -33,6 +33,8 @@ go install "$module/examples/canary@$version" 2>/dev/null
 
 go install "$module/cmd/kubectl-trafficshift@$version" 2>/dev/null
 "$scratch/kubectl-trafficshift" --help | grep finalize
+go install "$module/plugins/argo@$version" 2>/dev/null
+"$scratch/argo" --version | grep '^v[0-9]'
 
 # The tutorial's files, as its page has them. The kit is fetched alone, so it gets the library that it requires.
 cd "$scratch/split"

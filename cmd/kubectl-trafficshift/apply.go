@@ -56,15 +56,7 @@ Examples:
 				if err != nil {
 					return err
 				}
-				plan, err := job.router.Plan(ctx, job.Traffic)
-				switch {
-				case err != nil:
-					return withHolder(err)
-				case asJSON:
-					return s.out.printJSON(plan)
-				}
-				s.out.printPlan(plan)
-				return nil
+				return job.printPlan(ctx, s, asJSON)
 			}
 		},
 	}
@@ -86,15 +78,18 @@ Examples:
 			var waiting progress
 			given.bind(flags)
 			waiting.bind(flags)
-			flags.String("dry-run", "", "") // Those who know kubectl apply will try it.
-			flags.Lookup("dry-run").NoOptDefVal, flags.Lookup("dry-run").Hidden = "client", true
+			dryRun := bindDryRun(flags)
 			return func(ctx context.Context, s *session, args []string) error {
-				if flags.Changed("dry-run") {
-					return fmt.Errorf("for a dry run, use '%s plan'", program)
+				onlyPlans, err := dryRun()
+				if err != nil {
+					return err
 				}
 				job, err := prepare(ctx, s, given, args)
 				if err != nil {
 					return err
+				}
+				if onlyPlans {
+					return job.printPlan(ctx, s, false)
 				}
 				err = waiting.untilDone(ctx, s, func(ctx context.Context, opts ...router.Option) (router.Result, error) {
 					return job.router.Apply(ctx, job.Traffic, opts...)
@@ -117,6 +112,18 @@ type job struct {
 	request
 	connection connection
 	router     router.Router
+}
+
+func (j job) printPlan(ctx context.Context, s *session, asJSON bool) error {
+	plan, err := j.router.Plan(ctx, j.Traffic)
+	switch {
+	case err != nil:
+		return withHolder(err)
+	case asJSON:
+		return s.out.printJSON(plan)
+	}
+	s.out.printPlan(plan)
+	return nil
 }
 
 // newJob makes no request.

@@ -1,18 +1,18 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	yamlutil "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 
 	"github.com/trafficshift/trafficshift/routing"
 )
@@ -40,12 +40,9 @@ func parseRequest(data []byte) (r request, err error) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
 		return r, err
 	}
-	if bytes.ContainsRune(data, 0) {
-		return r, errors.New("it is not text, or is UTF-16 without a byte order mark; save it as UTF-8")
-	}
 	document, err := onlyDocument(data)
 	if err != nil {
-		return r, err
+		return r, withPasteHint(err, data)
 	}
 	var object struct{ APIVersion, Kind string }
 	if json.Unmarshal(document, &object) == nil && object.APIVersion != "" && object.Kind != "" {
@@ -54,30 +51,30 @@ func parseRequest(data []byte) (r request, err error) {
 	if r, err = routing.Decode[request](document); err != nil {
 		return r, withPasteHint(err, data)
 	}
+	for i := range r.Routes {
+		r.Routes[i].Kind = kindNamed(r.Routes[i].Kind)
+	}
 	return r, r.Validate()
 }
 
 // onlyDocument returns a file's content as JSON. A second document is refused, since it would otherwise be ignored.
-func onlyDocument(data []byte) (only []byte, _ error) {
-	if json.Valid(data) {
-		return data, nil // Not all JSON is YAML: it may be indented with tabs.
-	}
-	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// Without a final newline, the reader drops a last line that just fills its buffer.
-	documents := yamlutil.NewYAMLReader(bufio.NewReader(bytes.NewReader(append(data, '\n'))))
-	for {
-		document, err := documents.Read()
+func onlyDocument(data []byte) ([]byte, error) {
+	var only any
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var node yaml.Node
+		var document any
+		err := documents.Decode(&node)
 		if errors.Is(err, io.EOF) && only == nil {
 			return nil, errors.New("it is empty")
 		} else if errors.Is(err, io.EOF) {
-			return only, nil
+			return json.Marshal(only)
 		} else if err == nil {
-			document, err = yaml.YAMLToJSONStrict(document)
+			err = cmp.Or(readAsMeant(node.Content[0], reflect.TypeFor[request](), ""), node.Decode(&document))
 		}
 		switch {
 		case err != nil:
-			return nil, withPasteHint(err, data)
-		case string(document) == "null": // It has only comments.
+			return nil, err
+		case document == nil: // It has only comments.
 		case only != nil:
 			return nil, errors.New("it has more than one YAML document; list all the routes in one")
 		default:
@@ -91,6 +88,7 @@ func withPasteHint(err error, data []byte) error {
 	for _, suspect := range []struct{ text, hint string }{
 		{"```", "it has a Markdown fence; remove the lines with ```"},
 		{"\u00a0", "it has a no-break space; type an ordinary one"},
+		{"\x00", "it is not text, or is UTF-16 without a byte order mark; save it as UTF-8"},
 		{"\n\t", "it is indented with tabs; YAML takes only spaces"},
 	} {
 		if bytes.Contains(data, []byte(suspect.text)) && !json.Valid(data) {

@@ -18,12 +18,12 @@ import (
 type finalizeFlags struct {
 	progress
 	keep, yes bool
-	dryRun    string
+	dryRun    func() (bool, error)
 }
 
 func finalizeCommand() command {
 	return command{
-		name: "finalize", usage: "finalize ([KIND/]NAME | CLAIM) [flags]",
+		name: "finalize", takesOwner: true, usage: "finalize ([KIND/]NAME | CLAIM) [flags]",
 		summary: "Hand back the routes that an owner has left",
 		details: `It restores the routes as they were written, and deletes what was generated. That undoes a promotion
 which the routes' own manifests do not have yet; --keep leaves the traffic where it is.
@@ -37,20 +37,19 @@ Examples:
 			f.bind(flags)
 			flags.BoolVar(&f.keep, "keep", false, "Drop the claim, and leave the routing as it is")
 			flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask")
-			flags.StringVar(&f.dryRun, "dry-run", "none", "Only show the plan: client, server or none")
-			flags.Lookup("dry-run").NoOptDefVal = "client"
+			f.dryRun = bindDryRun(flags)
 			return f.run
 		},
 	}
 }
 
 func (f *finalizeFlags) run(ctx context.Context, s *session, args []string) error {
-	onlyPlans := slices.Contains([]string{"client", "server", "true"}, f.dryRun)
+	onlyPlans, err := f.dryRun()
 	switch {
 	case len(args) != 1 || args[0] == "":
 		return fmt.Errorf("name one owner, as '%s status' shows it: NAME, KIND/NAME, or the ID of a claim", program)
-	case !onlyPlans && f.dryRun != "none" && f.dryRun != "false":
-		return fmt.Errorf("--dry-run is %q; it must be client, server or none", f.dryRun)
+	case err != nil:
+		return err
 	}
 	c, err := s.connect()
 	if err != nil {
@@ -84,6 +83,8 @@ func (f *finalizeFlags) finalize(ctx context.Context, s *session, handle router.
 	owner := describeOwner(claim.Owner)
 	if claim.Proof == ownership.Present {
 		s.errOut.printf("Warning: %s still exists. If its controller runs, it will take the routes again.\n", owner)
+	} else if claim.Owner.Installation != installation {
+		s.errOut.printf("Warning: there is no telling from here whether %s is alive, as it may be in another cluster. If its controller runs, it will take the routes again.\n", owner)
 	}
 	if onlyPlans {
 		return nil

@@ -3,16 +3,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
 )
 
 const program = "kubectl trafficshift"
@@ -24,24 +30,29 @@ func main() {
 	os.Exit(code)
 }
 
+// version is set by a release.
+var version string
+
 // command is a subcommand. bind declares its flags, and returns what runs it with the remaining arguments.
 type command struct {
 	name, usage, summary, details string
-	bind                          func(*pflag.FlagSet) action
+	// takesOwner has the shell complete its argument with the owners that have claims.
+	takesOwner bool
+	bind       func(*pflag.FlagSet) action
 }
 
 type action func(ctx context.Context, s *session, args []string) error
 
-func commands() []command {
-	return []command{statusCommand(), checkCommand(), planCommand(), applyCommand(), finalizeCommand()}
-}
-
 // run returns the exit code, which is 1 for any failure, as kubectl's is.
 func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
 	s := &session{in: in, out: terminal{out}, errOut: terminal{errOut}}
-	err := dispatch(ctx, s, args)
+	root := newRoot(s)
+	root.SetArgs(append([]string{}, args...)) // For nil, cobra would take the process's own.
+	root.SetOut(out)
+	root.SetErr(errOut)
+	err := root.ExecuteContext(ctx)
 	for _, err := range split(err) {
-		s.errOut.printf("error: %s\n", inOurWords(err.Error()))
+		s.errOut.printf("error: %s\n", inOurWords(inFileTerms(err)))
 	}
 	if err != nil {
 		return 1
@@ -49,58 +60,59 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	return 0
 }
 
-func dispatch(ctx context.Context, s *session, args []string) error {
-	global := newFlagSet()
-	s.bind(global)
-	global.SetInterspersed(false)
-	if err := global.Parse(args); err != nil && !errors.Is(err, pflag.ErrHelp) {
-		return fmt.Errorf("%w; see '%s --help'", err, program)
+func newRoot(s *session) *cobra.Command {
+	root := &cobra.Command{
+		Use: "kubectl-trafficshift", Short: "Show and shift the traffic between versions of a service",
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: program},
+		Version:     cmp.Or(version, moduleVersion()), SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
-	args = global.Args()
-	if len(args) > 0 && args[0] == "help" {
-		args = append(args[1:], "--help")
+	s.bind(root.PersistentFlags())
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, c.CommandPath())
+	})
+	// As in kubectl, the thirty flags that say which cluster to use would bury a command's own.
+	root.SetUsageTemplate(`{{if .HasAvailableSubCommands}}Commands:{{range .Commands}}{{if .IsAvailableCommand}}
+  {{rpad .Name .NamePadding}} {{.Short}}{{end}}{{end}}
+{{else}}Flags:
+{{.LocalFlags.FlagUsages}}
+Usage:
+  {{.UseLine}}
+{{end}}
+Use "` + program + ` options" for the flags that every command takes, such as --namespace and --context.
+`)
+	for _, c := range []command{statusCommand(), checkCommand(), planCommand(), applyCommand(), finalizeCommand()} {
+		verb := &cobra.Command{Use: c.usage, Short: c.summary, Long: c.summary + "\n\n" + c.details, ValidArgsFunction: cobra.NoFileCompletions}
+		act := c.bind(verb.Flags())
+		verb.RunE = func(verb *cobra.Command, args []string) error { return act(verb.Context(), s, args) }
+		if c.takesOwner {
+			verb.ValidArgsFunction = s.completeOwner
+		}
+		root.AddCommand(verb)
 	}
-	if len(args) == 0 || args[0] == "--help" {
-		printOverview(s.out)
-		return nil
-	}
-	if args[0] == "options" {
-		s.out.print("Every command takes these flags:\n\n" + global.FlagUsages())
-		return nil
-	}
-	at := slices.IndexFunc(commands(), func(c command) bool { return c.name == args[0] })
-	if at < 0 {
-		return fmt.Errorf("unknown command %q; see '%s --help'", args[0], program)
-	}
-	c, flags := commands()[at], newFlagSet()
-	act := c.bind(flags)
-	ownFlags := flags.FlagUsages()
-	flags.AddFlagSet(global)
-	switch err := flags.Parse(args[1:]); {
-	case errors.Is(err, pflag.ErrHelp):
-		s.out.print(fmt.Sprintf("%s\n\n%s\n\nFlags:\n%s\nUsage:\n  %s %s\n\n%s", c.summary, c.details, ownFlags, program, c.usage, optionsHint))
-		return nil
-	case err != nil:
-		return fmt.Errorf("%w; see '%s %s --help'", err, program, c.name)
-	}
-	return act(ctx, s, flags.Args())
+	root.AddCommand(&cobra.Command{Use: "options", Short: "List the flags that every command takes", Run: func(*cobra.Command, []string) {
+		s.out.print(root.PersistentFlags().FlagUsages())
+	}}, &cobra.Command{Use: "version", Short: "Print the version", Run: func(*cobra.Command, []string) { s.out.printf("%s\n", root.Version) }})
+	return root
 }
 
-const optionsHint = "Use \"" + program + " options\" for the flags that every command takes, such as --namespace and --context.\n"
-
-func newFlagSet() *pflag.FlagSet {
-	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.Usage = func() {}
-	return flags
+func moduleVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }
 
-func printOverview(out terminal) {
-	out.print("Show and shift the traffic between versions of a service.\n\nCommands:\n")
-	for _, c := range commands() {
-		out.printf("  %-10s%s\n", c.name, c.summary)
+// completeOwner offers what it can find. A shell has no place for an error.
+func (s *session) completeOwner(verb *cobra.Command, args []string, _ string) (owners []string, _ cobra.ShellCompDirective) {
+	if c, err := s.connect(); err == nil && len(args) == 0 {
+		claims, _ := routing.Claims(verb.Context(), c.cluster, s.scope, router.ClaimQuery{Namespace: c.namespace})
+		for _, claim := range claims {
+			if claim.Owner.Name != "" {
+				owners = append(owners, escape(strings.ToLower(claim.Owner.Kind)+"/"+claim.Owner.Name))
+			}
+		}
 	}
-	out.print("\nUse \"" + program + " COMMAND --help\" for more about a command.\n" + optionsHint)
+	return slices.Compact(owners), cobra.ShellCompDirectiveNoFileComp
 }
 
 // split returns the errors that errors.Join has joined, so that each gets a line.

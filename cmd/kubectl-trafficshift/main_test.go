@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/trafficshift/trafficshift/examples/provider"
@@ -103,7 +104,11 @@ func TestTrafficIsShiftedByHandAndHandedBack(t *testing.T) {
 	s.writesNothing(1, "apply --name mine"+tenPercent, "pass --name web")
 
 	s.writesNothing(1, "apply --route vs/web --stable web --canary web-canry --percent 20", "there is no Service web-canry")
-	s.writesNothing(1, "apply --dry-run"+tenPercent, "trafficshift plan")
+	s.writesNothing(1, "apply --dry-run=maybe"+tenPercent, "client, server or none")
+	for _, flag := range []string{"--dry-run", "--dry-run=client", "--dry-run=server"} {
+		s.writesNothing(0, "apply "+flag+" --route vs/web --stable web", "update VirtualService shop/web")
+	}
+	s.writesNothing(0, "__complete finalize m", "manual/web")
 	out := s.writesNothing(0, "finalize vs/web --dry-run", "update VirtualService shop/web")
 	s.Check(!strings.Contains(out, "still exists"), "work by hand has no controller:\n%s", out)
 	s.writesNothing(1, "finalize web", "[y/N]", "--yes")
@@ -159,7 +164,7 @@ func TestFinalizeTakesOneOwnerWithAllItsProviders(t *testing.T) {
 	s.Shift(s.Router(gateway), scenario.Hosts(100))
 	s.exits(0, "apply --route ing/web --stable web")
 	s.writesNothing(1, "finalize web --yes", "several owners", s.Owner.UID+" for Rollout shop/web")
-	s.writesNothing(0, "finalize --dry-run "+s.Owner.UID, "VirtualService", "HTTPRoute")
+	s.writesNothing(0, "finalize --dry-run "+s.Owner.UID, "VirtualService", "HTTPRoute", "no telling from here")
 	s.Scale("v1", 0)
 	s.exits(1, "finalize rollout/web --yes --timeout 1ms", "finalize with --keep")
 	s.writesNothing(0, "status rollout/web", "It is gone", "to hand everything back")
@@ -227,6 +232,8 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		"plain": tenPercentFile, "notepad": "\ufeff" + windows, "powershell": utf16, "mac": strings.ReplaceAll(tenPercentFile, "\n", "\r"),
 		"markers": "# note\n---\n" + tenPercentFile + "---\n", "latin1": "# caf\xe9\n" + tenPercentFile,
 		"long-last-line": strings.TrimSuffix(tenPercentFile, "\n") + strings.Repeat(" ", 4096-len("  - {service: web-canary, percent: 10}")),
+		"a leading zero": strings.Replace(tenPercentFile, "10", "010", 1), "a sign": strings.Replace(tenPercentFile, "10", "10 %", 1),
+		"quoted": strings.Replace(tenPercentFile, "10", `"10"`, 1), "kubectl's kind": strings.Replace(tenPercentFile, "VirtualService", "virtualservice", 1),
 		"json": "{\n\t\"routes\": [{\"kind\": \"VirtualService\", \"name\": \"web\"}],\n\t\"traffic\": " +
 			`{"stable": {"service": "web"}, "canaries": [{"service": "web-canary", "percent": 10}]}}`,
 	} {
@@ -244,7 +251,7 @@ func TestBadInputNamesItsCauseAndWritesNothing(t *testing.T) {
 	for text, want := range map[string]string{
 		"# nothing\n": "it is empty",
 		tenPercentFile + "---\n" + tenPercentFile:   "more than one YAML document",
-		tenPercentFile + "routes: []\n":             `key "routes" already set`,
+		tenPercentFile + "routes: []\n":             `"routes" already defined`,
 		tenPercentFile + "namespace: other\n":       `--namespace is "shop"`,
 		"{apiVersion: v1, kind: Service}":           "a manifest of kind Service",
 		"```yaml\n" + tenPercentFile:                "Markdown fence",
@@ -252,8 +259,12 @@ func TestBadInputNamesItsCauseAndWritesNothing(t *testing.T) {
 		edited("stable: ", "stable:\u00a0"):         "no-break space",
 		"r\x00o\x00":                                "save it as UTF-8",
 		edited("percent: 10", "weight: 10"):         "traffic.canaries[0].weight: there is no such field",
-		edited("percent: 10", "percent: 10%"):       "traffic.canaries.percent: it must be a number",
-		edited("percent: 10", "percent: 110"):       "Percent",
+		edited("percent: 10", "percent: ten"):       `line 7: traffic.canaries[0].percent is "ten"`,
+		edited("percent: 10", "percent: "):          "traffic.canaries[0].percent has no value",
+		edited("percent: 10", "percent: null"):      "write a number",
+		edited("percent: 10", "percent: 0x10"):      "write a number",
+		edited("percent: 10", "matchPercent: 10"):   "traffic.canaries[0].matchPercent",
+		edited("percent: 10", "percent: 110"):       "traffic.canaries[0].percent: ",
 		edited("name: web", "name: gone"):           `"gone" not found`,
 		edited("kind: VirtualService", "kind: Pod"): "routes[0].kind",
 	} {
@@ -344,4 +355,53 @@ func TestCheckPrintsWhoServesAndTheRolesThatAreMissing(t *testing.T) {
 			t.Errorf("there is no %s in\n%s", kind, &out)
 		}
 	}
+}
+
+func TestAHeadersValueStaysText(t *testing.T) {
+	s := newShell(t)
+	for _, value := range []string{"on", "y", "true", "010", "1.10", "null", "2027-01-01"} {
+		s.stdin = strings.Replace(tenPercentFile, "percent: 10", "match: [{headers: {no: {exact: "+value+"}}}]", 1) + "assumeReady: yes\n"
+		s.exits(0, "apply -f -")
+		s.Expect("v2=100", scenario.Get("/", "no", value))
+	}
+}
+
+// lines passes on what a program prints.
+type lines chan string
+
+func (l lines) Write(text []byte) (int, error) {
+	l <- string(text)
+	return len(text), nil
+}
+
+func TestWatchFollowsARollout(t *testing.T) {
+	s, out, code := newShell(t), make(lines, 100), make(chan int)
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	go func() { code <- run(ctx, []string{"status", "web", "-w", "--kubeconfig", s.kubeconfig}, nil, out, out) }()
+	await := func(words string) {
+		for text := ""; !strings.Contains(text, words); {
+			select {
+			case text = <-out:
+			case <-ctx.Done():
+				t.Fatalf("it never said %q", words)
+			}
+		}
+	}
+	await("has no claim")
+	for _, percent := range []float64{10, 50} {
+		s.Shift(s.Router(s.mesh), scenario.Hosts(percent))
+		await(fmt.Sprintf("%v%% web-canary", percent))
+	}
+	interrupt()
+	s.Check(<-code == 0, "an interrupt is a failure")
+}
+
+func TestItHasHelpAVersionAndCompletion(t *testing.T) {
+	s := newShell(t)
+	s.exits(0, "help apply", "kubectl trafficshift apply (-f FILE", "--percent")
+	s.exits(0, "completion bash", "bash completion")
+	version = "v1.2.3"
+	s.exits(0, "version", "v1.2.3")
+	s.exits(0, "--version", "v1.2.3")
 }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	_ "k8s.io/client-go/plugin/pkg/client/auth"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubectl reads kubeconfigs that log in with OIDC.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -17,8 +18,6 @@ import (
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/routing"
 )
-
-// kubectl reads kubeconfigs that log in with OIDC.
 
 // session is what all commands share: the streams, and the flags that say which cluster to use.
 type session struct {
@@ -90,5 +89,17 @@ func bindOutput(flags *pflag.FlagSet) func() (asJSON bool, _ error) {
 			return false, fmt.Errorf("--output is %q; the only format is json", *format)
 		}
 		return *format == "json", nil
+	}
+}
+
+// bindDryRun declares --dry-run, and returns what reports whether to stop at the plan. The plan needs the cluster, so client and server are the same.
+func bindDryRun(flags *pflag.FlagSet) func() (onlyPlans bool, _ error) {
+	value := flags.String("dry-run", "none", "Only show the plan: client, server or none")
+	flags.Lookup("dry-run").NoOptDefVal = "client"
+	return func() (bool, error) {
+		if !slices.Contains([]string{"client", "server", "true", "none", "false"}, *value) {
+			return false, fmt.Errorf("--dry-run is %q; it must be client, server or none", *value)
+		}
+		return *value != "none" && *value != "false", nil
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -18,41 +19,70 @@ import (
 
 func statusCommand() command {
 	return command{
-		name: "status", usage: "status [[KIND/]NAME | CLAIM] [flags]",
+		name: "status", takesOwner: true, usage: "status [[KIND/]NAME | CLAIM] [flags]",
 		summary: "Show what was asked for, what each route does, and what is being waited for",
 		details: `It lists every claim in the namespace, whoever owns it, and writes nothing.
 
 Examples:
   ` + program + ` status -n shop
-  ` + program + ` status rollout/web
+  ` + program + ` status rollout/web --watch
   ` + program + ` status httproute/web
   ` + program + ` status -A -o json`,
 		bind: func(flags *pflag.FlagSet) action {
 			everywhere := flags.BoolP("all-namespaces", "A", false, "Show the claims of all namespaces")
+			watches := flags.BoolP("watch", "w", false, "Print it again whenever it changes, until interrupted")
 			wantsJSON := bindOutput(flags)
 			return func(ctx context.Context, s *session, args []string) error {
 				asJSON, err := wantsJSON()
 				if err != nil {
 					return err
 				}
-				return status(ctx, s, args, *everywhere, asJSON)
+				if len(args) > 1 {
+					return fmt.Errorf("unexpected argument %q; name one owner, as KIND/NAME", args[1])
+				}
+				c, err := s.connect()
+				if err != nil {
+					return err
+				}
+				if *everywhere {
+					c.namespace = ""
+				}
+				show := func(s *session) error { return status(ctx, s, c, strings.Join(args, ""), asJSON) }
+				if *watches {
+					watch(ctx, s, show)
+					return nil
+				}
+				return show(s)
 			}
 		},
 	}
 }
 
-func status(ctx context.Context, s *session, args []string, everywhere, asJSON bool) error {
-	if len(args) > 1 {
-		return fmt.Errorf("unexpected argument %q; name one owner, as KIND/NAME", args[1])
+const watchInterval = 2 * time.Second
+
+// watch goes on after an error, since a claim may be yet to come and a server may be back soon.
+func watch(ctx context.Context, s *session, show func(*session) error) {
+	for last := [2]string{}; ctx.Err() == nil; {
+		var out, errOut strings.Builder
+		buffered := *s
+		buffered.out, buffered.errOut = terminal{&out}, terminal{&errOut}
+		for _, err := range split(show(&buffered)) {
+			buffered.errOut.printf("error: %s\n", inOurWords(err.Error()))
+		}
+		if now := [2]string{out.String(), errOut.String()}; now != last && ctx.Err() == nil {
+			s.errOut.print("--- " + time.Now().Format(time.TimeOnly) + "\n" + now[1])
+			s.out.print(now[0])
+			last = now
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(watchInterval):
+		}
 	}
-	c, err := s.connect()
-	if err != nil {
-		return err
-	}
-	if everywhere {
-		c.namespace = ""
-	}
-	claims, err := findClaims(ctx, s, c, strings.Join(args, ""))
+}
+
+func status(ctx context.Context, s *session, c connection, name string, asJSON bool) error {
+	claims, err := findClaims(ctx, s, c, name)
 	switch {
 	case err != nil && len(claims) == 0:
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 type destination struct {
 	service, namespace, subset string
 	port                       int32
+	portName                   string
 }
 
 // serviceOf splits the host of a destination.
@@ -31,24 +33,47 @@ func serviceOf(host, defaultNamespace string, route object) (name, namespace str
 
 // destinationsOf returns those of each of an object's routes.
 func destinationsOf(route object) (routes [][]destination) {
-	for _, section := range []string{"http", "tls", "tcp", "rules"} {
-		for _, rule := range jsontree.List(route.Object, "spec", section) {
+	addBackend := func(backend any) {
+		if to := jsontree.Map(backend, "service"); to != nil {
+			routes = append(routes, []destination{{jsontree.String(to, "name"), route.GetNamespace(), "", int32(jsontree.Int(to, "port", "number")), jsontree.String(to, "port", "name")}})
+		}
+	}
+	addBackend(jsontree.Get(route.Object, "spec", "defaultBackend"))
+	for _, section := range []string{"http", "tls", "tcp", "rules", "routes", "weighted"} {
+		for _, rule := range append(slices.Clip(jsontree.List(route.Object, "spec", section)), jsontree.Map(route.Object, "spec", section)) {
+			for _, path := range jsontree.List(rule, "http", "paths") {
+				addBackend(jsontree.Get(path, "backend"))
+			}
 			var listed []destination
 			for _, entry := range jsontree.List(rule, "route") {
 				to := jsontree.Map(entry, "destination")
 				if name, namespace, isService := serviceOf(jsontree.String(to, "host"), route.GetNamespace(), route); isService {
-					listed = append(listed, destination{name, namespace, jsontree.String(to, "subset"), int32(jsontree.Int(to, "port", "number"))})
+					listed = append(listed, destination{name, namespace, jsontree.String(to, "subset"), int32(jsontree.Int(to, "port", "number")), ""})
 				}
 			}
-			for _, ref := range jsontree.List(rule, "backendRefs") {
+			for _, ref := range slices.Concat(jsontree.List(rule, "backendRefs"), jsontree.List(rule, "services")) {
 				if cmp.Or(jsontree.String(ref, "kind"), "Service") == "Service" {
-					listed = append(listed, destination{jsontree.String(ref, "name"), cmp.Or(jsontree.String(ref, "namespace"), route.GetNamespace()), "", int32(jsontree.Int(ref, "port"))})
+					listed = append(listed, destination{jsontree.String(ref, "name"), cmp.Or(jsontree.String(ref, "namespace"), route.GetNamespace()), "", int32(jsontree.Int(ref, "port")), jsontree.String(ref, "port")})
 				}
 			}
 			routes = append(routes, listed)
 		}
 	}
 	return routes
+}
+
+// portsOf returns those that a made-up Service needs: each that a route names, by number or by name.
+func portsOf(route object, backend router.Backend) (ports []any) {
+	seen := map[string]bool{}
+	for _, d := range slices.Concat(destinationsOf(route)...) {
+		if name := cmp.Or(d.portName, fmt.Sprint("port-", d.port)); d.service == backend.Service && name != "port-0" && !seen[name] {
+			seen[name], ports = true, append(ports, map[string]any{"name": name, "port": int64(cmp.Or(d.port, int32(20000+len(ports))))})
+		}
+	}
+	if len(ports) == 0 {
+		return []any{map[string]any{"port": int64(cmp.Or(backend.Port, 80))}}
+	}
+	return ports
 }
 
 // subsetLabels looks in the DestinationRules beside the route and beside the Service.

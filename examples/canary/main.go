@@ -42,7 +42,7 @@ func main() {
 func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	var o options
 	flags := flag.NewFlagSet("canary", flag.ContinueOnError)
-	flags.Func("f", "YAML or JSON `file`, or folder of them, with a VirtualService or a Gateway API route; - is standard input; may be repeated", func(file string) error {
+	flags.Func("f", "YAML or JSON `file`, or folder of them, with a VirtualService, a Gateway API route, an Ingress or an IngressRoute; - is standard input; may be repeated", func(file string) error {
 		if file != "" { // An empty one stands for the demo.
 			o.files = append(o.files, file)
 		}

@@ -28,7 +28,11 @@ const (
  spec: {hosts: [web], http: [{route: [{destination: {host: web-next}, weight: 0}, {destination: {host: web}, weight: 100}]}]}}`
 	twoSubsets = `{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: web},
  spec: {hosts: [web], http: [{route: [{destination: {host: web, subset: a}, weight: 90}, {destination: {host: web, subset: b}, weight: 10}]}]}}`
-	theirRule = `{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: web},
+	ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {ingressClassName: nginx, rules: [{host: shop.example,
+ http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {name: http}}}}]}}]}}`
+	ingressRoute = `{apiVersion: traefik.io/v1alpha1, kind: IngressRoute, metadata: {name: web}, spec: {routes: [{kind: Rule, match: 'Host("shop")', services: [{name: web, port: 8080}]}]}}`
+	weighted     = `{apiVersion: traefik.io/v1alpha1, kind: TraefikService, metadata: {name: web}, spec: {weighted: {services: [{name: web, port: 80, weight: 3}, {name: next, port: 80, weight: 1}]}}}`
+	theirRule    = `{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: web},
  spec: {host: web, subsets: [{name: a, labels: {rev: one}}, {name: b, labels: {rev: two}}]}}`
 )
 
@@ -45,6 +49,9 @@ func TestARolloutRunsToItsEnd(t *testing.T) {
 		"HTTPRoute":            {[]string{"-f", "testdata/httproute.yaml"}, []string{"25%  store-canary", "delete Service shop/store-canary"}},
 		"CRLF and a BOM":       {[]string{"-f", write(t, "\ufeff"+strings.ReplaceAll("---\n# nothing\n---\n"+string(demo), "\n", "\r\n"))}, nil},
 		"Argo's subsets":       {[]string{"-f", "testdata/argo.yaml"}, []string{"25%  demo{version=v2}"}},
+		"an Ingress":           {[]string{"-f", write(t, ingress)}, []string{"canary-weight", "25%  web-canary"}},
+		"an IngressRoute":      {[]string{"-f", write(t, ingressRoute)}, []string{"(x-canary)", "25%  web-canary"}},
+		"a TraefikService":     {[]string{"-f", write(t, weighted)}, []string{"left out", "100%  next"}},
 		"a canary Service":     {[]string{"-f", write(t, twoServices)}, []string{" 25%  web-next", "100%  web-next"}},
 		"an idle canary":       {[]string{"-f", write(t, idleService)}, []string{" 25%  web-next", "100%  web-next"}},
 		"no rule":              {[]string{"-f", write(t, twoSubsets)}, []string{"subset b of web, so it is made up", "100%  web{subset=b}"}},
@@ -80,9 +87,12 @@ func TestAnUnusableFileNamesTheCause(t *testing.T) {
 		"{apiVersion: apps/v1, kind: Deployment}":                     "[Deployment.apps]",
 		"{apiVersion: networking.x-k8s.io/v1alpha1, kind: HTTPRoute}": "[HTTPRoute.networking.x-k8s.io]",
 		"kind: {{ .Values.kind }}":                                    "Helm",
-		"replicas: 2":                                                 "lacks a kind",
-		"hello":                                                       "not a Kubernetes object",
-		string(demo) + "---\na: [":                                    "document 3",
+		strings.Replace(twoSubsets, "90", `"90"`, 1):                  "without quotes",
+		strings.Replace(ingress, "nginx", "alb", 1):                   `the class "alb"`,
+		strings.Replace(ingress, "/v1", "/v1beta1", 1):                "1.22",
+		"replicas: 2":              "lacks a kind",
+		"hello":                    "not a Kubernetes object",
+		string(demo) + "---\na: [": "document 3",
 		strings.Replace(tcpOnly, `"host": "db"`, `"host": "db.example"`, 1): "other hosts",
 	} {
 		if err := run(t.Context(), []string{"-f", write(t, text)}, new(strings.Builder)); err == nil || !strings.Contains(err.Error(), want) {

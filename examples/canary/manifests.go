@@ -20,7 +20,11 @@ import (
 
 	"github.com/trafficshift/trafficshift/gatewayapi"
 	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/nginx"
+	"github.com/trafficshift/trafficshift/routing"
+	"github.com/trafficshift/trafficshift/traefik"
 )
 
 // object is a manifest of a kind that routers read.
@@ -29,7 +33,7 @@ type object struct {
 	kind kube.Kind
 }
 
-func (o object) isRoute() bool { return o.kind.Kind != "Service" && o.kind.Kind != "DestinationRule" }
+func (o object) isRoute() bool { return routing.Route{Kind: o.kind.Kind}.Provider() != "" }
 
 func (o object) String() string { return o.kind.Kind + " " + o.GetNamespace() + "/" + o.GetName() }
 
@@ -46,7 +50,7 @@ func load(paths []string) ([]object, error) {
 		}
 	}
 	if !slices.ContainsFunc(c.objects, object.isRoute) {
-		return nil, fmt.Errorf("%s has no VirtualService of networking.istio.io and no route of gateway.networking.k8s.io; it has [%s]",
+		return nil, fmt.Errorf("%s has no VirtualService, no Ingress, and no route of gateway.networking.k8s.io or of traefik.io; it has [%s]",
 			strings.Join(paths, " with "), strings.Join(c.kinds, ", "))
 	}
 	return c.objects, nil
@@ -143,7 +147,7 @@ func (c *collector) addObject(u *unstructured.Unstructured) error {
 	if kind := u.GroupVersionKind().GroupKind().String(); !slices.Contains(c.kinds, kind) {
 		c.kinds = append(c.kinds, kind)
 	}
-	kinds := slices.Concat(istio.Kinds(), gatewayapi.Kinds(), kube.WorkloadKinds()[:1])
+	kinds := slices.Concat(istio.Kinds(), gatewayapi.Kinds(), nginx.Kinds(), traefik.Kinds(), kube.WorkloadKinds()[:1])
 	at := slices.IndexFunc(kinds, func(k kube.Kind) bool { return k.GroupKind() == u.GroupVersionKind().GroupKind() })
 	if at < 0 {
 		return nil
@@ -151,16 +155,37 @@ func (c *collector) addObject(u *unstructured.Unstructured) error {
 	if u.GetName() == "" {
 		return fmt.Errorf("its %s has no name", u.GetKind())
 	}
+	if u.GetKind() == "Ingress" && u.GroupVersionKind().Version != "v1" {
+		return fmt.Errorf("its Ingress %s is of %s, which no cluster has served since Kubernetes 1.22", u.GetName(), u.GetAPIVersion())
+	}
+	if weight := quotedWeightIn(u.Object["spec"]); weight != "" {
+		return fmt.Errorf("its %s %s has the weight %q, which an API server would refuse; write a number, without quotes", u.GetKind(), u.GetName(), weight)
+	}
 	// What a server filled in belongs to the cluster that the file came from.
 	o := object{&unstructured.Unstructured{Object: map[string]any{"spec": u.Object["spec"]}}, kinds[at]}
 	o.SetGroupVersionKind(o.kind.GroupVersionKind)
 	o.SetName(u.GetName())
 	o.SetNamespace(cmp.Or(u.GetNamespace(), "default"))
 	o.SetLabels(u.GetLabels())
+	o.Object = jsontree.With(o.Object, jsontree.Get(u.Object, "metadata", "annotations"), "metadata", "annotations")
 	if ip, _, _ := unstructured.NestedString(o.Object, "spec", "clusterIP"); ip != "None" {
 		unstructured.RemoveNestedField(o.Object, "spec", "clusterIP")
 		unstructured.RemoveNestedField(o.Object, "spec", "clusterIPs")
 	}
 	c.objects = append(slices.DeleteFunc(c.objects, func(other object) bool { return other.String() == o.String() }), o)
 	return nil
+}
+
+// quotedWeightIn returns a weight that is text, or "". The in-memory cluster has no schema to refuse one by.
+func quotedWeightIn(value any) string {
+	weight := jsontree.String(value, "weight")
+	for key, inner := range jsontree.Map(value) {
+		if !slices.Contains([]string{"headers", "labels"}, key) { // Those may have any name.
+			weight = cmp.Or(weight, quotedWeightIn(inner))
+		}
+	}
+	for _, item := range jsontree.List(value) {
+		weight = cmp.Or(weight, quotedWeightIn(item))
+	}
+	return weight
 }

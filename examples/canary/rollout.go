@@ -17,6 +17,7 @@ type rollout struct {
 	stage *stage
 	out   io.Writer
 
+	route     object
 	router    router.Router
 	namespace string
 	selector  map[string]string

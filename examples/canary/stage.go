@@ -140,9 +140,9 @@ func (s *stage) clear(ctx context.Context) (err error) {
 }
 
 // selector returns a Service's. It makes up a Service that the manifests only refer to.
-func (s *stage) selector(ctx context.Context, namespace, name string, port int32) (map[string]string, error) {
+func (s *stage) selector(ctx context.Context, namespace, name string, ports []any) (map[string]string, error) {
 	service := coreObject("Service", "services", namespace, name)
-	service.Object["spec"] = map[string]any{"selector": map[string]any{"app": name}, "ports": []any{map[string]any{"port": int64(port)}}}
+	service.Object["spec"] = map[string]any{"selector": map[string]any{"app": name}, "ports": ports}
 	if !s.existing {
 		if err := s.create(ctx, service); err != nil {
 			return nil, err

@@ -7,20 +7,21 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/trafficshift/trafficshift/gatewayapi"
-	"github.com/trafficshift/trafficshift/istio"
+	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/routing"
 )
 
 // newRollout picks the first route object that leads to a Service, and works out two revisions of it.
 func newRollout(ctx context.Context, o options, s *stage, objects []object, out io.Writer) (*rollout, error) {
 	r := &rollout{options: o, stage: s, out: out}
 	for _, route := range objects {
-		if !route.isRoute() {
+		if isCanary := route.GetAnnotations()["nginx.ingress.kubernetes.io/canary"] == "true"; !route.isRoute() || isCanary {
 			continue
 		}
 		found, err := r.aim(ctx, route)
@@ -39,16 +40,22 @@ func newRollout(ctx context.Context, o options, s *stage, objects []object, out 
 }
 
 func (r *rollout) newRouter(route object) (router.Router, error) {
-	owner := ownership.Owner{Kind: "Example", Name: "canary", Installation: "trafficshift-example"}
-	if route.kind.Kind == "VirtualService" {
-		return istio.New(r.stage.cluster, istio.Config{
-			Owner: owner, Namespace: r.namespace, Settings: r.stage.settings(r.settle),
-			VirtualServices: []istio.VirtualService{{Namespace: route.GetNamespace(), Name: route.GetName()}},
-		})
+	spec := routing.Spec{Routes: []routing.Route{{Kind: route.kind.Kind, Name: route.GetName()}}}
+	if route.GetNamespace() != r.namespace {
+		spec.Routes[0].Namespace = route.GetNamespace()
 	}
-	return gatewayapi.New(r.stage.cluster, gatewayapi.Config{
-		Owner: owner, Namespace: r.namespace, Settings: r.stage.settings(r.settle), Status: gatewayapi.StatusOptional,
-		Routes: []gatewayapi.Route{{Kind: route.kind.Kind, Namespace: route.GetNamespace(), Name: route.GetName()}},
+	switch class := cmp.Or(jsontree.String(route.Object, "spec", "ingressClassName"), route.GetAnnotations()["kubernetes.io/ingress.class"]); spec.Routes[0].Provider() {
+	case "gatewayapi":
+		spec.GatewayStatus = "optional"
+	case "nginx":
+		if !r.stage.existing && (class == "" || strings.Contains(class, "nginx")) { // There is no real IngressClass to ask.
+			spec.IngressController = "ingress-nginx"
+		} else if !r.stage.existing {
+			return nil, fmt.Errorf("%s is of the class %q, and only a controller that reads ingress-nginx's canary annotations can split an Ingress", route, class)
+		}
+	}
+	return routing.New(r.stage.cluster, routing.Config{
+		Owner: ownership.Owner{Kind: "Example", Name: "canary", Installation: "trafficshift-example"}, Namespace: r.namespace, Spec: spec, Settings: r.stage.settings(r.settle),
 	})
 }
 
@@ -56,7 +63,7 @@ func (r *rollout) aim(ctx context.Context, route object) (found bool, err error)
 	if err := r.makeUpSubsets(ctx, route); err != nil {
 		return false, err
 	}
-	r.namespace = route.GetNamespace()
+	r.route, r.namespace = route, route.GetNamespace()
 	stable, namespace, err := r.findStable(ctx, route)
 	if err == nil && stable.Service != "" && namespace != r.namespace {
 		r.namespace = namespace // subsets can be read only in the router's own
@@ -85,7 +92,7 @@ func (r *rollout) aim(ctx context.Context, route object) (found bool, err error)
 
 func (r *rollout) selectorOf(ctx context.Context, namespace string, backend router.Backend) (map[string]string, error) {
 	created := len(r.stage.created)
-	selector, err := r.stage.selector(ctx, namespace, backend.Service, cmp.Or(backend.Port, 80))
+	selector, err := r.stage.selector(ctx, namespace, backend.Service, portsOf(r.route, backend))
 	if len(r.stage.created) > created {
 		r.printf("The manifests have no Service %s/%s, so one is made up.\n", namespace, backend.Service)
 	}

@@ -2,13 +2,11 @@ module github.com/trafficshift/trafficshift/plugins/argo
 
 go 1.26.1
 
-replace github.com/trafficshift/trafficshift => ../..
-
 require (
 	github.com/argoproj/argo-rollouts v1.10.0
 	github.com/go-logr/logr v1.4.3
 	github.com/hashicorp/go-plugin v1.8.0
-	github.com/trafficshift/trafficshift v0.0.0
+	github.com/trafficshift/trafficshift v0.0.0-20270101225821-0b41b289d242
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0
 	k8s.io/klog/v2 v2.140.0

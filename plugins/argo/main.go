@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/argoproj/argo-rollouts/rollout/trafficrouting/plugin/rpc"
@@ -19,6 +20,9 @@ import (
 
 	"github.com/trafficshift/trafficshift/routing"
 )
+
+// version is set by a release.
+var version string
 
 // options are the plugin's args in Argo's ConfigMap.
 type options struct {
@@ -43,16 +47,25 @@ func run(args []string) error {
 	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "the controller's --kubeconfig, if it runs outside the cluster")
 	flags.StringVar(&o.scope.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain, for Istio")
 	flags.StringVar(&o.scope.RootNamespace, "istio-root-namespace", "istio-system", "the namespace of Istio's mesh-wide DestinationRules")
+	printsVersion := flags.Bool("version", false, "print the version, and exit")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		version = info.Main.Version
+	}
+	if *printsVersion {
+		fmt.Println(version)
+		return nil
+	}
 
 	// go-plugin is about to replace os.Stderr with a pipe that Argo discards. This one reaches Argo's log.
 	log := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil))
 	klog.SetLogger(log)
+	log.Info("The plugin is starting", "version", version)
 	ctx, stop := context.WithCancel(logr.NewContext(context.Background(), log))
 	defer stop()
 	go exitWithParent(os.Getppid())

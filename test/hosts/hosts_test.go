@@ -66,7 +66,10 @@ const viewer = `
 `
 
 func TestTheKubectlPlugin(t *testing.T) {
-	program, w := build(t, "../../cmd/kubectl-trafficshift"), scenario.NewWorld(t, cp.Platform(), "on-call")
+	program, w := os.Getenv("TRAFFICSHIFT_KUBECTL_PLUGIN"), scenario.NewWorld(t, cp.Platform(), "on-call")
+	if program == "" { // "make consumer" gives the released one.
+		program = build(t, "../../cmd/kubectl-trafficshift")
+	}
 	istio, gateway := scenario.Meshes()[0], scenario.Meshes()[1]
 	w.Create(viewer + gateway.Object("web", gateway.Rule("", "", "web")) + istio.Object("mesh", istio.Rule("", "", "shared")))
 	before := w.Snapshot()

@@ -44,7 +44,9 @@ func argoPlugin(ctx context.Context) (paths, error) {
 		return nil, err
 	}
 	found := paths{"plugin": filepath.Join(dir, "trafficshift-argo"), "rbac": filepath.Join(source, "rbac.yaml")}
-	if _, err := run(ctx, source, "go", "build", "-o", found["plugin"], "."); err != nil {
+	if released := os.Getenv("TRAFFICSHIFT_ARGO_PLUGIN"); released != "" {
+		found["plugin"] = released
+	} else if _, err := run(ctx, source, "go", "build", "-o", found["plugin"], "."); err != nil {
 		return nil, err
 	}
 	found["argo"], err = run(ctx, source, "go", "list", "-m", "-f", "{{.Dir}}", argoModule)
