@@ -3,13 +3,15 @@ module github.com/trafficshift/trafficshift/cmd/kubectl-trafficshift
 go 1.26.0
 
 require (
-	github.com/trafficshift/trafficshift v0.0.0-20270101225821-0b41b289d242
+	github.com/trafficshift/trafficshift v0.0.0-20270101233457-06bbc09ae080
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/text v0.37.0
 	k8s.io/apimachinery v0.36.1
 	k8s.io/client-go v0.36.1
 	sigs.k8s.io/yaml v1.6.0
 )
+
+require github.com/inconshreveable/mousetrap v1.1.0 // indirect
 
 require (
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc // indirect
