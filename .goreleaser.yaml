@@ -25,7 +25,7 @@ archives:
   ids: [kubectl]
   name_template: "kubectl-trafficshift_{{ .Os }}_{{ .Arch }}"
   format_overrides: [{goos: windows, formats: [zip]}]
-  files: [LICENSE*, {src: cmd/kubectl-trafficshift/kubectl_complete-trafficshift, strip_parent: true}]
+  files: [{src: cmd/kubectl-trafficshift/kubectl_complete-trafficshift, strip_parent: true}]
 # Argo downloads a plugin as it is.
 - id: argo
   ids: [argo]

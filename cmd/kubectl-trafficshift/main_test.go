@@ -232,8 +232,8 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		"plain": tenPercentFile, "notepad": "\ufeff" + windows, "powershell": utf16, "mac": strings.ReplaceAll(tenPercentFile, "\n", "\r"),
 		"markers": "# note\n---\n" + tenPercentFile + "---\n", "latin1": "# caf\xe9\n" + tenPercentFile,
 		"long-last-line": strings.TrimSuffix(tenPercentFile, "\n") + strings.Repeat(" ", 4096-len("  - {service: web-canary, percent: 10}")),
-		"a leading zero": strings.Replace(tenPercentFile, "10", "010", 1), "a sign": strings.Replace(tenPercentFile, "10", "10 %", 1),
-		"quoted": strings.Replace(tenPercentFile, "10", `"10"`, 1), "kubectl's kind": strings.Replace(tenPercentFile, "VirtualService", "virtualservice", 1),
+		"leading-zero":   strings.Replace(tenPercentFile, "10", "010", 1), "sign": strings.Replace(tenPercentFile, "10", "10 %", 1),
+		"quoted": strings.Replace(tenPercentFile, "10", `"10"`, 1), "lower-case": strings.Replace(tenPercentFile, "VirtualService", "virtualservice", 1),
 		"json": "{\n\t\"routes\": [{\"kind\": \"VirtualService\", \"name\": \"web\"}],\n\t\"traffic\": " +
 			`{"stable": {"service": "web"}, "canaries": [{"service": "web-canary", "percent": 10}]}}`,
 	} {
@@ -295,7 +295,7 @@ func TestBadInputNamesItsCauseAndWritesNothing(t *testing.T) {
 
 func TestEveryCommandHasHelp(t *testing.T) {
 	s := newShell(t)
-	for _, c := range commands() {
+	for _, c := range []command{statusCommand(), checkCommand(), planCommand(), applyCommand(), finalizeCommand()} {
 		s.exits(0, "--help", c.summary)
 		s.exits(0, c.name+" -h", "Examples:", "Usage:\n  kubectl trafficshift "+c.name)
 		s.exits(0, "help "+c.name, "Usage:\n  kubectl trafficshift "+c.name)

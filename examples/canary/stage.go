@@ -120,7 +120,7 @@ func (s *stage) create(ctx context.Context, o object) error {
 			return err
 		}
 	}
-	if _, err := s.resource(o).Create(ctx, o.Unstructured, metav1.CreateOptions{}); apierrors.IsNotFound(err) {
+	if err := s.store(ctx, o); apierrors.IsNotFound(err) {
 		return fmt.Errorf("the cluster lacks the CRD of %s: %w", o, err)
 	} else if err != nil {
 		return fmt.Errorf("cannot create %s: %w", o, err)
@@ -130,6 +130,18 @@ func (s *stage) create(ctx context.Context, o object) error {
 		s.created = append(s.created, o)
 	}
 	return nil
+}
+
+func (s *stage) store(ctx context.Context, o object) error {
+	if s.memory == nil {
+		_, err := s.resource(o).Create(ctx, o.Unstructured, metav1.CreateOptions{})
+		return err
+	}
+	manifest, err := o.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return s.memory.Apply(string(manifest)) // That installs its kind, if need be.
 }
 
 func (s *stage) clear(ctx context.Context) (err error) {
