@@ -8,6 +8,6 @@
 // and reports as Drift a write that slipped in between. Resources that AWS's Kubernetes
 // controller manages must not be given to this package, because that controller reverts them.
 //
-// AWS ended support for App Mesh on 2026-09-30. This package is tested only against the
+// AWS announced the end of App Mesh's support for 2026-09-30. This package is tested only against the
 // emulator in package appmeshtest.
 package appmesh

@@ -1,13 +1,16 @@
 package owned_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/kube"
 	"github.com/trafficshift/trafficshift/owned"
 	"github.com/trafficshift/trafficshift/ownership"
@@ -30,3 +33,17 @@ func Example() {
 	// <nil>
 	// invalid: ConfigMap settings: objects[1]: it is given twice
 }
+
+// reconcile is the snippet of docs/owned.md.
+func reconcile(ctx context.Context, cluster *kube.Cluster, owner ownership.Owner, deleted bool, deployment, service, configMap runtime.Object) (diff.Plan, error) {
+	set, err := owned.New(cluster, owned.Config{Owner: owner}) // no I/O: call it in every reconcile
+	if err != nil {
+		return nil, err
+	}
+	if deleted {
+		return set.Finalize(ctx)
+	}
+	return set.Apply(ctx, deployment, service, configMap) // the whole set, typed or unstructured
+}
+
+var _ = reconcile

@@ -168,6 +168,10 @@ func TestTheFeatureTableAgreesWithValidate(t *testing.T) {
 	_, table, _ := strings.Cut(read(t, ".md")[filepath.Join("..", "..", "..", "README.md")], "| Istio | Gateway API | VPC Lattice | nginx | Traefik | App Mesh |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	lines := strings.Split(table, "\n")[1:]
+	// The table leaves out what every provider has.
+	for _, row := range []string{"Whole percentages", "Match: exact header", "Diverting only toward stable", "A sweep that keeps the routing", "A plan of `Finalize`"} {
+		lines = append(lines, row+strings.Repeat(" | yes", len(columns)))
+	}
 	w.Check(len(lines) == len(rows), "the table has %d rows, and the test %d", len(lines), len(rows))
 	for _, line := range lines {
 		cells := strings.Split(strings.Trim(line, "| "), " | ")
