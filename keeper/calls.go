@@ -30,7 +30,9 @@ type kept struct {
 	goal atomic.Pointer[Goal]
 	// isDue is set while a call of the Keeper's own waits for its turn, so that many events make one call.
 	isDue atomic.Bool
-	// interrupt cancels the last such call.
+	// waiting counts the host's calls that wait for their turn. They go first.
+	waiting atomic.Int32
+	// interrupt cancels the last call of the Keeper's own.
 	interrupt atomic.Pointer[context.CancelFunc]
 
 	// turn is held during a call, and guards what follows.
@@ -53,11 +55,13 @@ func (k *Keeper) hold(owner ownership.Owner, next *Goal) *kept {
 		one := cmp.Or(k.kept[key], &kept{key: key})
 		k.kept[key] = one
 		k.mu.Unlock()
+		one.waiting.Add(1)
 		goal, interrupt := one.goal.Load(), one.interrupt.Load()
 		if goal != nil && interrupt != nil && (next == nil || next.Finalize != goal.Finalize || !next.Traffic.Equal(goal.Traffic)) {
 			(*interrupt)()
 		}
-		if one.turn.Lock(); !one.forgotten {
+		one.turn.Lock()
+		if one.waiting.Add(-1); !one.forgotten {
 			return one
 		}
 		one.turn.Unlock()
@@ -94,7 +98,10 @@ func (k *Keeper) callByItself(one *kept) {
 	}
 	ctx, cancel := context.WithTimeout(k.lifetime, callTimeout)
 	defer cancel()
-	one.interrupt.Store(&cancel)
+	if one.interrupt.Store(&cancel); one.waiting.Load() > 0 {
+		time.AfterFunc(minBackoff, func() { k.wake(stored.Owner) })
+		return
+	}
 	goal := *stored
 	if k.config.Gone != nil && !goal.Finalize {
 		gone, err := k.config.Gone(ctx, goal.Owner)
@@ -123,7 +130,10 @@ func (k *Keeper) call(ctx context.Context, one *kept, goal Goal) (result router.
 	}
 	one.timer = time.AfterFunc(next, func() { k.wake(goal.Owner) })
 	if goal.Finalize && result.Done && err == nil {
-		k.forget(one)
+		// A host may finalize in every reconcile. To wake it when there was nothing to do would have it spin.
+		if k.forget(one); one.outcome == "" && len(result.Changes) == 0 {
+			return result, nil
+		}
 	}
 	outcome, wasCutShort := fmt.Sprint(result.Done, result.Reason, result.Message, err), errors.Is(ctx.Err(), context.Canceled)
 	if (outcome != one.outcome || len(result.Drift) > 0) && !wasCutShort && k.config.Changed != nil {

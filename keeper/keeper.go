@@ -96,6 +96,9 @@ func (k *Keeper) Apply(ctx context.Context, goal Goal) (router.Result, error) {
 	if goal.Router == nil {
 		return router.Result{}, &router.Error{Kind: router.ErrInvalid, Field: "Router", Message: "it is nil"}
 	}
+	if k.lifetime.Err() != nil {
+		return router.Result{}, &router.Error{Kind: router.ErrRetry, Message: "the keeper has stopped"}
+	}
 	one := k.hold(goal.Owner, &goal)
 	defer one.turn.Unlock()
 	one.goal.Store(&goal)

@@ -115,3 +115,16 @@ func TestAnAbortCutsAStepShort(t *testing.T) {
 	result, err := k.Apply(t.Context(), w.goal(k, 0))
 	w.Check(err == nil && result.Done, "got %v, %v", result, err)
 }
+
+// Kruise finalizes in every reconcile of a step that has no traffic.
+func TestFinalizingNothingWakesNobody(t *testing.T) {
+	w, wakes := newWorld(t), new(atomic.Int32)
+	k, stop := w.start(keeper.Config{Changed: func(ownership.Owner, router.Result, error) { wakes.Add(1) }})
+	goal := w.goal(k, 0)
+	goal.Finalize = true
+	result, err := k.Apply(t.Context(), goal)
+	w.Check(err == nil && result.Done && wakes.Load() == 0, "got %v, %v, and %d wakes", result, err, wakes.Load())
+	stop()
+	_, err = k.Apply(t.Context(), w.goal(k, 20))
+	w.Check(errors.Is(err, router.ErrRetry), "once it has stopped: %v", err)
+}

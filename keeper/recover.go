@@ -46,8 +46,9 @@ func (k *Keeper) goalOf(claims []router.Claim) (goal Goal, err error) {
 			continue
 		}
 		goal.Owner, members = claim.Owner, append(members, router.Member{Name: claim.Router, Router: claim.Handle})
-		if !goal.Finalize {
-			goal.Traffic = *claim.Observation.Asked
+		// A process may have died between two providers' writes. The Traffic that gives canaries less then counts.
+		if asked := claim.Observation.Asked; !goal.Finalize && (len(members) == 1 || asked.Aborts(goal.Traffic)) {
+			goal.Traffic = *asked
 		}
 		for _, route := range claim.Observation.Routes {
 			spec.Routes = append(spec.Routes, routing.Route{Kind: route.Object.Kind, Name: route.Object.Name})
@@ -69,8 +70,10 @@ func (k *Keeper) recover(ctx context.Context) error {
 		if one.goal.Load() != nil {
 			return
 		}
-		var seen router.Observation
-		if seen, errs[i] = goals[i].Router.Observe(ctx); seen.Asked == nil && !goals[i].Finalize {
+		seen, err := goals[i].Router.Observe(ctx)
+		if errs[i] = err; seen.Asked != nil {
+			goals[i].Traffic = *seen.Asked
+		} else if !goals[i].Finalize && !slices.ContainsFunc(seen.Routes, func(route router.Route) bool { return route.Managed }) {
 			k.forget(one)
 			return
 		}

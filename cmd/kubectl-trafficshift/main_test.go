@@ -233,6 +233,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		"markers": "# note\n---\n" + tenPercentFile + "---\n", "latin1": "# caf\xe9\n" + tenPercentFile,
 		"long-last-line": strings.TrimSuffix(tenPercentFile, "\n") + strings.Repeat(" ", 4096-len("  - {service: web-canary, percent: 10}")),
 		"leading-zero":   strings.Replace(tenPercentFile, "10", "010", 1), "sign": strings.Replace(tenPercentFile, "10", "10 %", 1),
+		"nulls": tenPercentFile + "namespace: null\nname: ~\nassumeReady: 'false'\n", "merged": strings.Replace(tenPercentFile, "percent: 10", "<<: {percent: 010}", 1),
 		"quoted": strings.Replace(tenPercentFile, "10", `"10"`, 1), "lower-case": strings.Replace(tenPercentFile, "VirtualService", "virtualservice", 1),
 		"json": "{\n\t\"routes\": [{\"kind\": \"VirtualService\", \"name\": \"web\"}],\n\t\"traffic\": " +
 			`{"stable": {"service": "web"}, "canaries": [{"service": "web-canary", "percent": 10}]}}`,
@@ -359,7 +360,7 @@ func TestCheckPrintsWhoServesAndTheRolesThatAreMissing(t *testing.T) {
 
 func TestAHeadersValueStaysText(t *testing.T) {
 	s := newShell(t)
-	for _, value := range []string{"on", "y", "true", "010", "1.10", "null", "2027-01-01"} {
+	for _, value := range []string{"on", "y", "true", "010", "1.10", "2027-01-01"} {
 		s.stdin = strings.Replace(tenPercentFile, "percent: 10", "match: [{headers: {no: {exact: "+value+"}}}]", 1) + "assumeReady: yes\n"
 		s.exits(0, "apply -f -")
 		s.Expect("v2=100", scenario.Get("/", "no", value))

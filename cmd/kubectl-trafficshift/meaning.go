@@ -16,6 +16,10 @@ import (
 // readAsMeant has each scalar read as the type of its field. YAML alone goes by how a scalar looks, and takes
 // a version 1.10 for the number 1.1 and a percentage 010 for 8. What has no field is left for routing.Decode to name.
 func readAsMeant(node *yaml.Node, t reflect.Type, path string) (err error) {
+	// A null that is written out, as in JSON, leaves a field unset. For a percentage that would be a silent 0.
+	if node.Tag == "!!null" && node.Value != "" && t.Kind() != reflect.Float64 {
+		return nil
+	}
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -29,10 +33,11 @@ func readAsMeant(node *yaml.Node, t reflect.Type, path string) (err error) {
 	case node.Kind == yaml.MappingNode:
 		for i := 0; i < len(node.Content); i += 2 {
 			key := node.Content[i]
+			field := t
 			if key.Tag != "!!merge" {
-				key.Tag = "!!str"
+				key.Tag, field = "!!str", typeAt(t, key.Value)
 			}
-			if field := typeAt(t, key.Value); field != nil {
+			if field != nil {
 				err = errors.Join(err, readAsMeant(node.Content[i+1], field, path+"."+key.Value))
 			}
 		}
@@ -63,11 +68,11 @@ func readScalar(node *yaml.Node, kind reflect.Kind, path string) error {
 	case kind == reflect.String:
 		node.Tag = "!!str"
 	case kind == reflect.Bool:
-		var value bool // Into a bool, the library takes yes and on too.
-		if node.Decode(&value) != nil || node.Tag == "!!null" {
+		value, isKnown := map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}[strings.ToLower(node.Value)]
+		if !isKnown {
 			return fmt.Errorf("line %d: %s is %q; write true or false", node.Line, path, node.Value)
 		}
-		node.Tag, node.Value = "!!bool", strconv.FormatBool(value)
+		node.Tag, node.Value = "!!bool", value
 	case isNumber:
 		text := node.Value
 		if kind == reflect.Float64 {

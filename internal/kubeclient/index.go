@@ -48,7 +48,10 @@ func IndexKeys(object runtime.Object) (keys []string) {
 	}
 	raw, isRaw := object.(runtime.Unstructured)
 	kind := object.GetObjectKind().GroupVersionKind().GroupKind()
-	if !isRaw || !isIndexedByName(kind) {
+	if !isRaw {
+		return append(keys, anyName) // Its type may have dropped a name. Whoever finds it will refuse it, and ask the API server.
+	}
+	if !isIndexedByName(kind) {
 		return keys
 	}
 	spec := raw.UnstructuredContent()["spec"]

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +15,7 @@ import (
 // oneObject is an indexed cache that has one.
 type oneObject struct {
 	Cache
-	object *unstructured.Unstructured
+	object runtime.Object
 }
 
 func (c oneObject) ListByKey(_ context.Context, _ schema.GroupVersionKind, key string) ([]runtime.Object, error) {
@@ -49,5 +50,12 @@ func TestTheIndexLeavesOutOnlyWhatCannotConcernAName(t *testing.T) {
 		if got := map[bool]string{false: "not indexed", true: []string{"left out", "found"}[len(found)]}[ok]; got != tc.want {
 			t.Errorf("%s, for %s: %s, want %s", tc.object, tc.name, got, tc.want)
 		}
+	}
+}
+
+func TestAnIndexOfTypedRoutesIsNotTrusted(t *testing.T) {
+	ingresses := Kind{GroupVersionKind: networkingv1.SchemeGroupVersion.WithKind("Ingress")}
+	if found, ok := (&Client{cache: oneObject{object: &networkingv1.Ingress{}}}).CachedNaming(t.Context(), ingresses, []string{"web"}); ok {
+		t.Errorf("it says that only %v may name web", found)
 	}
 }

@@ -44,8 +44,10 @@ type tracked struct {
 	// forgotten is set once it has left the controller's map.
 	forgotten bool
 
-	goal  *goal
-	notes notes
+	goal *goal
+	// isKept is set while the keeper has that goal.
+	isKept bool
+	notes  notes
 	// reported is the last error of VerifyWeight that an Event was made for.
 	reported string
 	// heldSince is when SetWeight began to hold Argo, or else zero.
@@ -116,6 +118,7 @@ func (c *controller) owns(owner ownership.Owner) bool {
 
 // dropGoal has the keeper leave a Rollout's routes alone.
 func (c *controller) dropGoal(t *tracked) {
+	t.isKept = false
 	c.keeper.Drop(ownership.Owner{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: rolloutKind, Namespace: t.key.Namespace, Name: t.key.Name, Installation: c.installation()})
 }
 
@@ -185,7 +188,9 @@ func (c *controller) reconcile(ctx context.Context, key cache.ObjectName) error 
 	if err := c.recoverGoal(ctx, t, rollout); err != nil || t.goal == nil {
 		return err
 	}
-	_, _ = c.apply(ctx, t) // The keeper logs an error, and tries again.
+	if !t.isKept {
+		_, _ = c.apply(ctx, t) // The keeper logs an error, and tries again.
+	}
 	if t.mayHaveStaleClaims {
 		return c.releaseStale(ctx, t)
 	}

@@ -113,10 +113,10 @@ func (p *plugin) call(rollout *v1alpha1.Rollout, handle func(context.Context, *c
 	if err != nil {
 		return rpcError(err)
 	}
-	ctx, cancel := callContext(p.ctx, keyOf(rollout))
-	defer cancel()
 	t, unlock := c.lock(keyOf(rollout))
 	defer unlock()
+	ctx, cancel := callContext(p.ctx, keyOf(rollout))
+	defer cancel()
 	return rpcError(handle(ctx, c, t))
 }
 

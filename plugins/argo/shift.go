@@ -122,6 +122,7 @@ func (c *controller) setWeight(ctx context.Context, t *tracked, sent *v1alpha1.R
 }
 
 func (c *controller) apply(ctx context.Context, t *tracked) (router.Result, error) {
+	t.isKept = true
 	return c.keeper.Apply(ctx, t.goal.Goal)
 }
 

@@ -89,7 +89,8 @@ func (m *Manager) releaseOf(ctx context.Context, c *trafficrouting.TrafficRoutin
 			return nil, err
 		}
 		seen, err := r.goal.Router.Observe(ctx)
-		if r.asked = seen.Asked; r.asked != nil {
+		// The records of two providers differ if a process has died between their writes. Nothing then counts as asked.
+		if r.asked = seen.Asked; r.asked != nil || slices.ContainsFunc(seen.Routes, func(route router.Route) bool { return route.Managed }) {
 			return r, nil
 		}
 		if err != nil && !errors.Is(err, router.ErrNoRoute) {

@@ -142,14 +142,14 @@ func (r *release) route(ctx context.Context, step v1beta1.TrafficRoutingStrategy
 		return isDown, err
 	}
 	want, err := r.trafficOf(ctx, step)
-	if err == nil && r.isLeftByStock() {
+	if r.CanaryRevision == r.StableRevision { // A rollback in batches has nothing to split.
+		want.Canaries = nil
+	}
+	if err == nil && r.isLeftByStock() && r.goal.Router.Validate(want) == nil {
 		err = r.dropStocksMatches(ctx)
 	}
 	if err != nil {
 		return false, err
-	}
-	if r.CanaryRevision == r.StableRevision { // A rollback in batches has nothing to split.
-		want.Canaries = nil
 	}
 	result, err := r.apply(ctx, want)
 	return err == nil && (result.Done || hasEnded(result, want) && result.Backend.Equal(want.Stable) && result.Reason != router.ReasonUnserved), err
