@@ -11,6 +11,8 @@ FUZZTIME ?= 2m
 # These drive code that the root module's tests run under the race detector already. With it, they take twenty minutes.
 REPEATS := scenarios conformance properties model
 
+FAULTS := TestEveryRequestFailsInTurn|TestRolloutSurvivesTheFailureOfEveryRequest
+
 PLATFORM = $(shell go env GOOS)_$(shell go env GOARCH)
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
@@ -18,7 +20,9 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 .PHONY: release test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
-	$(call each,go test -race -timeout 60m $$(go list ./... | grep -v $(patsubst %,-e /test/%,argo hosts $(REPEATS))))
+	$(call each,go test -race -short -timeout 60m $$(go list ./... | grep -v $(patsubst %,-e /test/%,argo hosts $(REPEATS))))
+# -short has left out these two, which the race detector would make take five minutes.
+	go test -timeout 60m -run '$(FAULTS)' ./appmesh ./internal/testsupport/scenario
 	cd test && go test -timeout 60m $(addprefix ./,$(REPEATS))
 # These run programs that they build, so Go's test cache would not notice a change.
 	cd test && go test -race -timeout 60m -count 1 -parallel 4 ./argo ./hosts
@@ -26,7 +30,8 @@ test: fetch
 soak:
 	SEQUENCES=$(SEQUENCES) tools/soak-sequences.sh
 	tools/check-gate.sh
-	cd test && go test -count 1 -timeout 0 ./scenarios -run OlderCRDs -every-scenario
+	cd test && go test -count 1 -timeout 0 ./scenarios -every-scenario
+	go test -count 1 -timeout 0 -race -run '$(FAULTS)' ./appmesh ./internal/testsupport/scenario
 	go test -count 1 -timeout 0 -v ./internal/testsupport/scenario -run EveryRequestFailsInTurn -pairs
 	go test -run '^$$' -fuzz FuzzRecord -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/testsupport/scenario
 	go test -run '^$$' -fuzz FuzzDecodeAndMigrate -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/record

@@ -12,7 +12,7 @@ import (
 	"github.com/trafficshift/trafficshift/test/internal/testbed"
 )
 
-var everyScenario = flag.Bool("every-scenario", false, "run all scenarios on older CRDs, and not a sample")
+var everyScenario = flag.Bool("every-scenario", false, "run all scenarios, and not a sample")
 
 // startOlder serves Istio's kinds as Istio 1.20 does, which has no v1, and Gateway API's at the given versions.
 func startOlder(t *testing.T, crds testbed.Older) *testbed.ControlPlane {
