@@ -30,7 +30,7 @@ func TestWhatThePreflightAsksForCarriesAWholeRollout(t *testing.T) {
 		t.Run(m.Name, func(t *testing.T) {
 			t.Parallel()
 			user := "preflight-" + strings.ToLower(m.Name)
-			w := scenario.NewWorld(t, cp.Platform(), user)
+			w := scenario.NewWorld(t, cp.Platform(), user).Through(m)
 			w.Create(m.Object("web", m.Rule("all", "", "shared")))
 			before, step := w.Snapshot(), scenario.Clones
 			if m.Name == "Istio" {

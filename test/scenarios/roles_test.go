@@ -45,6 +45,7 @@ func TestARoleInOneNamespaceIsEnough(t *testing.T) {
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: controller, namespace: $NS}, rules: [
   {apiGroups: [networking.istio.io], resources: [virtualservices, destinationrules], verbs: [get, list, create, update, delete]},
   {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]},
+  {apiGroups: [""], resources: [namespaces], verbs: [get]},
   {apiGroups: ["", discovery.k8s.io], resources: [services, pods, endpointslices], verbs: [get, list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: controller, namespace: $NS},

@@ -93,7 +93,11 @@ func only(service string) router.Traffic {
 
 // WorldOn returns a world in memory whose requests, and whose watchdog, go through one provider's objects.
 func WorldOn(t T, m Mesh) *World {
-	w := NewWorld(t, InMemory(), "shop")
+	return NewWorld(t, InMemory(), "shop").Through(m)
+}
+
+// Through has a world's requests, and its watchdog, go through one provider's objects.
+func (w *World) Through(m Mesh) *World {
 	w.mesh = m
 	return w
 }
