@@ -149,10 +149,8 @@ func (c *crowd) growTo(others int) {
 	time.Sleep(2 * time.Second)
 }
 
-// during gives work the rollout's objects and an owner of its own, and takes the objects away again.
+// during gives work the rollout's objects, and takes them away again.
 func (c *crowd) during(rollout scenario.Rollout, work func()) {
-	c.owners++
-	c.Owner.UID = fmt.Sprint("uid-", c.owners)
 	c.create(rollout.Manifests)
 	time.Sleep(rest)
 	work()
@@ -223,6 +221,8 @@ func (c *crowd) cost(rollout scenario.Rollout) rolloutCost {
 	c.Restart(c.cache())
 	for range 6 {
 		var m *meter
+		c.owners++
+		c.Owner.UID = fmt.Sprint("uid-", c.owners) // The process remembers nothing of a new owner.
 		runtime.GC() // The informers' heap is the host's, and collecting it would land on one sample at random.
 		c.during(rollout, func() {
 			m = newMeter(c.World)
