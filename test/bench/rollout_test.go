@@ -223,7 +223,7 @@ func (c *crowd) cost(rollout scenario.Rollout) rolloutCost {
 		var m *meter
 		c.owners++
 		c.Owner.UID = fmt.Sprint("uid-", c.owners) // The process remembers nothing of a new owner.
-		runtime.GC() // The informers' heap is the host's, and collecting it would land on one sample at random.
+		runtime.GC()                               // The informers' heap is the host's, and collecting it would land on one sample at random.
 		c.during(rollout, func() {
 			m = newMeter(c.World)
 			seconds = append(seconds, c.roll(rollout, func() {}))
