@@ -15,9 +15,9 @@ import (
 // neighboursOf returns the rules of the other routes that may see the same requests as one of ours.
 func (d *dialect) neighboursOf(ctx context.Context, view kube.View, ours *kube.Object) (groups []*ruleGroup, _ error) {
 	topic := "beside " + jsontree.Seed.Text(ours.Ref.Namespace).Value(jsontree.Get(ours.Body, "spec", "parentRefs")).Value(jsontree.Get(ours.Body, "spec", "hostnames")).Short(12)
-	hostnames := hostnamesOf(ours.Body)
-	routes, err := view.Find(ctx, ours.Ref.Kind, topic, func(theirs kube.Tree) bool {
-		return manifest.MayShareAHost(hostnames, hostnamesOf(theirs)) && shareAListener(ours.Body, theirs)
+	hostnames := manifest.HostsOf(ours.Body)
+	routes, err := view.FindServing(ctx, ours.Ref.Kind, topic, hostnames, func(theirs kube.Tree) bool {
+		return manifest.MayShareAHost(hostnames, manifest.HostsOf(theirs)) && shareAListener(ours.Body, theirs)
 	})
 	for _, route := range routes {
 		if route.Ref == ours.Ref {
@@ -42,13 +42,6 @@ func compareAge(a, b *kube.Object) int {
 		return cmp.Or(jsontree.String(route.Body, "metadata", "creationTimestamp"), "never")
 	}
 	return cmp.Or(cmp.Compare(created(a), created(b)), cmp.Compare(a.Ref.Namespace+"/"+a.Ref.Name, b.Ref.Namespace+"/"+b.Ref.Name))
-}
-
-func hostnamesOf(route kube.Tree) (hosts []string) {
-	for _, host := range jsontree.List(route, "spec", "hostnames") {
-		hosts = append(hosts, jsontree.String(host))
-	}
-	return hosts
 }
 
 func shareAListener(a, b kube.Tree) bool {

@@ -66,7 +66,7 @@ func (s *store) needsLiveList(ctx context.Context, cluster *Cluster, kind Kind, 
 	return from == driver.Live || from == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, kind, s.claim)
 }
 
-func (s *store) ListNaming(ctx context.Context, query driver.Query, names []string) (driver.Listing[Tree], bool) {
+func (s *store) ListNaming(ctx context.Context, query driver.Query, names driver.Names) (driver.Listing[Tree], bool) {
 	collection := diff.Ref{Kind: query.Kind}
 	if s.checkKind(collection) != nil {
 		return nil, false

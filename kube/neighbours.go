@@ -1,10 +1,8 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,6 +10,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/attachment"
 	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/ownership"
 )
 
@@ -44,7 +43,7 @@ func (w Watch) appendNeighbours(ctx context.Context, owners []ownership.Owner, k
 		if isPolicy {
 			owners = index.appendGuarded(owners, collection, nil)
 		} else if watched.Kind == kind {
-			owners = index.appendGuarded(owners, collection, hostsOf(body))
+			owners = index.appendGuarded(owners, collection, manifest.HostsOf(body))
 		}
 		// Ingress controllers keep one definition of a Service for all routes.
 		if sharesServices := slices.Contains([]string{"Ingress", "IngressRoute", "TraefikService"}, kind); sharesServices {
@@ -70,26 +69,4 @@ func contentOf(object metav1.Object) Tree {
 func looksLikePolicy(kind string, body Tree) bool {
 	hasTarget := slices.ContainsFunc(append(attachment.TargetFields(), "to"), func(field string) bool { return jsontree.Get(body, "spec", field) != nil })
 	return hasTarget || attachment.IsNamedAsPolicy(kind) || kind == "EnvoyFilter"
-}
-
-// hostsOf returns those that a route object serves, or nil if that may be any.
-func hostsOf(route Tree) (hosts []string) {
-	for _, host := range slices.Concat(jsontree.List(route, "spec", "hosts"), jsontree.List(route, "spec", "hostnames")) {
-		hosts = append(hosts, jsontree.String(host))
-	}
-	for _, rule := range jsontree.List(route, "spec", "rules") {
-		if jsontree.Get(rule, "http") != nil {
-			hosts = append(hosts, cmp.Or(jsontree.String(rule, "host"), "*"))
-		}
-	}
-	for _, item := range jsontree.List(route, "spec", "routes") {
-		// Only a rule of Traefik's that begins with its one host is understood.
-		rule := strings.TrimLeft(jsontree.String(item, "match"), "( ")
-		host, _, _ := strings.Cut(strings.TrimPrefix(rule, "Host("), ")")
-		if !strings.HasPrefix(rule, "Host(") || strings.Contains(rule, "||") || strings.Contains(host, ",") {
-			return nil
-		}
-		hosts = append(hosts, strings.ToLower(strings.Trim(host, "`\" ")))
-	}
-	return hosts
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/trafficshift/trafficshift/internal/kubeclient"
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/router"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 // A provider reads the routes of its own kinds. The user may also have put a clone's name in one of another.
@@ -75,7 +76,7 @@ func (s *store) isNamedByOtherKinds(ctx context.Context, view View, service diff
 func (c *Cluster) routesThatMayName(ctx context.Context, kind Kind, service diff.Ref) ([]Tree, error) {
 	if staysAtHome := slices.Contains([]string{"Ingress", "HTTPProxy", "Route"}, kind.Kind); !staysAtHome {
 		if c.api.CacheCoversCluster {
-			if routes, ok := c.api.CachedNaming(ctx, kind, []string{service.Name}); ok {
+			if routes, ok := c.api.CachedNaming(ctx, kind, driver.Names{Spelled: []string{service.Name}}); ok {
 				return routes, nil
 			}
 		}

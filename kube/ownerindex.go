@@ -145,7 +145,7 @@ func (c *indexedCollection) put(a kubeclient.Address, body Tree) {
 		c.naming.Add(service, a)
 	}
 	if indexed.owners[guardsKey()] != nil {
-		indexed.hosts = hostsOf(body)
+		indexed.hosts = manifest.HostsOf(body)
 	}
 	if isService {
 		// A pinned Service waits for pods that it does not select yet.

@@ -56,10 +56,8 @@ func (d dialect) checkNeighbours(ctx context.Context, view kube.View, additions 
 		shifted.add(pathsOf(canary.Body))
 	}
 	for _, canary := range additions.Companions {
-		if d.Controller == Traefik {
-			if err := checkOutranksNothing(ctx, view, canary, shifted); err != nil {
-				return err
-			}
+		if err := d.checkOutranksNothing(ctx, view, canary, shifted); err != nil {
+			return err
 		}
 		neighbours := slices.DeleteFunc(slices.Clone(ingresses), func(other *kube.Object) bool {
 			// Of several canaries on a path only the oldest counts, so one that comes later does ours no harm.

@@ -32,7 +32,7 @@ type Config struct {
 	// Namespace is that of the Ingresses and of the backends' Services.
 	Namespace string
 	Ingresses []Ingress
-	// Controller says what reads the annotations. Set it for Traefik, and for an ingress-nginx that has been renamed.
+	// Controller says what reads the annotations. Set it for an ingress-nginx that has been renamed, or when a refusal names it.
 	Controller Controller
 	// Labels are added to each canary Ingress. It has its source's anyway, except for those by which a
 	// deployment tool would prune it. Set any of those that the controller selects Ingresses by.
@@ -53,7 +53,7 @@ type Controller int
 
 const (
 	// FromClass looks up each Ingress's class, and refuses one whose controller is not k8s.io/ingress-nginx. Traefik
-	// serves that class too, and the two cannot be told apart, so it is taken for IngressNginx.
+	// serves that class too, and the two cannot be told apart, so only what is safe behind both is written.
 	FromClass Controller = iota
 	// IngressNginx is kubernetes/ingress-nginx, under any name.
 	IngressNginx

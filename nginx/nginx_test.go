@@ -190,21 +190,27 @@ func TestTheUsersBackendSurvivesAnEditOfItsPathWhileItIsTheCanary(t *testing.T) 
 	w.Sends("b/", "web=100")
 }
 
-func TestOnTraefikAHeaderTestThatWouldOutrankANarrowerPathIsRefused(t *testing.T) {
+func TestAHeaderTestThatWouldOutrankANarrowerPathIsRefusedUnlessTraefikIsRuledOut(t *testing.T) {
 	for paths, isRefused := range map[[2]string]bool{
 		{"a/=web", "a/admin=legacy"}: true, {"'*.shop'/=web", "admin.shop/=legacy"}: true, {"a/api=web", "a/api/keys=legacy"}: true,
 		{"a/=web", "b/admin=legacy"}: false, {"a/api=web", "a/=legacy"}: false, {"a/api=web", "a/apikeys=legacy"}: false,
 		{"a/=web", "a/a/path/that/stays/ahead=legacy"}: false, {"a/=web", "a/api=web"}: false,
 	} {
 		w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", paths[:]...))
-		r, err := nginx.New(w.Cluster, nginx.Config{
-			Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Controller: nginx.Traefik,
-		})
-		w.Must(err)
-		if w.Shift(r, scenario.Hosts(10)); isRefused {
-			w.Refuses(r, scenario.Beta(10), router.ErrUnsupported, "weight alone")
-			r = w.RouterFor()
+		behind := func(controller nginx.Controller) router.Router {
+			r, err := nginx.New(w.Cluster, nginx.Config{
+				Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}}, Controller: controller,
+			})
+			w.Must(err)
+			return r
 		}
-		w.Shift(r, scenario.Beta(10))
+		for controller, remedy := range map[nginx.Controller]string{nginx.Traefik: "weight alone", nginx.FromClass: "Config.Controller"} {
+			if w.Shift(behind(controller), scenario.Hosts(10)); isRefused {
+				w.Refuses(behind(controller), scenario.Beta(10), router.ErrUnsupported, remedy)
+			} else {
+				w.Shift(behind(controller), scenario.Beta(10))
+			}
+		}
+		w.Shift(behind(nginx.IngressNginx), scenario.Beta(10))
 	}
 }

@@ -16,9 +16,9 @@ import (
 // its path's, with the test appended. That can outrank a narrower path, whose requests it would then take past that one's login.
 
 // checkOutranksNothing refuses such a test. shifted has the paths that have a canary, whose rules grow alike.
-func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Companion[kube.Tree], shifted pathSet) error {
+func (d dialect) checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Companion[kube.Tree], shifted pathSet) error {
 	test, ours := headerTestIn(jsontree.Strings(canary.Body, "metadata", "annotations")), rulesOf(canary.Body)
-	if test.name == "" {
+	if mayBeTraefik := d.Controller != IngressNginx; test.name == "" || !mayBeTraefik {
 		return nil
 	}
 	appended := len(fmt.Sprintf("() && (HeaderRegexp(%q, %q))", test.name, test.value+test.pattern))
@@ -37,7 +37,7 @@ func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Com
 		}
 		return traefikRule{}, false
 	}
-	rivals, err := view.Find(ctx, kindIngress, fmt.Sprint("outranked by ", canary.Ref, appended, shifted), func(ingress kube.Tree) bool {
+	rivals, err := view.FindServing(ctx, kindIngress, fmt.Sprint("outranked by ", canary.Ref, appended, shifted), manifest.HostsOf(canary.Body), func(ingress kube.Tree) bool {
 		_, found := rivalIn(ingress)
 		return found
 	})
@@ -45,7 +45,11 @@ func checkOutranksNothing(ctx context.Context, view kube.View, canary driver.Com
 		return err
 	}
 	rival, _ := rivalIn(rivals[0].Body)
-	return unsupported(rivals[0].Ref, "", "on Traefik, a canary's header or cookie test would take the requests of its path %s too; shift by weight alone", rival.path)
+	remedy := "shift by weight alone"
+	if d.Controller == FromClass {
+		remedy = "if ingress-nginx alone serves it, set Config.Controller to say so; or else " + remedy
+	}
+	return unsupported(rivals[0].Ref, "", "on Traefik, a canary's header or cookie test would take the requests of its path %s too; %s", rival.path, remedy)
 }
 
 // traefikRule is a path as Traefik routes by it.

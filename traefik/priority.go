@@ -6,11 +6,11 @@ import (
 	"go/token"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 	"github.com/trafficshift/trafficshift/kube"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
 
@@ -33,16 +33,12 @@ func (r *rendering) rivalsOf(ctx context.Context, source driver.Route) (rules []
 	case priority == -1:
 		return nil, unsupported(object.Ref, source.String(), "its priority is -1, and Traefik would read a copy's 0 as none; give it another")
 	}
-	near, err := r.routesNear(ctx, priority)
+	near, err := r.routesNear(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hosts := []string{"", soleHostOf(ours)}
-	if hosts[1] == "" {
-		hosts = slices.Sorted(maps.Keys(near))
-	}
-	for _, host := range hosts {
-		for _, other := range near[host] {
+	for _, byHost := range []map[string][]parsedRoute{near[priority], near[priority+1]} {
+		for _, other := range thatMayServe(soleHostOf(ours), byHost) {
 			switch isSource := other.in.Ref == object.Ref && other.text == rule; {
 			case isSource, areDisjoint(ours, other.rule):
 			case usesOldSyntax(other.item) || !listensWherever(object.Body, other.in.Body) || other.text == rule && priorityOf(other.item) == priority:
@@ -56,6 +52,17 @@ func (r *rendering) rivalsOf(ctx context.Context, source driver.Route) (rules []
 	return slices.Compact(rules), nil
 }
 
+// thatMayServe picks routes by their soleHostOf. For the host "" it returns all.
+func thatMayServe(host string, byHost map[string][]parsedRoute) (routes []parsedRoute) {
+	if host != "" {
+		return slices.Concat(byHost[""], byHost[host])
+	}
+	for _, host := range slices.Sorted(maps.Keys(byHost)) {
+		routes = append(routes, byHost[host]...)
+	}
+	return routes
+}
+
 // parsedRoute is a route of anyone's.
 type parsedRoute struct {
 	in      *kube.Object
@@ -65,28 +72,40 @@ type parsedRoute struct {
 	isValid bool
 }
 
-// routesNear returns the routes that a copy would draw level with or pass, by soleHostOf. It reads each only once for a priority.
-func (r *rendering) routesNear(ctx context.Context, priority int64) (map[string][]parsedRoute, error) {
-	if near, known := r.near[priority]; known {
-		return near, nil
+// routesNear returns the routes that a copy would draw level with or pass, by priority and then by soleHostOf. It reads each only once.
+func (r *rendering) routesNear(ctx context.Context) (map[int64]map[string][]parsedRoute, error) {
+	if r.near != nil {
+		return r.near, nil
+	}
+	near, hosts := map[int64]map[string][]parsedRoute{}, manifest.HostsOf(r.object.Body)
+	topic := jsontree.Seed.Text(strings.Join(hosts, " "))
+	for _, item := range itemsOf(r.object.Body) {
+		near[priorityOf(item)], near[priorityOf(item)+1], topic = nil, nil, topic.Uint(uint64(priorityOf(item)))
 	}
 	isClose := func(route any) bool {
-		return (priorityOf(route) == priority || priorityOf(route) == priority+1) && !isCopy(route)
+		_, has := near[priorityOf(route)]
+		return has && !isCopy(route)
 	}
-	others, err := r.view.Find(ctx, kindRoute, "priority "+strconv.FormatInt(priority, 10), func(body kube.Tree) bool {
+	others, err := r.view.FindServing(ctx, kindRoute, "near "+topic.Short(12), hosts, func(body kube.Tree) bool {
 		return slices.ContainsFunc(itemsOf(body), isClose)
 	})
-	near := map[string][]parsedRoute{}
 	for _, other := range others {
+		if !mayShareRequests(r.object.Body, other.Body) {
+			continue
+		}
 		for _, item := range itemsOf(other.Body) {
-			if isClose(item) && mayShareRequests(r.object.Body, other.Body) {
-				route := parsedRoute{in: other, item: item, text: jsontree.String(item, "match")}
-				route.rule, route.isValid = parseRule(route.text)
-				near[soleHostOf(route.rule)] = append(near[soleHostOf(route.rule)], route)
+			if !isClose(item) {
+				continue
 			}
+			route, priority := parsedRoute{in: other, item: item, text: jsontree.String(item, "match")}, priorityOf(item)
+			route.rule, route.isValid = parseRule(route.text)
+			if near[priority] == nil {
+				near[priority] = map[string][]parsedRoute{}
+			}
+			near[priority][soleHostOf(route.rule)] = append(near[priority][soleHostOf(route.rule)], route)
 		}
 	}
-	r.near[priority] = near
+	r.near = near
 	return near, err
 }
 

@@ -19,12 +19,12 @@ type rendering struct {
 	items  []item
 	// externalNames are those of the backends that are ExternalName Services, if any entry has a healthCheck.
 	externalNames []string
-	// near has the results of routesNear.
+	// near is the result of routesNear, once that has been called.
 	near map[int64]map[string][]parsedRoute
 }
 
 func (d dialect) newRendering(ctx context.Context, view kube.View, object *kube.Object) (r *rendering, err error) {
-	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body), near: map[int64]map[string][]parsedRoute{}}
+	r = &rendering{view: view, object: object, notes: manifest.ReadEdits(object.Body)}
 	if r.items, err = readItems(ctx, view, object, &r.notes); err == nil {
 		r.externalNames = d.externalNames(ctx, view, r.items)
 	}

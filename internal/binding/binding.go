@@ -62,7 +62,7 @@ type Binding[B any] struct {
 	Audit     func(context.Context, router.Traffic) ([]diff.Ref, []router.Right, error)
 	Origin    func(router.Backend) diff.Ref
 
-	ListNaming func(context.Context, driver.Query, []string) (driver.Listing[B], bool)
+	ListNaming func(context.Context, driver.Query, driver.Names) (driver.Listing[B], bool)
 }
 
 // Bind refuses a Config that the two cannot serve. It does no I/O.

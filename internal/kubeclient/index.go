@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/trafficshift/trafficshift/jsontree"
+	"github.com/trafficshift/trafficshift/kube/manifest"
 	"github.com/trafficshift/trafficshift/ownership"
+	"github.com/trafficshift/trafficshift/router/driver"
 )
 
 // An index is the cache's own, so it is exactly as current as the cache. It only narrows a list: callers test what it returns as they would any object.
@@ -22,6 +24,9 @@ const ServiceNameLabel = "kubernetes.io/service-name"
 
 // anyName is the key of the objects that may concern a Service or a host without spelling it out.
 const anyName = "*"
+
+// anyHost is the key of the route objects that may serve a host without spelling it out.
+const anyHost = "*."
 
 type index interface {
 	ListByKey(ctx context.Context, kind schema.GroupVersionKind, key string) ([]runtime.Object, error)
@@ -49,7 +54,7 @@ func IndexKeys(object runtime.Object) (keys []string) {
 	raw, isRaw := object.(runtime.Unstructured)
 	kind := object.GetObjectKind().GroupVersionKind().GroupKind()
 	if !isRaw {
-		return append(keys, anyName) // Its type may have dropped a name. Whoever finds it will refuse it, and ask the API server.
+		return append(keys, anyName, anyHost) // Its type may have dropped a name. Whoever finds it will refuse it, and ask the API server.
 	}
 	if !isIndexedByName(kind) {
 		return keys
@@ -62,7 +67,11 @@ func IndexKeys(object runtime.Object) (keys []string) {
 	if hasWildcard || isPaired {
 		keys = append(keys, anyName)
 	}
-	keys = appendWords(appendWords(keys, spec), metadata.GetName())
+	served := manifest.HostsOf(raw.UnstructuredContent())
+	if len(served) == 0 || slices.ContainsFunc(served, func(host string) bool { return strings.Contains(host, "*") }) {
+		keys = append(keys, anyHost)
+	}
+	keys = appendWords(appendWords(keys, spec), metadata.GetName()+" "+strings.Join(served, " "))
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
@@ -81,9 +90,15 @@ func appendWords(words []string, value any) []string {
 }
 
 // CachedNaming returns the cached objects of a kind that may name any of some hosts, Services or objects. If ok is false, the cache has no index to say.
-func (c *Client) CachedNaming(ctx context.Context, kind Kind, names []string) (objects []Tree, ok bool) {
-	keys := []string{anyName}
-	for _, name := range names {
+func (c *Client) CachedNaming(ctx context.Context, kind Kind, names driver.Names) (objects []Tree, ok bool) {
+	var keys []string
+	if len(names.Spelled) > 0 {
+		keys = append(keys, anyName)
+	}
+	if len(names.Served) > 0 {
+		keys = append(keys, anyHost)
+	}
+	for _, name := range slices.Concat(names.Spelled, names.Served) {
 		// What follows a dot is a namespace or a domain, which an object may leave out, and which many others have too.
 		first, _, _ := strings.Cut(name, ".")
 		words := appendWords(nil, first)

@@ -26,11 +26,20 @@ type findKey struct{ kind, topic string }
 // A call reads each kind once, and passes over the rest of its objects at the cost of keep alone.
 // topic names what is looked for: one topic must always come with the same test.
 func (v *View[B]) Find(ctx context.Context, kind, topic string, keep func(body B) bool) ([]*driver.Object[B], error) {
-	return v.FindNaming(ctx, kind, topic, nil, keep)
+	return v.find(ctx, kind, topic, driver.Names{}, keep)
 }
 
 // FindNaming is Find among the objects that may name any of some hosts, Services or objects. Without names it is Find.
 func (v *View[B]) FindNaming(ctx context.Context, kind, topic string, names []string, keep func(body B) bool) ([]*driver.Object[B], error) {
+	return v.find(ctx, kind, topic, driver.Names{Spelled: names}, keep)
+}
+
+// FindServing is Find among the route objects that may serve any of some hosts. Without hosts it is Find.
+func (v *View[B]) FindServing(ctx context.Context, kind, topic string, hosts []string, keep func(body B) bool) ([]*driver.Object[B], error) {
+	return v.find(ctx, kind, topic, driver.Names{Served: hosts}, keep)
+}
+
+func (v *View[B]) find(ctx context.Context, kind, topic string, names driver.Names, keep func(body B) bool) ([]*driver.Object[B], error) {
 	key := findKey{kind, topic}
 	refs, known := v.found[key]
 	if !known {
@@ -63,7 +72,7 @@ func (v *View[B]) FindNaming(ctx context.Context, kind, topic string, names []st
 // FoundOnlySome reports whether Find was not allowed to look in every namespace for a kind. List may still be allowed in some.
 func (v *View[B]) FoundOnlySome(kind string) bool { return v.scans[kind].partial }
 
-func (v *View[B]) scan(ctx context.Context, kind string, names []string) (s scan[B], err error) {
+func (v *View[B]) scan(ctx context.Context, kind string, names driver.Names) (s scan[B], err error) {
 	if s, known := v.scans[kind]; known {
 		return s, nil
 	}
@@ -71,7 +80,7 @@ func (v *View[B]) scan(ctx context.Context, kind string, names []string) (s scan
 	if v.Mode.Full {
 		query.From = driver.CompleteCache
 	}
-	if len(names) > 0 && v.Config.ListNaming != nil {
+	if len(names.Spelled)+len(names.Served) > 0 && v.Config.ListNaming != nil {
 		if listing, ok := v.Config.ListNaming(ctx, query, names); ok {
 			return scan[B]{listing: listing}, nil
 		}

@@ -131,8 +131,16 @@ type Shift[B any] struct {
 	Edits  []Edit
 }
 
-// Index is a Platform that can look objects up by the names in them. View.FindNaming uses it.
+// Index is a Platform that can look objects up by the names in them. View.FindNaming and View.FindServing use it.
 type Index[B any] interface {
 	// ListNaming is List for a Query of a whole kind, and may leave out the objects that have nothing to do with any of the names. If ok is false, List is used.
-	ListNaming(ctx context.Context, query Query, names []string) (_ Listing[B], ok bool)
+	ListNaming(ctx context.Context, query Query, names Names) (_ Listing[B], ok bool)
+}
+
+// Names is what an Index is asked for.
+type Names struct {
+	// Spelled are wanted wherever an object has them.
+	Spelled []string
+	// Served are hosts. A route object that has no host, or a wildcard, may serve one without spelling it.
+	Served []string
 }

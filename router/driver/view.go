@@ -22,6 +22,8 @@ type View[B any] interface {
 	// FindNaming is Find for a keep that is true only of objects which spell out one of some hosts, Services or names, or have a wildcard
 	// host. With an index, it costs the same among any number of others.
 	FindNaming(ctx context.Context, kind, topic string, names []string, keep func(body B) bool) ([]*Object[B], error)
+	// FindServing is FindNaming for a keep that is true only of route objects which may serve one of some hosts. Without hosts it is Find.
+	FindServing(ctx context.Context, kind, topic string, hosts []string, keep func(body B) bool) ([]*Object[B], error)
 	// Lookup reads objects that describe the cluster and seldom change, such as an IngressClass. Without a Name, it returns all of
 	// the kind. The Platform may share one read among its routers, so that a call which writes nothing makes no request for them.
 	Lookup(ctx context.Context, ref diff.Ref) ([]*Object[B], error)
