@@ -176,3 +176,21 @@ func (s routeSet) httpRoute(metadata string, route drawnRoute) string {
 	return fmt.Sprintf("{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {%s}, spec: {parentRefs: [{namespace: traefik, name: web}], hostnames: [%q], "+
 		"rules: [{matches: [{path: {value: %s}%s}], filters: [%s], backendRefs: [{name: %s, port: 80}]}]}}", metadata, s.hostname(route.host), route.path, tenant, filter, route.service)
 }
+
+// shiftedByHand is what a router without checks would add: a canary Ingress, or a route for the header. It is empty for other shifts.
+func (s routeSet) shiftedByHand() string {
+	ours, canary := s.routes[0], s.want.Canaries[0]
+	ours.service = canary.Service
+	metadata := "namespace: $NS, name: " + s.name + "-by-hand"
+	switch {
+	case s.kind == "Ingress":
+		annotations := fmt.Sprintf("@: 'true', @-weight: '%g', ", canary.Percent)
+		if len(canary.Match) > 0 {
+			annotations += "@-by-header: x-canary, "
+		}
+		return strings.Replace(s.ingress(metadata, ours), "annotations: {", "annotations: {"+strings.ReplaceAll(annotations, "@", "nginx.ingress.kubernetes.io/canary"), 1)
+	case s.kind == "HTTPRoute" && len(canary.Match) > 0:
+		return strings.Replace(s.httpRoute(metadata, ours), "{value: /}", "{value: /}, headers: [{name: x-canary, value: always}]", 1)
+	}
+	return ""
+}

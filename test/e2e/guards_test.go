@@ -116,7 +116,7 @@ func (s routeSet) router(r *rollout) (router.Router, error) {
 	owner.Name, owner.UID = s.name, s.name
 	switch s.kind {
 	case "Ingress":
-		return nginx.New(r.cluster, nginx.Config{Owner: owner, Namespace: r.namespace, Settings: settings(), Ingresses: []nginx.Ingress{{Name: s.name}}, Controller: nginx.Traefik})
+		return nginx.New(r.cluster, nginx.Config{Owner: owner, Namespace: r.namespace, Settings: settings(), Ingresses: []nginx.Ingress{{Name: s.name}}})
 	case "HTTPRoute":
 		return gatewayapi.New(r.cluster, gatewayapi.Config{Owner: owner, Namespace: r.namespace, Settings: settings(), Routes: []gatewayapi.Route{{Kind: s.kind, Name: s.name}}})
 	}
@@ -128,6 +128,33 @@ type guardTally struct {
 	// refused is by the error's words, and held by the kind of route and the guard that has turned a probe away.
 	refused, held      map[string]int
 	shifted, untouched int
+	// needless counts the refused sets that come to no harm when they are shifted by hand.
+	needless int
+}
+
+// expected returns what a probe is to get once a set has been shifted, given what it got before and gets now.
+func (s routeSet) expected(p probe, was, got []string) (_ []string, isOurs bool) {
+	// Stable's answer on the blog is a neighbour's.
+	switch canary := s.want.Canaries[0]; {
+	case !slices.Equal(was, []string{"v1"}) || p.host == "blog":
+		return was, false
+	case p.marked && len(canary.Match) > 0:
+		return []string{"v2"}, true
+	case canary.Percent > 0 && (slices.Equal(got, []string{"v1", "v2"}) || slices.Equal(got, []string{"v2"})):
+		return got, true
+	}
+	return was, true
+}
+
+// judgeRefusal is given the answers from after the refused shift has been made by hand.
+func (g *guardTally) judgeRefusal(t *testing.T, s routeSet, before, after map[probe][]string) {
+	for p, was := range before {
+		if _, isOurs := s.expected(p, was, after[p]); !isOurs && !slices.Equal(was, after[p]) {
+			return
+		}
+	}
+	g.needless++
+	t.Logf("%s was refused, and no probe shows why: %+v under %+v", s.name, s.routes, s.want.Canaries[0])
 }
 
 func (g *guardTally) judge(t *testing.T, s routeSet, before, after map[probe][]string, refusal error) {
@@ -135,16 +162,12 @@ func (g *guardTally) judge(t *testing.T, s routeSet, before, after map[probe][]s
 		g.refused[s.kind+": "+regexp.MustCompile(`set-[0-9-]+`).ReplaceAllString(refusal.Error(), "…")]++
 	}
 	for p, was := range before {
-		// Stable's answer on the blog is a neighbour's.
-		isOurs, got := slices.Equal(was, []string{"v1"}) && p.host != "blog" && refusal == nil, after[p]
-		want := was
-		switch canary := s.want.Canaries[0]; {
-		case !isOurs:
-			g.untouched++
-		case p.marked && len(canary.Match) > 0:
-			want, g.shifted = []string{"v2"}, g.shifted+1
-		case canary.Percent > 0 && (slices.Equal(got, []string{"v1", "v2"}) || slices.Equal(got, []string{"v2"})):
-			want, g.shifted = got, g.shifted+1
+		got := after[p]
+		want, isOurs := s.expected(p, was, got)
+		if !isOurs || refusal != nil {
+			want, g.untouched = was, g.untouched+1
+		} else if !slices.Equal(want, was) {
+			g.shifted++
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: %+v got %v before and %v after, want %v, under %+v\n%s", s.name, p, was, got, want, s.want, s.manifests())
@@ -183,7 +206,11 @@ func TestGuardsAndNeighboursOnRandomRoutes(t *testing.T) {
 		refused += tally.refused[why]
 		t.Logf("%d refused: %s", tally.refused[why], why)
 	}
-	t.Logf("%d of %d sets refused; %d probes shifted, and %d as they were; guards that held: %v", refused, sets, tally.shifted, tally.untouched, tally.held)
+	t.Logf("%d of %d sets refused, %d of them needlessly; %d probes shifted, and %d as they were; guards that held: %v",
+		refused, sets, tally.needless, tally.shifted, tally.untouched, tally.held)
+	if tally.needless >= sets/20 {
+		t.Errorf("%d sets were refused that could have been shifted", tally.needless)
+	}
 	if len(tally.held) != 9 || tally.shifted < sets {
 		t.Error("the run proves little: some guard never turned a request away, or few requests were shifted")
 	}
@@ -215,6 +242,17 @@ func (g *guardTally) tryBatch(r *rollout, v visitor, batch []routeSet) {
 			must(r.T, refusals[i])
 		}
 		g.judge(r.T, s, before[i], v.answers(ctx, s), refusals[i])
+	}
+	for i, s := range batch {
+		if refusals[i] != nil {
+			newRollout(r.T, r.namespace, s.shiftedByHand())
+		}
+	}
+	time.Sleep(2 * settings().Settle)
+	for i, s := range batch {
+		if refusals[i] != nil {
+			g.judgeRefusal(r.T, s, before[i], v.answers(ctx, s))
+		}
 	}
 	for _, kind := range slices.Concat(traefik.Kinds()[:2], nginx.Kinds(), gatewayapi.Kinds()[:1]) {
 		all := &unstructured.Unstructured{}
