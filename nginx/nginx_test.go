@@ -22,7 +22,10 @@ func canaryIngresses(w scenario.IngressWorld) []kube.Tree {
 
 func TestSeveralIngressesHostsAndPaths(t *testing.T) {
 	w := scenario.Behind(t, scenario.Nginx(), scenario.Ingress("web", "", "a/=web", "a/old=legacy", "b/api=web")+scenario.Ingress("more", "", "c/=web"))
-	r := w.RouterFor("more")
+	r, err := nginx.New(w.Cluster, nginx.Config{
+		Owner: w.Owner, Namespace: w.Namespace, Settings: w.Settings(), Ingresses: []nginx.Ingress{{Name: "web"}, {Name: "more"}}, Controller: nginx.IngressNginx,
+	})
+	w.Must(err)
 	for _, step := range []struct {
 		percent float64
 		want    string

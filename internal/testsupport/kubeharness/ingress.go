@@ -54,7 +54,8 @@ func Nginx(cluster func() Cluster) routertest.Harness {
 			return outcome, jsontree.String(outcome.Route, "metadata", "annotations", timeoutKey), nil
 		},
 		router: func(cluster *kube.Cluster, namespace string, names []string, c routertest.Config) (router.Router, error) {
-			config := nginx.Config{Owner: c.Owner, Namespace: namespace, Settings: c.Settings}
+			// The suite has a match beside a narrower path, which only ingress-nginx keeps apart.
+			config := nginx.Config{Owner: c.Owner, Namespace: namespace, Settings: c.Settings, Controller: nginx.IngressNginx}
 			for _, name := range names {
 				config.Ingresses = append(config.Ingresses, nginx.Ingress{Name: name})
 			}
