@@ -118,6 +118,7 @@ func (k *Keeper) call(ctx context.Context, one *kept, goal Goal) (result router.
 	} else {
 		result, err = goal.Router.Apply(ctx, goal.Traffic)
 	}
+	k.watches.startPolicies(ctx)
 	next := cmp.Or(result.RequeueAfter, resyncInterval)
 	if err != nil || watchErr != nil {
 		one.backoff = min(max(2*one.backoff, minBackoff), maxBackoff)

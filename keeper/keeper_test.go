@@ -128,3 +128,19 @@ func TestFinalizingNothingWakesNobody(t *testing.T) {
 	_, err = k.Apply(t.Context(), w.goal(k, 20))
 	w.Check(errors.Is(err, router.ErrRetry), "once it has stopped: %v", err)
 }
+
+func TestALatePolicyIsNoticedWithoutACall(t *testing.T) {
+	w, mesh := newWorld(t), scenario.Meshes()[0]
+	w.Create(mesh.Object("web", mesh.Rule("", "", "shared")))
+	k, stop := w.start(keeper.Config{})
+	defer stop()
+	goal := w.goal(k, 0)
+	goal.Traffic = scenario.Clones("v1", "v2", 20)
+	w.Eventually("the step is done", func() bool {
+		result, err := k.Apply(t.Context(), goal)
+		return err == nil && result.Done
+	})
+	w.await("v1=80 v2=20")
+	w.Create(scenario.FilterOnShared)
+	w.await("v1=100")
+}

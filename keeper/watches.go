@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -106,11 +107,17 @@ func (w *watches) start(ctx context.Context, goal Goal) error {
 	w.mu.RUnlock()
 	served, err := w.cluster.Served(ctx, missing...)
 	for _, kind := range served {
-		if err == nil {
-			err = w.startKind(kind)
-		}
+		err = cmp.Or(err, w.startKind(kind, !slices.Contains(kube.WorkloadKinds(), kind)))
 	}
 	return err
+}
+
+// startPolicies watches the kinds of policy that routers have come to need. They list a kind that cannot be watched.
+func (w *watches) startPolicies(ctx context.Context) {
+	kinds, _ := w.cluster.PolicyKinds(ctx)
+	for _, kind := range kinds {
+		_ = w.startKind(kind, false)
+	}
 }
 
 func hasSubsets(traffic router.Traffic) bool {
@@ -118,7 +125,7 @@ func hasSubsets(traffic router.Traffic) bool {
 	return isSubset(traffic.Stable) || slices.ContainsFunc(traffic.Canaries, func(c router.Canary) bool { return isSubset(c.Backend()) })
 }
 
-func (w *watches) startKind(kind kube.Kind) error {
+func (w *watches) startKind(kind kube.Kind, isOfProvider bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, has := w.informers[kind.GroupKind()]; has {
@@ -136,7 +143,7 @@ func (w *watches) startKind(kind kube.Kind) error {
 		}
 	}
 	w.informers[kind.GroupKind()] = watchedKind{generic, kind.Version}
-	if !slices.Contains(kube.WorkloadKinds(), kind) {
+	if isOfProvider {
 		w.meshKinds = append(slices.Clip(w.meshKinds), kind)
 	}
 	go informer.Run(w.lifetime.Done())

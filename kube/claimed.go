@@ -75,7 +75,7 @@ func (o Objects) listClaimed(ctx context.Context, collection Address, selector l
 	api, searched := o.cluster.api, kubeclient.SearchAddress(collection.Kind, o.claim)
 	searched.Name += collection.Namespace
 	if !live && api.HasCache() && api.Seen.WasReadBy(o.claim, searched) {
-		known, _ := api.Seen.ReadBy(o.claim, collection.Kind)
+		known := api.Seen.ReadBy(o.claim, collection.Kind)
 		cached, _ := api.CachedList(ctx, collection, selector)
 		candidates := map[Address]bool{}
 		for _, a := range known {

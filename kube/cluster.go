@@ -22,10 +22,11 @@ type Cluster struct {
 	memory   engine.Memory
 	locks    kubeclient.Locks
 	index    ownerIndex
-	schemas  schemas
 	policies policyReads
 	claimed  claimedKinds
 	lookups  kubeclient.SharedReads[kubeclient.Address, []Tree]
+	// schemas has the fields of each kind's spec.
+	schemas kubeclient.SharedReads[Kind, fields]
 	// ownerResources has the plural of each kubeclient.DiscoveredKind of owner.
 	ownerResources sync.Map
 }

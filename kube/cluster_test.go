@@ -31,11 +31,12 @@ func newWorld(t *testing.T, service string) *scenario.World {
 func TestWithACacheANoOpIsFreeAndAStepIsOneWrite(t *testing.T) {
 	for _, c := range []struct {
 		split func(string, string, float64, ...router.Match) router.Traffic
-		// reads are a step's: with a clone, discovery and the one kind of policy that the cluster has.
+		with  func(kube.Cache) kube.Option
+		// reads are a gain's: with a clone, the one kind of policy that the cluster has, unless the cache is known to have all of it.
 		reads int
-	}{{scenario.Subsets, 0}, {scenario.Clones, 2}} {
+	}{{scenario.Subsets, kube.WithCache, 0}, {scenario.Clones, kube.WithCache, 1}, {scenario.Clones, kube.WithClusterCache, 0}} {
 		w := newWorld(t, "shared")
-		w.Restart(kube.WithCache(w.Server.Cache()))
+		w.Restart(c.with(w.Server.Cache()))
 		w.Shift(w.Istio(), c.split("v1", "v2", 10))
 		w.Requests()
 		for _, step := range []struct{ percent, requests int }{{10, 0}, {20, c.reads + 1}, {5, 1}} {

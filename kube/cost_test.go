@@ -211,3 +211,34 @@ func TestWatchFollowsWritesAndEventsWithoutListingAgain(t *testing.T) {
 	woken("VirtualService", "web", nil)
 	w.Check(byPod("v9") == 0 && len(cache.lists) == 0, "after a deletion, a pod wakes %d, and the lists are %v", byPod("v9"), cache.lists)
 }
+
+func TestAStaleCacheDoesNotHideThatASubsetHasLostItsPods(t *testing.T) {
+	for name, lose := range map[string]func(*scenario.World){
+		"they have gone": func(w *scenario.World) { w.Scale("v2", 0) },
+		"the Service no longer selects them": func(w *scenario.World) {
+			w.Edit("Service", "shared", func(service kube.Tree) { jsontree.Map(service, "spec", "selector")["version"] = "v1" })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "shared")
+			w.Restart(kube.WithClusterCache(w.Server.Cache()))
+			w.Shift(w.Istio(), scenario.Subsets("v1", "v2", 10))
+			w.Server.Cache().Freeze()
+			lose(w)
+			result, err := w.Istio().Apply(t.Context(), scenario.Subsets("v1", "v2", 100))
+			w.Check(err == nil && !result.Done, "got %+v, %v", result, err)
+			w.Expect("v1=100")
+		})
+	}
+}
+
+func TestAWatchThatHasYetToBringBackOurWriteCostsNoList(t *testing.T) {
+	w := amongStrangers(t, scenario.Rollouts()[0], 3)
+	w.Restart(kube.WithClusterCache(w.Server.Cache()))
+	w.Server.Cache().Freeze()
+	lists := wholeLists(w)
+	r := w.Istio(func(c *istio.Config) { c.Settings.Settle = -1 })
+	w.Shift(r, scenario.Subsets("v1", "v2", 10))
+	w.Shift(r, scenario.Subsets("v1", "v2", 10, scenario.Header("x-beta", "1")))
+	w.Check(len(lists) == 0, "it lists %v", lists)
+}

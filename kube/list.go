@@ -42,7 +42,7 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 	}
 	live := s.needsLiveList(ctx, cluster, a.Kind, query.From)
 	if byClaimLabel && !live {
-		if bodies, ok, err := s.searchAgain(ctx, cluster, a, selector); ok {
+		if bodies, ok, err := s.searchCache(ctx, cluster, a, selector); ok {
 			return cluster.listingOf(a.Kind, bodies), err
 		}
 	}
@@ -63,7 +63,7 @@ func (s *store) List(ctx context.Context, query driver.Query) (driver.Listing[Tr
 }
 
 func (s *store) needsLiveList(ctx context.Context, cluster *Cluster, kind Kind, from driver.Source) bool {
-	return from == driver.Live || from == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, kind, s.claim)
+	return from == driver.Live || from == driver.CompleteCache && !cluster.api.MayRuleOutStrangers(ctx, kind, s.claim, s.now())
 }
 
 func (s *store) ListNaming(ctx context.Context, query driver.Query, names driver.Names) (driver.Listing[Tree], bool) {
@@ -79,17 +79,17 @@ func (s *store) ListNaming(ctx context.Context, query driver.Query, names driver
 	return cluster.listingOf(a.Kind, bodies), ok
 }
 
-// searchAgain finds a claim's objects without a list, if this process has listed them live before. They are
-// among those that the router has seen since, and those to which a cache of the whole cluster gives its label.
-func (s *store) searchAgain(ctx context.Context, cluster *Cluster, a kubeclient.Address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
-	candidates, hasSearched := cluster.api.Seen.ReadBy(s.claim, a.Kind)
-	if !hasSearched || !cluster.api.CacheCoversCluster {
+// searchCache finds a claim's objects without a list, if a cache covers the cluster. They are among those that the router has seen, and
+// those to which the cache gives its label. Each that the config or a record names is read anyway, and Finalize searches live.
+func (s *store) searchCache(ctx context.Context, cluster *Cluster, a kubeclient.Address, selector labels.Selector) (bodies []Tree, ok bool, _ error) {
+	if !cluster.api.CacheCoversCluster {
 		return nil, false, nil
 	}
 	cached, ok := cluster.api.CachedList(ctx, a, selector)
 	if !ok {
 		return nil, false, nil
 	}
+	candidates := cluster.api.Seen.ReadBy(s.claim, a.Kind)
 	for _, body := range cached {
 		candidates = pool.AppendNew(candidates, kubeclient.AddressOf(a.Kind, body))
 	}

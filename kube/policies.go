@@ -41,6 +41,15 @@ func (s *store) newPolicyCheck(settings router.Settings, since time.Time) *polic
 	return &policyCheck{store: s, ignored: settings.IgnorePolicies, fresh: kubeclient.Freshness{Now: s.now(), Lifetime: checkInterval, Since: since}}
 }
 
+// freshEnough returns which live reads will do. What a step need not read for itself is read once in checkInterval.
+func (p *policyCheck) freshEnough(isShared bool) kubeclient.Freshness {
+	fresh := p.fresh
+	if isShared {
+		fresh.Since = time.Time{}
+	}
+	return fresh
+}
+
 // target is what is about to be copied or cloned in a namespace.
 type target struct {
 	namespace string
@@ -84,7 +93,7 @@ func (p *policyCheck) check(ctx context.Context, additions driver.Additions[Tree
 // find returns the policies that may attach to some targets. Beside an error, it returns those that it could read.
 func (p *policyCheck) find(ctx context.Context, targets []target, addsRules bool) (policies []attachment.Policy, unread error) {
 	var kinds []policyKind
-	if p.installed, unread = p.mesh.discover(ctx, p.fresh); unread == nil {
+	if p.installed, unread = p.mesh.discover(ctx, p.freshEnough(p.mesh.api.HasCache())); unread == nil {
 		kinds, unread = p.mesh.policyKinds(ctx, p.installed, p.fresh)
 	}
 	for _, kind := range kinds {
@@ -152,9 +161,13 @@ func (p *policyCheck) list(ctx context.Context, kind Kind, namespace string) (ob
 		return nil, nil
 	}
 	a := kubeclient.Address{Kind: kind, Namespace: namespace}
-	bodies, err := p.mesh.policies.lists.Get(ctx, a, p.fresh, func() ([]Tree, error) { return p.mesh.api.FetchAll(ctx, a, labels.Everything()) })
-	if p.fresh.Since.IsZero() {
-		cached, _ := p.mesh.api.CachedList(ctx, a, labels.Everything())
+	cached, isCached := p.mesh.api.CachedList(ctx, a, labels.Everything())
+	if p.mesh.api.CacheCoversCluster && !isCached && (kind.Group == istioGroup || attachment.Vendors()[kind.Group] != 0) {
+		p.mesh.policies.unwatched.Store(kind, true)
+	}
+	fresh := p.freshEnough(isCached && p.mesh.api.CacheCoversCluster)
+	bodies, err := p.mesh.policies.lists.Get(ctx, a, fresh, func() ([]Tree, error) { return p.mesh.api.FetchAll(ctx, a, labels.Everything()) })
+	if fresh.Since.IsZero() {
 		bodies = slices.Concat(bodies, cached)
 	}
 	// Of two versions of an object, the newer counts.

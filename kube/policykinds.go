@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,7 +22,7 @@ import (
 
 const (
 	policyLabel = "gateway.networking.k8s.io/policy"
-	// schemaLifetime is how long an upgrade of a CRD can go unnoticed. A new kind is noticed at once.
+	// schemaLifetime is how long an upgrade of a CRD can go unnoticed. A new kind is noticed within checkInterval.
 	schemaLifetime = time.Hour
 )
 
@@ -34,6 +35,33 @@ type policyReads struct {
 	// labelled and targetless are keyed by a digest of the kinds that there were.
 	labelled, targetless kubeclient.SharedReads[jsontree.Hash, []string]
 	lists                kubeclient.SharedReads[kubeclient.Address, []Tree]
+	// unwatched has the kinds that routers have had to list at a step, since no cache has them.
+	unwatched sync.Map
+	// watchable has each of those at the version to watch, or nothing if that is not allowed.
+	watchable kubeclient.SharedReads[Kind, []Kind]
+}
+
+// PolicyKinds returns the vendors' kinds of policy that routers have had to list so far, and that may be watched in all namespaces. Add them to a
+// cache that covers the cluster, and pass their events to Watch.Owners: a step then lists none, and a new policy is noticed at once. It makes
+// requests only for a kind that it has not been asked about within an hour. Beside an error, it returns the others.
+func (c *Cluster) PolicyKinds(ctx context.Context) (kinds []Kind, err error) {
+	if err := checkCluster(c, nil); err != nil {
+		return nil, err
+	}
+	for key := range c.policies.unwatched.Range {
+		kind := key.(Kind)
+		served, failure := c.policies.watchable.Get(ctx, kind, kubeclient.Freshness{Now: time.Now(), Lifetime: schemaLifetime}, func() ([]Kind, error) {
+			for _, verb := range []string{"list", "watch"} {
+				if may, err := c.api.May(ctx, verb, kubeclient.Address{Kind: kind}); !may {
+					return nil, err
+				}
+			}
+			return c.Served(ctx, kind)
+		})
+		kinds, err = append(kinds, served...), cmp.Or(err, failure)
+	}
+	slices.SortFunc(kinds, func(a, b Kind) int { return cmp.Compare(a.String(), b.String()) })
+	return kinds, err
 }
 
 // forget has the next check list a kind again, and look for it if it is new.

@@ -43,6 +43,8 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 		if probe.Port == 0 && slices.ContainsFunc(endpoints, hasAPortOfItsService) {
 			return router.Ready, nil
 		}
+	} else if live && c.hasLiveEndpoint(ctx, probe) {
+		return router.Ready, nil
 	}
 	service, isCached, err := c.serviceOrSource(ctx, probe, live && len(endpoints) == 0) // Endpoints go when their Service does.
 	switch {
@@ -61,6 +63,28 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 		return c.revisionHealth(ctx, probe, service, live)
 	}
 	return healthOf(anySliceHasPort(endpoints, service, probe.Port), nil)
+}
+
+// hasLiveEndpoint reports whether a Service's EndpointSlices, read live, have a serving pod that the cache knows to be of a backend's Revision.
+// That one request proves both the Service's selector and the pod's readiness, and is far smaller than a list of pods. False proves nothing.
+func (c *Cluster) hasLiveEndpoint(ctx context.Context, probe router.Probe) bool {
+	b := probe.Backend
+	service, _ := c.api.Cached(ctx, kubeclient.Address{Kind: kubeclient.ServiceKind(), Namespace: probe.Namespace, Name: b.Service})
+	if service == nil || pool.Disjoint(selectorOf(service), b.Revision) {
+		return false
+	}
+	pods, _ := c.api.CachedList(ctx, kubeclient.Address{Kind: kubeclient.PodKind(), Namespace: probe.Namespace}, labels.SelectorFromValidatedSet(pool.Merged(selectorOf(service), b.Revision)))
+	if len(pods) == 0 {
+		return false
+	}
+	ofRevision := map[string]bool{}
+	for _, pod := range pods {
+		ofRevision[jsontree.String(pod, "metadata", "uid")] = true
+	}
+	endpoints, _ := c.servingSlices(ctx, probe.Namespace, b.Service, true) // The reads that follow report a failure, if it matters.
+	return anySliceHasPort(slices.DeleteFunc(endpoints, func(slice Tree) bool {
+		return !slices.ContainsFunc(jsontree.List(slice, "endpoints"), func(e any) bool { return canServe(e) && ofRevision[jsontree.String(e, "targetRef", "uid")] })
+	}), service, probe.Port)
 }
 
 func isService(b router.Backend) bool { return b.Kind == "" || b.Kind == kubeclient.ServiceKind().Kind }

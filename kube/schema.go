@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -20,24 +20,18 @@ import (
 // fields is the fields that an object may have, or those of a list's items. Nil allows any.
 type fields map[string]fields
 
-// schemas has the fields of each kind's spec, as last read.
-type schemas struct {
-	mu    sync.Mutex
-	kinds map[Kind]fields
-}
-
 // checkFields refuses an object that has a field which the cluster's CRD lacks.
-func (s *store) checkFields(ctx context.Context, object *Object) (err error) {
+func (s *store) checkFields(ctx context.Context, object *Object) error {
 	cluster, a := s.locate(object.Ref)
-	kind := cluster.api.AsServed(a.Kind)
-	cluster.schemas.mu.Lock()
-	spec, known := cluster.schemas.kinds[kind]
-	cluster.schemas.mu.Unlock()
+	kind, fresh := cluster.api.AsServed(a.Kind), kubeclient.Freshness{Now: s.now(), Lifetime: lookupLifetime}
+	began, read := time.Now(), func() (fields, error) { return cluster.readSchema(ctx, kind) }
+	spec, err := cluster.schemas.Get(ctx, kind, fresh, read)
 	// The CRD may have been upgraded since, so a refusal rests only on a fresh read.
-	if !known || spec.firstUnknown(object.Body["spec"]) != "" {
-		if spec, err = cluster.readSchema(ctx, kind); err != nil {
-			return err
-		}
+	if fresh.Since = began; spec.firstUnknown(object.Body["spec"]) != "" {
+		spec, err = cluster.schemas.Get(ctx, kind, fresh, read)
+	}
+	if err != nil {
+		return err
 	}
 	if path := spec.firstUnknown(object.Body["spec"]); path != "" {
 		return &router.Error{Kind: router.ErrUnsupported, Object: object.Ref, Field: "spec" + path,
@@ -60,12 +54,6 @@ func (c *Cluster) readSchema(ctx context.Context, kind Kind) (spec fields, _ err
 			spec = fieldsOf(jsontree.Map(schema, "properties", "spec"))
 		}
 	}
-	c.schemas.mu.Lock()
-	defer c.schemas.mu.Unlock()
-	if c.schemas.kinds == nil {
-		c.schemas.kinds = map[Kind]fields{}
-	}
-	c.schemas.kinds[kind] = spec
 	return spec, nil
 }
 

@@ -182,11 +182,11 @@ func (s *store) write(ctx context.Context, before, after *Object, handBack []str
 		cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{}, s.claim) // The write may have succeeded all the same.
 		return nil, kubeclient.RequestError(verb, a, err)
 	case after == nil:
-		cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Absent: true}, s.claim)
+		cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Absent: true, WrittenAt: s.now()}, s.claim)
 		cluster.index.note(a, nil)
 		return nil, nil
 	}
-	cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Version: kubeclient.VersionOf(reply), Whole: reply}, s.claim)
+	cluster.api.Seen.RecordWrite(a, kubeclient.Sighting{Version: kubeclient.VersionOf(reply), Whole: reply, WrittenAt: s.now()}, s.claim)
 	cluster.index.note(a, reply)
 	stored := objectOf(a.Kind.Kind, reply)
 	stored.Altered = slices.ContainsFunc([][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}}, func(path []string) bool {

@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"context"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -113,13 +114,17 @@ func treeOf(kind Kind, object runtime.Object) (Tree, bool) {
 	return tree, err == nil
 }
 
+// usualLag is how long a watch that works may take to bring back a write. It is less than any default wait, so a
+// stalled one is noticed before something is removed.
+const usualLag = 3 * time.Second
+
 // MayRuleOutStrangers reports whether the cache may say that nobody's object of a kind is in the way. It has to be declared
-// to cover the cluster, and must not lack what a router has seen itself.
-func (c *Client) MayRuleOutStrangers(ctx context.Context, kind Kind, claim string) bool {
-	seen, _ := c.Seen.ReadBy(claim, kind)
-	return c.CacheCoversCluster && !slices.ContainsFunc(seen, func(a Address) bool {
+// to cover the cluster, and must not lack what a router has seen itself, unless that has only just been written.
+func (c *Client) MayRuleOutStrangers(ctx context.Context, kind Kind, claim string, now time.Time) bool {
+	return c.CacheCoversCluster && !slices.ContainsFunc(c.Seen.ReadBy(claim, kind), func(a Address) bool {
 		cached, ok := c.Cached(ctx, a)
-		return !ok || c.Seen.isAheadOf(a, cached)
+		seen, _ := c.Seen.Of(a)
+		return !ok || c.Seen.isAheadOf(a, cached) && now.Sub(seen.WrittenAt).Abs() > usualLag
 	})
 }
 

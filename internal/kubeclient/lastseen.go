@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/trafficshift/trafficshift/jsontree"
 )
@@ -30,6 +31,8 @@ type Sighting struct {
 	Version string
 	Absent  bool
 	Whole   Tree
+	// WrittenAt is when a router last wrote it, by that router's clock.
+	WrittenAt time.Time
 	// lastWrite is the value of LastSeen.writes after our last write of the object.
 	lastWrite uint64
 }
@@ -155,12 +158,12 @@ func (l *LastSeen) WasReadBy(claim string, a Address) bool {
 	return l.byClaim[claim][a]
 }
 
-// ReadBy returns the objects of a kind that a router has read or written. ok is false unless it has searched for them live.
-func (l *LastSeen) ReadBy(claim string, kind Kind) (objects []Address, ok bool) {
+// ReadBy returns the objects of a kind that a router has read or written.
+func (l *LastSeen) ReadBy(claim string, kind Kind) (objects []Address) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for a := range l.byClaim[claim] {
 		objects = append(objects, a)
 	}
-	return slices.DeleteFunc(objects, func(a Address) bool { return a.Kind != kind }), l.byClaim[claim][SearchAddress(kind, claim)]
+	return slices.DeleteFunc(objects, func(a Address) bool { return a.Kind != kind })
 }

@@ -23,8 +23,8 @@ rules:
       gateway.nginx.org, policy.linkerd.io, kuma.io, gateway.kgateway.dev, gateway.solo.io, agentgateway.dev, configuration.konghq.com,
       apisix.apache.org, kuadrant.io, networking.gke.io, gateway.k8s.aws, application-networking.k8s.aws, alb.networking.azure.io]
     resources: ["*"]
-    verbs: [list]
-  - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list]}
+    verbs: [list, watch]
+  - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

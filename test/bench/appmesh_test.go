@@ -64,6 +64,6 @@ func BenchmarkAppMesh(b *testing.B) {
 		report("App Mesh: calls of a generated rollout, alone", alone, -1)
 		require(b, "App Mesh: among 190 others, over alone", among/alone, 2)
 		report("App Mesh: calls of its Finalize, alone", finalizeAlone, -1)
-		report("App Mesh: Finalize among 190 others, over alone", finalizeAmong/finalizeAlone, 2)
+		report("App Mesh: Finalize among 190 others, over alone", finalizeAmong/finalizeAlone, -1)
 	}
 }

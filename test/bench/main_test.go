@@ -43,7 +43,7 @@ func report(what string, figure, target float64) {
 // require adds a count of requests or bytes, which is the same on any machine, so a miss fails.
 func require(b *testing.B, what string, figure, target float64) {
 	b.Helper()
-	if report(what, figure, target); figure > target {
+	if report(what, figure, target); target >= 0 && figure > target {
 		b.Errorf("%s: %.4g, and the target is %g", what, figure, target)
 	}
 }

@@ -76,23 +76,32 @@ func BenchmarkManyAtOnce(b *testing.B) {
 	}
 }
 
+// withRoutes returns an in-memory cluster whose route object web has so many routes or paths to the Service web.
+func withRoutes(b *testing.B, m scenario.Mesh, count int) *scenario.World {
+	w, rules := inMemory(b), make([]string, count)
+	for i := range rules {
+		if rules[i] = fmt.Sprintf("shop/p%d=web", i); m == scenario.Traefik() {
+			rules[i] = scenario.TraefikRoute(fmt.Sprintf(`Host("h%d")`, i), 0, "web")
+		}
+	}
+	switch m {
+	case scenario.Nginx():
+		w.Create(scenario.Ingress("web", "", rules...))
+	case scenario.Traefik():
+		w.Create(scenario.IngressRoute("web", rules...))
+	default:
+		w.Create(m.ManyRoutes(count))
+	}
+	return w
+}
+
 // BenchmarkManyRoutes gives each provider 100 and 1,000 routes or paths, on the in-memory cluster.
 func BenchmarkManyRoutes(b *testing.B) {
 	for _, m := range []scenario.Mesh{scenario.Meshes()[0], scenario.Nginx(), scenario.Traefik()} {
-		world := func(count int) *scenario.World {
-			w, rules := inMemory(b), make([]string, count)
-			for i := range rules {
-				if rules[i] = fmt.Sprintf("shop/p%d=web", i); m.Kind == "IngressRoute" {
-					rules[i] = scenario.TraefikRoute(fmt.Sprintf(`Host("h%d")`, i), 0, "web")
-				}
-			}
-			w.Create(map[string]string{"VirtualService": m.ManyRoutes(count), "Ingress": scenario.Ingress("web", "", rules...), "IngressRoute": scenario.IngressRoute("web", rules...)}[m.Kind])
-			return w
-		}
 		cost := func(count int) (seconds, bytes float64) {
 			var times []float64
 			for range 5 {
-				w := world(count)
+				w := withRoutes(b, m, count)
 				seconds, bytes = measure(func() {
 					_, err := w.Router(m).Apply(b.Context(), scenario.Beta(10))
 					w.Must(err)
@@ -108,7 +117,7 @@ func BenchmarkManyRoutes(b *testing.B) {
 		report(m.Name+", that over 100: time", largeTime/smallTime, 12)
 		report(m.Name+", that over 100: memory", largeBytes/smallBytes, 12)
 
-		w, worst := world(1000), 0.0
+		w, worst := withRoutes(b, m, 1000), 0.0
 		for _, deadline := range []time.Duration{10 * time.Millisecond, 30 * time.Millisecond, 60 * time.Millisecond} {
 			ctx, cancel := context.WithTimeout(b.Context(), deadline)
 			start := time.Now()

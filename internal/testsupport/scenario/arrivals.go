@@ -91,3 +91,7 @@ func aFailedLookWithdrawsNothing(w *World) {
 	w.Shift(w.Gateway(), Clones("v1", "v2", 10))
 	w.Expect("v1=90 v2=10")
 }
+
+// FilterOnShared is an EnvoyFilter that patches the clusters of the Service shared, and so not those of a clone.
+const FilterOnShared = `{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: limits, namespace: $NS}, spec: {configPatches: [
+  {applyTo: CLUSTER, match: {cluster: {service: shared.$NS.svc.cluster.local}}, patch: {operation: MERGE, value: {connect_timeout: 1s}}}]}}`

@@ -49,7 +49,7 @@ func (cp *ControlPlane) installCRDs(found paths, o options) error {
 	})
 	builtIn = append(o.older.of(builtIn), rolloutCRD())
 	for _, kind := range o.standIns {
-		builtIn = append(builtIn, kind.crd())
+		extra = append(extra, kind.crd())
 	}
 	if o.traefik {
 		builtIn = append(builtIn, traefikCRDs()...)
