@@ -20,9 +20,10 @@ func narrow(matches []any, conditions []router.Match) (narrowed []any, _ error) 
 	if len(matches) == 0 {
 		matches = []any{kube.Tree{}}
 	}
+	tests := renderedTests{}
 	for _, match := range matches {
 		for _, condition := range conditions {
-			n := narrowing{match: jsontree.Map(match), possible: true}
+			n := narrowing{match: jsontree.Map(match), possible: true, tests: tests}
 			n.add(condition)
 			if !n.possible {
 				continue // It is left out, so it does not matter whether Istio could express it.
@@ -43,6 +44,26 @@ type narrowing struct {
 	possible bool
 	// err says why Istio cannot express the result.
 	err error
+	// tests may be nil.
+	tests renderedTests
+}
+
+// renderedTests lets the many matches that have the same test share its tree, which nothing changes.
+type renderedTests map[fieldTest]kube.Tree
+
+type fieldTest struct {
+	field string
+	test  router.StringMatch
+}
+
+func (r renderedTests) of(test router.StringMatch, field string) kube.Tree {
+	tree := r[fieldTest{field, test}]
+	if tree == nil {
+		if tree = renderStringMatch(test, field); r != nil {
+			r[fieldTest{field, test}] = tree
+		}
+	}
+	return tree
 }
 
 func (n *narrowing) add(condition router.Match) {
@@ -99,7 +120,7 @@ func (n *narrowing) and(test router.StringMatch, path ...string) {
 	case len(both.Regex) > maxRegex:
 		n.err = unsupported("the regex for %s would be %d bytes, and Istio's limit is %d", strings.Join(path, " "), len(both.Regex), maxRegex)
 	case both != theirs:
-		n.match = jsontree.With(n.match, renderStringMatch(both, path[0]), path...)
+		n.match = jsontree.With(n.match, n.tests.of(both, path[0]), path...)
 	}
 }
 

@@ -47,9 +47,10 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 		return router.Ready, nil
 	}
 	service, isCached, err := c.serviceOrSource(ctx, probe, live && len(endpoints) == 0) // Endpoints go when their Service does.
+	cacheIsBehind := !isCached && !live && c.api.HasCache()                              // A cache that lacks the Service may lack its pods too.
 	switch {
-	case service != nil && !isCached && !live && c.api.HasCache():
-		return c.check(ctx, probe, true) // A cache that lacks the Service may lack its pods too.
+	case service != nil && cacheIsBehind && len(b.Revision) == 0:
+		return c.check(ctx, probe, true)
 	case len(endpoints) > 0 && (errors.Is(err, router.ErrForbidden) || err == nil && service == nil):
 		return router.Ready, nil // Nothing says which of its ports is meant.
 	case err != nil:
@@ -60,7 +61,7 @@ func (c *Cluster) check(ctx context.Context, probe router.Probe, live bool) (rou
 		return router.Unknown, nil
 	}
 	if len(b.Revision) > 0 {
-		return c.revisionHealth(ctx, probe, service, live)
+		return c.revisionHealth(ctx, probe, service, live || cacheIsBehind)
 	}
 	return healthOf(anySliceHasPort(endpoints, service, probe.Port), nil)
 }
@@ -140,7 +141,7 @@ func servicePort(service Tree, number int32) Tree {
 
 // servingSlices returns the EndpointSlices of a Service that have an endpoint which can serve.
 func (c *Cluster) servingSlices(ctx context.Context, namespace, service string, live bool) ([]Tree, error) {
-	all, err := c.api.List(ctx, kubeclient.Address{Kind: kubeclient.SliceKind(), Namespace: namespace}, labels.SelectorFromValidatedSet(labels.Set{kubeclient.ServiceNameLabel: service}), live)
+	all, err := c.api.SlicesOf(ctx, namespace, service, live)
 	return slices.DeleteFunc(all, func(slice Tree) bool { return !slices.ContainsFunc(jsontree.List(slice, "endpoints"), canServe) }), err
 }
 

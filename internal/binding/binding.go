@@ -11,7 +11,6 @@ import (
 	"github.com/trafficshift/trafficshift/diff"
 	"github.com/trafficshift/trafficshift/internal/pool"
 	"github.com/trafficshift/trafficshift/internal/record"
-	"github.com/trafficshift/trafficshift/ownership"
 	"github.com/trafficshift/trafficshift/router"
 	"github.com/trafficshift/trafficshift/router/driver"
 )
@@ -19,8 +18,8 @@ import (
 // maxObjects bounds Config.Objects, each of whose records names all the others.
 const maxObjects = 64
 
-// Binding is all that the engine knows of one router. A function is nil if neither side has that ability, and
-// is as package driver describes the method of its name.
+// Binding is all that the engine knows of one router. An interface or a function is nil if neither side has that ability.
+// A function is as package driver describes the method of its name.
 type Binding[B any] struct {
 	driver.Config
 	driver.Traits
@@ -42,27 +41,25 @@ type Binding[B any] struct {
 	InUse          func(context.Context, driver.View[B], *driver.Object[B]) (bool, error)
 	CheckAdditions func(context.Context, driver.View[B], driver.Additions[B]) error
 
-	Recognise     func(context.Context, driver.View[B], *driver.Object[B]) (driver.Proxy, error)
-	Template      func(diff.Ref, *driver.Object[B], router.Traffic) (B, error)
-	Status        func(*driver.Object[B]) (router.Result, error)
-	Companions    func(context.Context, driver.View[B], *driver.Object[B], []driver.Edit) ([]driver.Companion[B], error)
+	driver.Recogniser[B]
+	driver.Templater[B]
+	driver.StatusReporter[B]
+	driver.Accompanier[B]
+	driver.OmissionKeeper[B]
+	driver.Prefilter[B]
+	driver.Mesh[B]
 	IdleCompanion func(B) B
 	Predecessors  func(context.Context, driver.View[B], *driver.Object[B]) ([]diff.Ref, error)
-	ForgetOmitted func(B, []uint64) (B, error)
-	MayLeadTo     func(B, string) bool
-	Beyond        func(context.Context, driver.View[B], driver.BeyondQuery) (driver.Beyond, error)
 
-	Check     func(context.Context, router.Probe, bool) (router.Health, error)
-	Resolve   func(context.Context, driver.View[B], string) (driver.Service, error)
-	Pods      func(context.Context, router.Probe, map[string]string, bool) ([]string, error)
-	LostParts func(*driver.Object[B]) []driver.Part
-	Prove     func(context.Context, string, ownership.Owner) (ownership.Proof, error)
-	Lock      func(context.Context, []diff.Ref) (func(), error)
-	Forget    func()
-	Audit     func(context.Context, router.Traffic) ([]diff.Ref, []router.Right, error)
-	Origin    func(router.Backend) diff.Ref
-
-	ListNaming func(context.Context, driver.Query, driver.Names) (driver.Listing[B], bool)
+	driver.ReadinessChecker
+	driver.ServiceResolver[B]
+	driver.OwnerProver
+	driver.SharedPlatform
+	driver.Auditor
+	driver.OriginFinder
+	driver.Index[B]
+	// Pods is the ServiceResolver's, and is taken away from a router that only inspects.
+	Pods func(context.Context, router.Probe, map[string]string, bool) ([]string, error)
 }
 
 // Bind refuses a Config that the two cannot serve. It does no I/O.
@@ -104,7 +101,7 @@ func (c *Binding[B]) check() error {
 			problem = "it is configured twice"
 		case slices.Contains(selection.Routes, ""):
 			problem = "a name in Routes is empty"
-		case selection.Generate && c.Template == nil:
+		case selection.Generate && c.Templater == nil:
 			problem = "the provider has no templates"
 		default:
 			continue
@@ -140,7 +137,7 @@ func (c *Binding[B]) HoldsRoutes(kind string) bool { return c.Layer(kind) == 0 }
 func (c *Binding[B]) CompanionsActAlone() bool { return c.IdleCompanion != nil }
 
 // NamesCompanions reports whether there are companions that routes refer to.
-func (c *Binding[B]) NamesCompanions() bool { return c.Companions != nil && !c.CompanionsActAlone() }
+func (c *Binding[B]) NamesCompanions() bool { return c.Accompanier != nil && !c.CompanionsActAlone() }
 
 // TimesSteps reports whether records say when their routes last changed.
 func (c *Binding[B]) TimesSteps() bool {

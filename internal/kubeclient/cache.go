@@ -41,11 +41,15 @@ func (c *Client) usable(a Address, cached Tree, claim string) (_ Tree, ok bool) 
 	return whole, !c.Seen.isAheadOf(a, cached) && (isWhole || !isClaimed(cached) && !isClaimed(seen.Whole))
 }
 
-// GetReadOnly is Get for an object that we will not write. isCached says whether the cache had it.
+// GetReadOnly is Get for an object that we will not write. isCached says whether the cache had it, and was not known to be behind.
 func (c *Client) GetReadOnly(ctx context.Context, a Address, live bool) (_ Tree, isCached bool, _ error) {
 	if !live {
-		if object, _ := c.Cached(ctx, a); object != nil && !c.Seen.isAheadOf(a, object) {
+		object, _ := c.Cached(ctx, a)
+		if object != nil && !c.Seen.isAheadOf(a, object) {
 			return object, true, nil
+		}
+		if seen, _ := c.Seen.Of(a); object != nil && seen.Whole != nil {
+			return seen.Whole, false, nil // It is a better hint than the cache would have been.
 		}
 	}
 	object, err := c.Fetch(ctx, a)

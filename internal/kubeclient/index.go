@@ -112,7 +112,7 @@ func (c *Client) CachedNaming(ctx context.Context, kind Kind, names driver.Names
 	}
 	seen := map[Address]bool{}
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
-		found, ok := c.byKey(ctx, kind, key)
+		found, ok := c.byKey(ctx, Address{Kind: kind}, key)
 		if !ok {
 			return nil, false
 		}
@@ -125,28 +125,32 @@ func (c *Client) CachedNaming(ctx context.Context, kind Kind, names driver.Names
 	return objects, true
 }
 
-// selectedByKey is CachedList for a selector that the index has a key for.
+// selectedByKey is CachedList for a selector that asks for one of our labels.
 func (c *Client) selectedByKey(ctx context.Context, a Address, selector labels.Selector) (objects []Tree, ok bool) {
 	requirements, _ := selector.Requirements()
-	if len(requirements) != 1 {
+	if len(requirements) != 1 || !strings.HasPrefix(requirements[0].Key(), ownership.KeyPrefix) || requirements[0].Operator() != selection.Exists {
 		return nil, false
 	}
-	key := requirements[0].Key()
-	if key == ServiceNameLabel && requirements[0].Operator() == selection.Equals {
-		key = requirements[0].String()
-	} else if !strings.HasPrefix(key, ownership.KeyPrefix) || requirements[0].Operator() != selection.Exists {
-		return nil, false
-	}
-	objects, ok = c.byKey(ctx, a.Kind, key)
-	return slices.DeleteFunc(objects, func(object Tree) bool { return a.Namespace != "" && AddressOf(a.Kind, object).Namespace != a.Namespace }), ok
+	return c.byKey(ctx, a, requirements[0].Key())
 }
 
-func (c *Client) byKey(ctx context.Context, kind Kind, key string) ([]Tree, bool) {
+// SlicesOf lists the EndpointSlices of a Service.
+func (c *Client) SlicesOf(ctx context.Context, namespace, service string, live bool) ([]Tree, error) {
+	a := Address{Kind: SliceKind(), Namespace: namespace}
+	if !live {
+		if objects, ok := c.byKey(ctx, a, ServiceNameLabel+"="+service); ok {
+			return objects, nil
+		}
+	}
+	return c.List(ctx, a, labels.SelectorFromValidatedSet(labels.Set{ServiceNameLabel: service}), live)
+}
+
+func (c *Client) byKey(ctx context.Context, a Address, key string) ([]Tree, bool) {
 	indexed, hasIndex := c.cache.(index)
 	if !hasIndex {
 		return nil, false
 	}
-	found, err := indexed.ListByKey(ctx, c.AsServed(kind).GroupVersionKind, key)
-	objects, ok := treesOf(kind, found)
-	return objects, ok && err == nil
+	found, err := indexed.ListByKey(ctx, c.AsServed(a.Kind).GroupVersionKind, key)
+	objects, ok := treesOf(a.Kind, found)
+	return slices.DeleteFunc(objects, func(object Tree) bool { return a.Namespace != "" && AddressOf(a.Kind, object).Namespace != a.Namespace }), ok && err == nil
 }

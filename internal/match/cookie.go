@@ -19,10 +19,10 @@ import (
 const maxCookies = 3
 
 // foldCookies turns a match's cookies into a regex on their header, which is all that proxies
-// can test. If no request can meet the match, ok is false.
+// can test. It changes the match's Headers, whose names must be in lower case. If no request can meet the match, ok is false.
 func foldCookies(m router.Match) (_ router.Match, ok bool, err error) {
 	cookies := m.Cookies
-	m.Headers, m.Cookies = lowerKeys(m.Headers), nil
+	m.Cookies = nil
 	if len(cookies) == 0 {
 		return m, true, nil
 	}

@@ -109,6 +109,9 @@ func intersectMatches(a, b router.Match, paths PathRule) (both router.Match, ok 
 
 func intersectTests(a, b map[string]router.StringMatch) (map[string]router.StringMatch, bool, error) {
 	both := maps.Clone(a)
+	if len(b) == 0 {
+		return both, true, nil
+	}
 	for _, name := range slices.Sorted(maps.Keys(b)) {
 		test, ok, err := Intersect(a[name], b[name])
 		if !ok {
@@ -119,7 +122,15 @@ func intersectTests(a, b map[string]router.StringMatch) (map[string]router.Strin
 	return both, true, nil
 }
 
+// lowerKeys returns the map itself if its keys are in lower case already.
 func lowerKeys(tests map[string]router.StringMatch) (lower map[string]router.StringMatch) {
+	hasCapitals := false
+	for name := range tests {
+		hasCapitals = hasCapitals || name != strings.ToLower(name)
+	}
+	if !hasCapitals && len(tests) > 0 {
+		return tests
+	}
 	for name, test := range tests {
 		lower = put(lower, strings.ToLower(name), test)
 	}

@@ -31,7 +31,7 @@ func (v *View[B]) ReadClaims(ref diff.Ref) (record.Claims, error) {
 // recordOfLostParts stands in for a lost record on a destination of the user's. It is nil if no part shows.
 func (v *View[B]) recordOfLostParts(object *driver.Object[B]) *record.Record {
 	config, us := v.Config, v.identity
-	if config.LostParts == nil {
+	if config.ServiceResolver == nil {
 		return nil
 	}
 	r := &record.Record{Format: record.Format, Owner: us.Owner, Router: us.Router, Provider: us.Provider, Namespace: config.Namespace, Object: object.Ref, Strategy: ownership.Shared}

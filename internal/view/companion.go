@@ -35,7 +35,7 @@ func (v *View[B]) CompanionRef(of diff.Ref, kind, suffix string) diff.Ref {
 // Companions returns this router's companions of a route object, in order of kind and name. They have all
 // been read before Dialect.Routes is given one of our route objects.
 func (v *View[B]) Companions(of diff.Ref) (companions []*driver.Object[B]) {
-	if v.Config.Companions == nil {
+	if v.Config.Accompanier == nil {
 		return nil
 	}
 	for ref, entry := range v.entries {
@@ -81,7 +81,7 @@ func (v *View[B]) adoptedFor(ref diff.Ref) diff.Ref {
 // digestInName returns the digest of the route object in the name of a companion of ours, and "" for any other object.
 func (v *View[B]) digestInName(ref diff.Ref) string {
 	at := strings.LastIndex(ref.Name, companionInfix)
-	if at < 0 || v.Config.Companions == nil {
+	if at < 0 || v.Config.Accompanier == nil {
 		return ""
 	}
 	id, rest, _ := strings.Cut(ref.Name[at+len(companionInfix):], "-")

@@ -80,7 +80,7 @@ func (v *View[B]) scan(ctx context.Context, kind string, names driver.Names) (s 
 	if v.Mode.Full {
 		query.From = driver.CompleteCache
 	}
-	if len(names.Spelled)+len(names.Served) > 0 && v.Config.ListNaming != nil {
+	if len(names.Spelled)+len(names.Served) > 0 && v.Config.Index != nil {
 		if listing, ok := v.Config.ListNaming(ctx, query, names); ok {
 			return scan[B]{listing: listing}, nil
 		}
@@ -106,7 +106,7 @@ func (v *View[B]) TargetsOf(ctx context.Context, service string) ([]driver.Targe
 // References finds where anyone's routes lead to a Service, or to any for "".
 func (v *View[B]) References(ctx context.Context, service string) (all []safety.Reference, _ error) {
 	config := v.Config
-	mayLeadThere := func(body B) bool { return service == "" || config.MayLeadTo == nil || config.MayLeadTo(body, service) }
+	mayLeadThere := func(body B) bool { return service == "" || config.Prefilter == nil || config.MayLeadTo(body, service) }
 	for _, kind := range config.Kinds {
 		if kind.Layer != 0 {
 			continue

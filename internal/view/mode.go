@@ -47,7 +47,7 @@ func (v *View[B]) RequireFull() error {
 
 // Careful returns the Mode that takes nothing on trust which can be checked at a fair price.
 func Careful[B any](config *binding.Binding[B]) Mode {
-	return Mode{Search: config.Origin == nil, Full: true, Live: true}
+	return Mode{Search: config.OriginFinder == nil, Full: true, Live: true}
 }
 
 // NextMode returns how to read after an attempt has failed. If no other way could help, ok is false.

@@ -18,7 +18,7 @@ const proofAttempts = 3
 // ProveOwner looks the owner up where objects of a kind are stored.
 func (v *View[B]) ProveOwner(ctx context.Context, kind string) (proof ownership.Proof, err error) {
 	config := v.Config
-	if known, ok := v.owners[kind]; ok || config.Prove == nil || config.Owner.UID == "" || config.Owner.APIVersion == "" {
+	if known, ok := v.owners[kind]; ok || config.OwnerProver == nil || config.Owner.UID == "" || config.Owner.APIVersion == "" {
 		return known, nil
 	}
 	for range proofAttempts {

@@ -153,7 +153,7 @@ func (v *View[B]) Warn(warning router.Warning) { v.Warnings = pool.AppendNew(v.W
 
 // Service resolves a backend's Service. Without a driver.ServiceResolver, nothing is known of it.
 func (v *View[B]) Service(ctx context.Context, name string) (driver.Service, error) {
-	if v.Config.Resolve == nil {
+	if v.Config.ServiceResolver == nil {
 		return driver.Service{}, nil
 	}
 	service, err := v.Config.Resolve(ctx, v, name)

@@ -95,7 +95,7 @@ func build[B any](ctx context.Context, snap *snapshot[B], decided decisions[B]) 
 			}
 		}
 		object, waits := withRecord(snap, decided, i, rendered, diverted)
-		if snap.config.Companions == nil {
+		if snap.config.Accompanier == nil {
 			out.objects, out.waits = append(out.objects, object), append(out.waits, waits...)
 			continue
 		}
@@ -150,7 +150,7 @@ func buildDestination[B any](snap *snapshot[B], decided decisions[B], needed nee
 	if mine != nil && (hasUnwantedParts || len(snap.config.Objects) > 0) {
 		r.IdleSince = mine.IdleSince // A router without routes starts it afresh for each removal.
 	}
-	if origin := snap.config.Origin; origin != nil && snap.routesPending() && ref == origin(snap.goal.traffic.Stable) {
+	if snap.config.OriginFinder != nil && snap.routesPending() && ref == snap.config.Origin(snap.goal.traffic.Stable) {
 		r.Related = relatedObjects(snap, decided, ref) // There is no route object to name them yet.
 	}
 	object := desired[B]{ref: ref, phase: beforeRoutes, body: needed.support.Body, record: r, reason: needed.claim.decision.Reason, drift: needed.drift}

@@ -18,7 +18,7 @@ import (
 
 // renderCompanions asks the provider for the companions that edits need, and reads those that exist.
 func renderCompanions[B any](ctx context.Context, snap *snapshot[B], o *routeObject[B], edits []driver.Edit) ([]driver.Companion[B], error) {
-	if snap.config.Companions == nil {
+	if snap.config.Accompanier == nil {
 		return nil, nil
 	}
 	companions, err := snap.config.Companions(ctx, snap.view, o.base, edits)

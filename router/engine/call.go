@@ -286,7 +286,7 @@ func (c *call[B]) store(ctx context.Context, built wait.Timer, before *driver.Ob
 // takeLocks holds on until the call ends, so that a write which lost a race within this process
 // wins the next time. All locks are taken at once and in order, so routers cannot deadlock.
 func (c *call[B]) takeLocks(ctx context.Context, batch []write[B]) (err error) {
-	if c.goal.dryRun || c.isHedge || c.engine.config.Lock == nil {
+	if c.goal.dryRun || c.isHedge || c.engine.config.SharedPlatform == nil {
 		return nil
 	}
 	held := len(c.locked)

@@ -65,7 +65,7 @@ func checkBatch[B any](ctx context.Context, snap *snapshot[B], look *lookups[B],
 		if problem != "" {
 			return gateRefusal(ref, problem)
 		}
-		if snap.config.Companions != nil {
+		if snap.config.Accompanier != nil {
 			atFirst[ref] = before
 		}
 	}

@@ -28,10 +28,10 @@ func inspect[B any](ctx context.Context, setup Setup[B], stored storedClaim, lis
 		claim.Err = err
 		return claim
 	}
-	if config.Forget != nil {
+	if config.SharedPlatform != nil {
 		defer config.Forget()
 	}
-	if config.Prove != nil && claim.Owner.UID != "" {
+	if config.OwnerProver != nil && claim.Owner.UID != "" {
 		claim.Proof, _ = config.Prove(ctx, claim.Objects[0].Kind, claim.Owner) // A lookup that fails proves nothing.
 	}
 	if claim.Proof == ownership.Deleting || claim.Proof == ownership.Orphaning {

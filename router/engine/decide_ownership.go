@@ -81,7 +81,7 @@ func decideClaim[B any](ctx context.Context, snap *snapshot[B], request claimReq
 		Owner: snap.config.Owner, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name,
 		Created: c.created, OtherOwners: claims.HasOthers, DeclaredShared: request.shared || sharedByAnother,
 	}
-	if facts.NeedsLookups() && snap.config.Prove != nil {
+	if facts.NeedsLookups() && snap.config.OwnerProver != nil {
 		if facts, err = withLookups(ctx, snap, request, claims.Mine, facts); err != nil {
 			return claim{}, err
 		}

@@ -168,7 +168,7 @@ func pinThatMends(service string, selectors [2]map[string]string) string {
 // that has traffic, and selects that revision already. It is 0 if there is none, or if stable's pods need no drain.
 func standIn[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (int, error) {
 	wanted := snap.backends.Wanted
-	if wanted.None() || snap.timer.Settle == 0 || !wanted.Backends[0].Pin || snap.config.Resolve == nil {
+	if wanted.None() || snap.timer.Settle == 0 || !wanted.Backends[0].Pin || snap.config.ServiceResolver == nil {
 		return 0, nil
 	}
 	stable := wanted.Backends[0]
@@ -219,7 +219,7 @@ func selectsRevision[B any](ctx context.Context, snap *snapshot[B], b router.Bac
 	if !b.Pin && b.CloneOf == "" {
 		return true, nil
 	}
-	if snap.config.Resolve == nil {
+	if snap.config.ServiceResolver == nil {
 		return slices.ContainsFunc(snap.backends.Wanted.Parts, func(part record.Part) bool { return part.SetsSelector() && part.IsFor(b) }), nil
 	}
 	service, err := snap.view.Service(ctx, b.Service)

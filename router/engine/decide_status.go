@@ -36,7 +36,7 @@ func (s gatewayStatus) drainsOf(ref diff.Ref, mine *record.Record, timer wait.Ti
 }
 
 func readStatus[B any](ctx context.Context, snap *snapshot[B], look *lookups[B]) (status gatewayStatus, waits []wait.Wait, _ error) {
-	if snap.config.Status == nil || snap.goal.isPlan() {
+	if snap.config.StatusReporter == nil || snap.goal.isPlan() {
 		return status, nil, nil
 	}
 	for _, o := range snap.routeObjects {

@@ -105,7 +105,7 @@ func (e *engine[B]) run(ctx context.Context, c *call[B], want *router.Traffic, w
 	}()
 	if err == nil && result.Done && want == nil {
 		e.memory.forget(e.config.Identity.ID)
-		if e.config.Forget != nil {
+		if e.config.SharedPlatform != nil {
 			e.config.Forget()
 		}
 	}

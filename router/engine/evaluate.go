@@ -158,7 +158,7 @@ func announced[B any](snap *snapshot[B], batch []write[B]) []write[B] {
 // remove. That spares the most common write a second evaluation.
 func nothingFollowsWeights[B any](snap *snapshot[B], decided decisions[B]) bool {
 	config := snap.config
-	if config.Status != nil || config.Companions != nil || config.Unversioned || snap.goal.dryRun {
+	if config.StatusReporter != nil || config.Accompanier != nil || config.Unversioned || snap.goal.dryRun {
 		return false
 	}
 	for _, o := range snap.routeObjects {

@@ -91,7 +91,7 @@ func (l *lookups[B]) Health(ctx context.Context, probe router.Probe) (router.Hea
 
 // beyondPods returns the health of a backend that has no ready pod, since a mesh may reach more than pods.
 func (l *lookups[B]) beyondPods(ctx context.Context, backend router.Backend) (router.Health, error) {
-	if l.config.Beyond == nil || l.config.Settings.Readiness != nil {
+	if l.config.Mesh == nil || l.config.Settings.Readiness != nil {
 		return router.Empty, nil
 	}
 	selector, err := selectorOf(ctx, l.view, backend)
@@ -111,7 +111,7 @@ func (l *lookups[B]) beyondPods(ctx context.Context, backend router.Backend) (ro
 
 // confirmHealth reads live what a cache has said of some backends. If that differs, the error is view.ErrStaleCache.
 func (l *lookups[B]) confirmHealth(ctx context.Context, backends []router.Backend) error {
-	cameFromCache := l.config.Cached && !l.view.Mode.Live && l.config.Check != nil && l.config.Settings.Readiness == nil
+	cameFromCache := l.config.Cached && !l.view.Mode.Live && l.config.ReadinessChecker != nil && l.config.Settings.Readiness == nil
 	if !cameFromCache || l.goal.force {
 		return nil
 	}
@@ -143,7 +143,7 @@ func (l *lookups[B]) isStable(backend router.Backend) bool {
 // hasReadyPods is for selecting routes, which must come out the same in a plan and under Force. It
 // is false where the caller has replaced the provider's readiness, which may be for want of a right.
 func (l *lookups[B]) hasReadyPods(ctx context.Context, backend router.Backend) (bool, error) {
-	if l.config.Check == nil || l.config.Settings.Readiness != nil {
+	if l.config.ReadinessChecker == nil || l.config.Settings.Readiness != nil {
 		return false, nil
 	}
 	health, err := l.config.Check(ctx, l.config.Outward(router.Probe{Backend: backend}), l.view.Mode.Live)
@@ -162,7 +162,7 @@ func (l *lookups[B]) probe(ctx context.Context, probe router.Probe) (router.Heal
 		return router.Ready, nil
 	case l.config.Settings.Readiness != nil:
 		return l.config.Settings.Readiness.Check(ctx, probe)
-	case l.config.Check != nil:
+	case l.config.ReadinessChecker != nil:
 		health, err := l.config.Check(ctx, probe, l.view.Mode.Live)
 		if health == router.Missing && l.goal.dryRun && l.view.HasCreated(probe.Backend.Service) {
 			return router.Unknown, nil // It exists only in the plan.

@@ -35,7 +35,7 @@ func (e *engine[B]) Preflight(ctx context.Context, want router.Traffic) (report 
 			})
 		}
 	}
-	if e.config.Audit != nil {
+	if e.config.Auditor != nil {
 		report.Guards, report.MissingRights, err = e.config.Audit(ctx, want)
 	}
 	return report, err

@@ -162,7 +162,7 @@ func readWanted[B any](ctx context.Context, view *view.View[B], g goal, routeObj
 	for _, b := range wanted.Backends {
 		_, known := wanted.Services[b.Service]
 		pinned := slices.ContainsFunc(wanted.Parts, func(part record.Part) bool { return part.IsPin() && part.Backend.Service == b.Service })
-		if matters := wanted.Limits.HasSubsets && (len(b.Revision) > 0 || pinned); known || !matters || config.Resolve == nil {
+		if matters := wanted.Limits.HasSubsets && (len(b.Revision) > 0 || pinned); known || !matters || config.ServiceResolver == nil {
 			continue
 		}
 		service, err := view.Service(ctx, b.Service)

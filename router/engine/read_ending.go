@@ -195,7 +195,7 @@ func forgetOmitted[B any](snap *snapshot[B], o *routeObject[B], body B, isLeft f
 			routes = append(routes, route.Route.Match)
 		}
 	}
-	if len(routes) == 0 || snap.config.ForgetOmitted == nil {
+	if len(routes) == 0 || snap.config.OmissionKeeper == nil {
 		return body, nil
 	}
 	return snap.config.ForgetOmitted(body, routes)

@@ -162,7 +162,7 @@ func unnamedCompanions[B any](ctx context.Context, view *view.View[B], found fou
 // mayHaveLeftCompanions reports whether an object that has lost our record may have had companions, which only that record named.
 func mayHaveLeftCompanions[B any](view *view.View[B], ref diff.Ref) bool {
 	isRouteObject := view.Config.HoldsRoutes(ref.Kind) && !view.IsCompanion(ref)
-	return view.Config.Companions != nil && isRouteObject && !view.Mode.Search && !view.Wrote(ref)
+	return view.Config.Accompanier != nil && isRouteObject && !view.Mode.Search && !view.Wrote(ref)
 }
 
 // startingRefs returns the configured objects and then, if a search is called for, those that bear our label.
@@ -207,11 +207,10 @@ func namesAllOurObjects[B any](view *view.View[B], ref diff.Ref) bool {
 // originOfPending returns the object to start from in place of a search, for a route object that has
 // never been generated. If there is none, the error asks for a search.
 func originOfPending[B any](ctx context.Context, view *view.View[B], g goal, selection driver.Selection) (diff.Ref, error) {
-	originOf := view.Config.Origin
-	if originOf == nil || g.mode != modeApply || !selection.Generate || view.Loaded(selection.Ref) != nil {
+	if view.Config.OriginFinder == nil || g.mode != modeApply || !selection.Generate || view.Loaded(selection.Ref) != nil {
 		return diff.Ref{}, view.RequireSearch()
 	}
-	ref := originOf(g.traffic.Stable)
+	ref := view.Config.Origin(g.traffic.Stable)
 	origin, claims, err := getClaimed(ctx, view, g, ref)
 	if announced := claims.Original() != nil && slices.Contains(claims.Mine.Related, selection.Ref); err == nil && origin != nil && !announced {
 		return ref, view.RequireSearch()

@@ -16,7 +16,7 @@ import (
 // proxyOf says who serves a route object. Beside an error, it returns what a way out can go by.
 func proxyOf[B any](ctx context.Context, view *view.View[B], found foundObject) (driver.Proxy, error) {
 	config, object := view.Config, view.Loaded(found.ref)
-	if config.Recognise == nil {
+	if config.Recogniser == nil {
 		return config.Proxy, nil
 	}
 	if found.shift && found.inConfig.Generate && view.Generates(found.ref) {

@@ -57,7 +57,7 @@ func checkBackoff[B any](snap *snapshot[B]) error {
 
 // rejectionOf returns what to record if a gateway has rejected our last gain on an object, and otherwise nil.
 func (e *engine[B]) rejectionOf(live *driver.Object[B], mine *record.Record, timer wait.Timer) *record.Rejection {
-	if e.config.Status == nil || mine == nil || mine.Gain == nil || mine.Gain.Generation != live.Generation {
+	if e.config.StatusReporter == nil || mine == nil || mine.Gain == nil || mine.Gain.Generation != live.Generation {
 		return nil
 	}
 	_, err := e.config.Status(live)
@@ -77,7 +77,7 @@ func (e *engine[B]) rejectionOf(live *driver.Object[B], mine *record.Record, tim
 // withGain fills in what the next record of snap.routeObjects[i] says of gains and rejections.
 func withGain[B any](snap *snapshot[B], decided decisions[B], i int, recorded, next *record.Record) {
 	o, alone := snap.routeObjects[i], snap.goal.alone
-	if snap.config.Status == nil || !o.configured() || o.live == nil || o.live.Generation == 0 {
+	if snap.config.StatusReporter == nil || !o.configured() || o.live == nil || o.live.Generation == 0 {
 		return
 	}
 	if alone != nil || recorded.Rejected != nil && recorded.Rejected.Traffic == trafficDigest(next.Asked) {

@@ -79,7 +79,7 @@ func finalizeClaim[B any](ctx context.Context, setup Setup[B], sweep router.Swee
 		return swept, err
 	}
 	swept.Plan, err = e.plan(ctx, goal)
-	if e.config.Forget != nil {
+	if e.config.SharedPlatform != nil {
 		e.config.Forget()
 	}
 	return swept, err

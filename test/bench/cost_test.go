@@ -84,17 +84,21 @@ func catchUp(w *scenario.World, want router.Traffic) {
 }
 
 func BenchmarkNoOp(b *testing.B) {
-	for _, size := range []struct{ routes, allocations int }{{1, 218}, {100, 218}} {
-		b.Run(fmt.Sprint(size.routes, " routes"), func(b *testing.B) {
-			w, want := newWorld(b, size.routes, 1), scenario.Hosts(10)
-			useInformers(w)
-			catchUp(w, want)
-			for b.Loop() {
-				allocations := testing.AllocsPerRun(200, func() { reconcile(w, "web", want) })
-				report(fmt.Sprintf("no-op: allocations, %d routes", size.routes), allocations, float64(size.allocations))
-			}
-			require(b, "no-op: requests", float64(len(w.Requests())), 0)
-		})
+	c, want := newCrowd(b), scenario.Hosts(10)
+	measure := func(what string, target float64) {
+		catchUp(c.World, want)
+		report("no-op: allocations, "+what, testing.AllocsPerRun(200, func() { reconcile(c.World, "web", want) }), target)
+		require(b, "no-op: requests", float64(len(c.Requests())), 0)
+	}
+	for b.Loop() {
+		for _, routes := range []int{1, 100} {
+			c.during(scenario.Rollout{Mesh: scenario.Meshes()[0], Manifests: virtualService("web", routes, 1)}, func() {
+				c.Restart(c.cache())
+				measure(fmt.Sprint(routes, " routes"), 218)
+				useInformers(c.World)
+				measure(fmt.Sprint(routes, " routes, on informers without the index"), -1)
+			})
+		}
 	}
 }
 

@@ -171,15 +171,16 @@ func BenchmarkLargestInputs(b *testing.B) {
 			for _, c := range []struct{ routes, canaries, matches, mirrored int }{
 				{100, 16, 32, 32}, {100, 16, 32, 0}, {1, 16, 32, 32}, {10, 16, 32, 0}, {1000, 16, 0, 0}, {1000, 1, 1, 0}, {5000, 1, 0, 0}, {1, 100, 100, 0},
 			} {
-				w := inMemory(b)
 				if m.Kind == "HTTPRoute" {
 					c.routes = min(c.routes, 16)
 				}
-				w.Create(m.ManyRoutes(c.routes))
 				want := scenario.LargestTraffic(c.canaries, c.matches, c.mirrored)
-				var seconds float64
 				var err error
-				bytes := peakBytes(func() { seconds = cpuSeconds(func() { _, err = w.Router(m).Apply(b.Context(), want, router.Force()) }) })
+				w := withRoutes(b, m, c.routes)
+				apply := func() { _, err = w.Router(m).Apply(b.Context(), want, router.Force()) }
+				bytes := peakBytes(apply)
+				w = withRoutes(b, m, c.routes) // To watch the heap takes processor time too.
+				seconds := cpuSeconds(apply)
 				if writes := w.Writes(); err != nil && (len(writes) > 0 || !errors.Is(err, router.ErrUnsupported)) {
 					b.Errorf("%s, %+v: %v, after %v", m.Name, c, err, writes)
 				}

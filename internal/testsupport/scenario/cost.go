@@ -13,8 +13,7 @@ type Rollout struct {
 	// Manifests are the user's objects.
 	Manifests string
 	Steps     []router.Traffic
-	// Requests is the most that it may take with a cache, in a new process. The target is 16, and
-	// docs/figures.md says what the requests beyond that are for.
+	// Requests is the most that it may take with a cache that covers the cluster, in a new process.
 	Requests int
 }
 
@@ -25,17 +24,17 @@ func Rollouts() []Rollout {
 		return []router.Traffic{split("v1", "v2", 10), split("v1", "v2", 50), split("v1", "v2", 100), split("v2", "", 0)}
 	}
 	return []Rollout{
-		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 23},
-		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), stepsByHost(), 16},
-		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 42},
+		{"subsets", istio, istio.Object("web", istio.Rule("", "", "shared")) + dr("host: shared"), byRevision(Subsets), 17},
+		{"hosts", istio, istio.Object("web", istio.Rule("", "", "web")), stepsByHost(), 11},
+		{"pin and clone", gateway, gateway.Object("web", gateway.Rule("", "", "shared")), byRevision(Clones), 27},
 	}
 }
 
 // IngressRollouts returns one for each ingress provider.
 func IngressRollouts() []Rollout {
 	return []Rollout{
-		{"nginx", Nginx(), Ingress("web", "", "shop/=web"), stepsByHost(), 28},
-		{"traefik", Traefik(), IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "web")), stepsByHost(), 16},
+		{"nginx", Nginx(), Ingress("web", "", "shop/=web"), stepsByHost(), 27},
+		{"traefik", Traefik(), IngressRoute("web", TraefikRoute(`Host("shop")`, 0, "web")), stepsByHost(), 11},
 	}
 }
 
