@@ -8,7 +8,7 @@ replace github.com/trafficshift/trafficshift => ../
 require (
 	github.com/go-logr/logr v1.4.3
 	github.com/prometheus/client_golang v1.24.0
-	github.com/trafficshift/trafficshift v0.0.0-20270101234421-750023bcd550
+	github.com/trafficshift/trafficshift v0.0.0-20270102034827-7d671fdcc823
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0

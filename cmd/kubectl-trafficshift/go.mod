@@ -3,7 +3,7 @@ module github.com/trafficshift/trafficshift/cmd/kubectl-trafficshift
 go 1.26.0
 
 require (
-	github.com/trafficshift/trafficshift v0.0.0-20270101234421-750023bcd550
+	github.com/trafficshift/trafficshift v0.0.0-20270102034827-7d671fdcc823
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/text v0.37.0
 	k8s.io/apimachinery v0.36.1

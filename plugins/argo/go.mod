@@ -6,7 +6,7 @@ require (
 	github.com/argoproj/argo-rollouts v1.10.0
 	github.com/go-logr/logr v1.4.3
 	github.com/hashicorp/go-plugin v1.8.0
-	github.com/trafficshift/trafficshift v0.0.0-20270101234421-750023bcd550
+	github.com/trafficshift/trafficshift v0.0.0-20270102034827-7d671fdcc823
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0
 	k8s.io/klog/v2 v2.140.0

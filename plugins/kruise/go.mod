@@ -7,7 +7,7 @@ replace github.com/trafficshift/trafficshift => ../..
 require (
 	github.com/go-logr/logr v1.2.3
 	github.com/openkruise/rollouts v0.6.2
-	github.com/trafficshift/trafficshift v0.0.0-20270101234421-750023bcd550
+	github.com/trafficshift/trafficshift v0.0.0-20270102034827-7d671fdcc823
 	k8s.io/api v0.26.3
 	k8s.io/apimachinery v0.26.3
 	k8s.io/client-go v0.26.3
