@@ -23,6 +23,7 @@ const (
 func TestKruisesOrdersOfCalls(t *testing.T) {
 	for _, row := range []struct{ name, order, only string }{
 		{"success", begin + "match is:v1=100 testers:v2=100 restart route:20 is:v1=80,v2=20 testers:v1=80,v2=20" + succeed, ""},
+		{"new pods start with no further call", "settle:2s restart initialize +v2 is:v1=100 route:20 is:v1=80,v2=20" + succeed, "subsets"},
 		{"a step replaces every pod", begin + "route:20 unpin -v1 is:v2=100 unpin unroute remove", ""},
 		{"the first step does", "initialize unpin-and-pin unpin-and-pin +v2 -v1 is:v2=100 unpin unroute remove", "gateway subsets"},
 		{"a step without traffic", begin + "route:20 finalise is:v1=50,v2=50 finalise route:30 is:v1=70,v2=30" + succeed, "gateway subsets"},
@@ -137,6 +138,8 @@ func (w *world) happen(verb, argument string) {
 		locked(func() { w.isInOutage = false })
 	case "least":
 		locked(func() { w.least, _ = strconv.ParseFloat(argument, 64) })
+	case "settle":
+		w.settle = argument
 	case "next":
 		locked(func() { w.canary = argument })
 	case "restart", "adapter":

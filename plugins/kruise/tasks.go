@@ -16,8 +16,9 @@ import (
 const taskTimeout = 30 * time.Second
 
 // InitializeTrafficRouting checks that the routes exist and can be shifted. With subsets it also pins stable, which Kruise would not.
+// Until that is in effect it returns router.ErrRetry, since nothing else keeps Kruise from starting new pods, which would get requests.
 func (m *Manager) InitializeTrafficRouting(c *trafficrouting.TrafficRoutingContext) error {
-	_, err := m.run(c, func(c *trafficrouting.TrafficRoutingContext) (bool, error) {
+	retry, err := m.run(c, func(c *trafficrouting.TrafficRoutingContext) (bool, error) {
 		return false, m.stock.InitializeTrafficRouting(c)
 	},
 		func(ctx context.Context, r *release) (bool, error) {
@@ -26,6 +27,9 @@ func (m *Manager) InitializeTrafficRouting(c *trafficrouting.TrafficRoutingConte
 			}
 			return r.pin(ctx)
 		})
+	if retry && err == nil {
+		return &router.Error{Kind: router.ErrRetry, Message: "the release begins once proxies have learnt of stable's subset"}
+	}
 	return err
 }
 

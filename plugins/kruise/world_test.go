@@ -1,6 +1,7 @@
 package kruise_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,6 +100,8 @@ type world struct {
 	isInOutage bool
 	// least is the share that the canary must have after every write.
 	least float64
+	// settle is the next adapter's settling time, if it is not to be the usual one.
+	settle string
 }
 
 func newWorld(t *testing.T, m mesh) *world {
@@ -144,7 +147,7 @@ func (w *world) start() {
 		ClientDisableCacheFor: []client.Object{&corev1.ConfigMap{}},
 	})
 	w.must(err)
-	w.tasks, err = kruise.New(mgr, kruise.Options{Namespace: w.namespace, Spec: routing.Spec{Settle: "100ms", Gateway: "full", GatewayStatus: "ignored", IngressController: "ingress-nginx"}})
+	w.tasks, err = kruise.New(mgr, kruise.Options{Namespace: w.namespace, Spec: routing.Spec{Settle: cmp.Or(w.settle, "100ms"), Gateway: "full", GatewayStatus: "ignored", IngressController: "ingress-nginx"}})
 	w.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
