@@ -8,8 +8,8 @@ E2E_TAGS ?= e2e
 SEQUENCES ?= 20000
 FUZZTIME ?= 2m
 
-# These drive code that the root module's tests run under the race detector already. With it, they take twenty minutes.
-REPEATS := scenarios conformance properties model
+# RACE=-race has the race detector watch the other modules too, which doubles their builds. It always watches the root module.
+RACE ?=
 
 FAULTS := TestEveryRequestFailsInTurn|TestRolloutSurvivesTheFailureOfEveryRequest
 
@@ -20,14 +20,15 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 .PHONY: release test soak cluster e2e bench lint vet generated consumer hosts api-check vuln fetch
 
 test: fetch
-	$(call each,go test -race -short -timeout 60m $$(go list ./... | grep -v $(patsubst %,-e /test/%,argo hosts $(REPEATS))))
+	go test -race -short -timeout 60m ./...
 # -short has left out these two, which the race detector would make take five minutes.
 	go test -timeout 60m -run '$(FAULTS)' ./appmesh ./internal/testsupport/scenario
-	cd test && go test -timeout 60m $(addprefix ./,$(REPEATS))
+	set -e; for module in $(filter-out .,$(MODULES)); do (cd $$module && go test $(RACE) -timeout 60m $$(go list ./... | grep -v -e /test/argo -e /test/hosts)); done
 # These run programs that they build, so Go's test cache would not notice a change.
-	cd test && go test -race -timeout 60m -count 1 -parallel 4 ./argo ./hosts
+	cd test && go test $(RACE) -timeout 60m -count 1 -parallel 4 ./argo ./hosts
 
 soak:
+	$(MAKE) test RACE=-race
 	SEQUENCES=$(SEQUENCES) tools/soak-sequences.sh
 	tools/check-gate.sh
 	cd test && go test -count 1 -timeout 0 ./scenarios -every-scenario

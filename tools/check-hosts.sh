@@ -1,7 +1,9 @@
 #!/bin/sh
 # Takes an outside module at the library versions of each host, and runs only go get and go mod tidy in it. None of those
 # versions may change, every package must compile, and a rollout must run on an HTTPRoute and a VirtualService.
+# An argument names the one host to check.
 set -eu
+only=${1:-}
 cd "$(dirname "$0")/.."
 packages=$(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -v -e /internal/ -e /examples/)
 . tools/from-git.sh
@@ -12,6 +14,7 @@ versions() { go list -m -f '{{.Path}} {{(or .Replace .).Version}}' $(awk '/k8s\.
 
 # check takes a name, the host's go.mod, the packages that it uses, and a pattern for what its own types must yield.
 check() {
+	[ "${only:-$1}" = "$1" ] || return 0
 	mkdir "$scratch/$1"
 	cd "$scratch/$1"
 	printf 'module example.com/host\n%s\n' "$2" >go.mod
