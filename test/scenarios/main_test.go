@@ -39,11 +39,11 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// All scenarios run in memory, and here under "make soak". Otherwise these run: each that rests on what only a real server does, and a third of the rest.
+// All scenarios run in memory, and here under "make soak". Otherwise these run: each that rests on what only a real server does, and a sixth of the rest.
 func TestOnARealControlPlane(t *testing.T) {
 	count, restsOnTheServer := 0, regexp.MustCompile(`(?i)webhook|isAnError|isAccepted|default|owner|collect|orphan|polic|listable|quota|room`)
 	scenario.RunSome(t, cp.Platform, func(_, name string) bool {
 		count++
-		return *everyScenario || restsOnTheServer.MatchString(name) || count%3 == 0
+		return *everyScenario || restsOnTheServer.MatchString(name) || count%6 == 0
 	})
 }
