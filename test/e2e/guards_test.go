@@ -130,6 +130,8 @@ type guardTally struct {
 	shifted, untouched int
 	// needless counts the refused sets that come to no harm when they are shifted by hand.
 	needless int
+	// undecided counts those whose own guard turns every probe away, so that none could show a harm.
+	undecided int
 }
 
 // expected returns what a probe is to get once a set has been shifted, given what it got before and gets now.
@@ -148,10 +150,16 @@ func (s routeSet) expected(p probe, was, got []string) (_ []string, isOurs bool)
 
 // judgeRefusal is given the answers from after the refused shift has been made by hand.
 func (g *guardTally) judgeRefusal(t *testing.T, s routeSet, before, after map[probe][]string) {
+	letsAnyIn := false
 	for p, was := range before {
-		if _, isOurs := s.expected(p, was, after[p]); !isOurs && !slices.Equal(was, after[p]) {
+		_, isOurs := s.expected(p, was, after[p])
+		if letsAnyIn = letsAnyIn || isOurs; !isOurs && !slices.Equal(was, after[p]) {
 			return
 		}
+	}
+	if !letsAnyIn {
+		g.undecided++
+		return
 	}
 	g.needless++
 	t.Logf("%s was refused, and no probe shows why: %+v under %+v", s.name, s.routes, s.want.Canaries[0])
@@ -206,8 +214,8 @@ func TestGuardsAndNeighboursOnRandomRoutes(t *testing.T) {
 		refused += tally.refused[why]
 		t.Logf("%d refused: %s", tally.refused[why], why)
 	}
-	t.Logf("%d of %d sets refused, %d of them needlessly; %d probes shifted, and %d as they were; guards that held: %v",
-		refused, sets, tally.needless, tally.shifted, tally.untouched, tally.held)
+	t.Logf("%d of %d sets refused, %d of them needlessly and %d undecided; %d probes shifted, and %d as they were; guards that held: %v",
+		refused, sets, tally.needless, tally.undecided, tally.shifted, tally.untouched, tally.held)
 	if tally.needless >= sets/20 {
 		t.Errorf("%d sets were refused that could have been shifted", tally.needless)
 	}
